@@ -1,8 +1,8 @@
 """The command line. It parses arguments and calls the public API, and nothing else."""
 
 import sys
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -35,6 +35,16 @@ Parameters = Annotated[
 Reading = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="How these files are spelt: time_format, decimal...")
 ]
+Spec = Annotated[
+    str | None, Option(metavar="NAME|FILE", help="What the columns mean; else the built-in spec that matches.")
+]
+ModelName = Annotated[str, Option(metavar="NAME", help="See `fraudray models`. A+B is a soft vote; A:2+B weighs it.")]
+AlertRate = Annotated[
+    float | None, Option(metavar="SHARE", help="Alert on this share of rows, instead of for the best F1.")
+]
+TrialCpus = Annotated[int, Option(help="CPUs for each trial, or for each of its workers.")]
+TrialGpus = Annotated[int, Option(help="GPUs for each trial of a neural model, one a worker.")]
+TrialWorkers = Annotated[int, Option(help="Data-parallel workers for each trial.")]
 Gpus = Annotated[int | None, Option(help="GPUs for a neural model; else all that the cluster has.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result in --out.")]
 Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster; else one starts here.")]
@@ -49,6 +59,13 @@ def pairs(settings: list[str] | None) -> dict[str, str]:
     if any("=" not in setting for setting in settings or ()):
         raise typer.BadParameter("write it as KEY=VALUE", param_hint="--set")
     return dict(setting.split("=", 1) for setting in settings or ())
+
+
+def _call(verb: Callable[..., Any], options: dict[str, Any]) -> Any:
+    """A command's options are its verb's, by name. One that was not given is left to the verb."""
+    given = {name: value for name, value in options.items() if value is not None}
+    with terminal.progress_bar() as progress:
+        return verb(**given | {"settings": pairs(options["settings"])}, progress=progress)
 
 
 def _show_version(asked: bool) -> None:
@@ -101,20 +118,15 @@ def simulate(
 def train(
     data: Data,
     out: Out,
-    spec: Annotated[
-        str | None,
-        Option(metavar="NAME|FILE", help="What the columns mean; else the built-in spec that matches."),
-    ] = None,
-    model: Annotated[str, Option(metavar="NAME", help="See `fraudray models`. A+B is a soft vote.")] = "lightgbm",
+    spec: Spec = None,
+    model: ModelName = "lightgbm",
     settings: Parameters = None,
     cascade: Annotated[
         bool, Option("--cascade", help="Have a forest choose the few rows that a neural model scores.")
     ] = False,
     since: Since = None,
     until: Until = None,
-    alert_rate: Annotated[
-        float | None, Option(metavar="SHARE", help="Alert on this share of rows, instead of for the best F1.")
-    ] = None,
+    alert_rate: AlertRate = None,
     workers: Annotated[int, Option(help="Data-parallel training workers.")] = 1,
     gpus: Annotated[int, Option(help="Train a neural model on this many GPUs, one a worker.")] = 0,
     max_rejects: MaxRejects = 0.01,
@@ -123,26 +135,95 @@ def train(
     verbose: Verbose = False,
 ) -> None:
     """Train a model on labelled transactions."""
-    with terminal.progress_bar() as progress:
-        result = fraudray.train(
-            data,
-            out=out,
-            spec=spec,
-            model=model,
-            settings=pairs(settings),
-            cascade=cascade,
-            since=since,
-            until=until,
-            alert_rate=alert_rate,
-            workers=workers,
-            gpus=gpus,
-            max_rejects=max_rejects,
-            overwrite=overwrite,
-            address=address,
-            verbose=verbose,
-            progress=progress,
-        )
-    terminal.show_trained(result)
+    terminal.show_trained(_call(fraudray.train, locals()))
+
+
+@app.command(
+    epilog=_examples(
+        "tune dumps --trials 50 --out model",
+        "tune dumps --model clst --space space.yaml --search grid --time-budget 2h --gpus 1 --out model",
+    )
+)
+def tune(
+    data: Data,
+    out: Out,
+    spec: Spec = None,
+    model: ModelName = "lightgbm",
+    trials: Annotated[int | None, Option(help="How many; else 30, the whole grid, or all that time allows.")] = None,
+    time_budget: Annotated[str | None, Option(metavar="TIME", help="End the search after this long: 30m.")] = None,
+    space: Annotated[str | None, Option(metavar="FILE", help="What to search, in YAML; else the model's own.")] = None,
+    search: Annotated[str, Option(metavar="optuna|random|grid", help="How to choose each trial.")] = "optuna",
+    asha: Annotated[bool, Option(help="Stop trials that fall behind.")] = True,
+    folds: Annotated[int, Option(help="Later periods of the training rows that judge a trial.")] = 3,
+    settings: Parameters = None,
+    since: Since = None,
+    until: Until = None,
+    alert_rate: AlertRate = None,
+    cpus: TrialCpus = 1,
+    gpus: TrialGpus = 0,
+    workers: TrialWorkers = 1,
+    max_rejects: MaxRejects = 0.01,
+    overwrite: Overwrite = False,
+    address: Address = None,
+    verbose: Verbose = False,
+) -> None:
+    """Search a model's settings, and train it with the best."""
+    terminal.show_tuned(_call(fraudray.tune, locals()))
+
+
+@app.command(
+    epilog=_examples(
+        "compare dumps --models lightgbm,xgboost,lightgbm+xgboost --repeats 3 --out comparison",
+        "compare dumps --models lightgbm,clst --samplers none,smote --split rolling --label-delay 7d --out backtest",
+    )
+)
+def compare(
+    data: Data,
+    models: Annotated[list[str], Option(metavar="A,B", help="See `fraudray models`.")],
+    out: Out,
+    spec: Spec = None,
+    samplers: Annotated[list[str] | None, Option(metavar="A,B", help="Try each model with each of these.")] = None,
+    repeats: Annotated[int, Option(help="Seeds for each model.")] = 3,
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="time (the default), rolling, stratified or kfold.")
+    ] = None,
+    folds: Annotated[int | None, Option(help="Of a rolling (4) or kfold (5) split.")] = None,
+    test_share: Annotated[float, Option(metavar="SHARE", help="Of the rows, in each test period.")] = 0.2,
+    label_delay: Annotated[
+        str | None, Option(metavar="TIME", help="Train on no row this close before the test: 7d. Else the spec's.")
+    ] = None,
+    trials: Annotated[int, Option(help="First tune each model with this many trials, on training rows.")] = 0,
+    settings: Parameters = None,
+    since: Since = None,
+    until: Until = None,
+    cpus: TrialCpus = 1,
+    gpus: TrialGpus = 0,
+    workers: TrialWorkers = 1,
+    max_rejects: MaxRejects = 0.01,
+    overwrite: Overwrite = False,
+    address: Address = None,
+    verbose: Verbose = False,
+) -> None:
+    """Rank models on rows that none has seen; write results.json and report.html."""
+    terminal.show_compared(_call(fraudray.compare, locals()))
+
+
+@app.command(epilog=_examples("reproduce clst creditcard.csv --quick --out study"))
+def reproduce(
+    study: Annotated[str, Argument(metavar="STUDY", help="hybrid-voting, clst, xgboost-lstm or gan-bert.")],
+    data: Data,
+    out: Out,
+    quick: Annotated[bool, Option("--quick", help="Shrink the study to minutes.")] = False,
+    spec: Spec = None,
+    settings: Parameters = None,
+    cpus: TrialCpus = 1,
+    gpus: TrialGpus = 0,
+    overwrite: Overwrite = False,
+    address: Address = None,
+    verbose: Verbose = False,
+) -> None:
+    """Run a paper's experiments, under its own protocol and without leaks."""
+    terminal.show_reproduced(_call(fraudray.reproduce, locals()))
 
 
 @app.command(
@@ -174,30 +255,7 @@ def score(
     verbose: Verbose = False,
 ) -> None:
     """Give every transaction a fraud probability and an alert."""
-    with terminal.progress_bar() as progress:
-        result = fraudray.score(
-            data,
-            model=model,
-            out=out,
-            history=history or (),
-            since=since,
-            until=until,
-            date=date,
-            cold_start=cold_start,
-            allow_gaps=allow_gaps,
-            threshold=threshold,
-            keep=keep or (),
-            max_rejects=max_rejects,
-            settings=pairs(settings),
-            gpus=gpus,
-            expect_rows=expect_rows,
-            ready_marker=ready_marker,
-            overwrite=overwrite,
-            address=address,
-            verbose=verbose,
-            progress=progress,
-        )
-    terminal.show_scored(result)
+    terminal.show_scored(_call(fraudray.score, locals()))
 
 
 @app.command(epilog=_examples("backfill dumps --since 2025-03-01 --until 2025-04-01 --model model --out scores"))
@@ -221,26 +279,7 @@ def backfill(
     verbose: Verbose = False,
 ) -> None:
     """Score a range of days from an archive, skipping those that are done."""
-    with terminal.progress_bar() as progress:
-        result = fraudray.backfill(
-            data,
-            model=model,
-            out=out,
-            since=since,
-            until=until,
-            redo_stale=redo_stale,
-            cold_start=cold_start,
-            allow_gaps=allow_gaps,
-            threshold=threshold,
-            keep=keep or (),
-            max_rejects=max_rejects,
-            settings=pairs(settings),
-            gpus=gpus,
-            address=address,
-            verbose=verbose,
-            progress=progress,
-        )
-    terminal.show_backfilled(result)
+    terminal.show_backfilled(_call(fraudray.backfill, locals()))
 
 
 @app.command(epilog=_examples("init transactions.csv --out bank.yaml", "init dumps --label chargeback"))

@@ -1,6 +1,7 @@
 """What the command line shows: progress on stderr, and results on stdout."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -8,9 +9,11 @@ import typer
 
 if TYPE_CHECKING:
     from fraudray.pipelines.backfill import BackfillResult
+    from fraudray.pipelines.compare import CompareResult
     from fraudray.pipelines.evaluate import EvaluateResult
     from fraudray.pipelines.score import ScoreResult
     from fraudray.pipelines.train import TrainResult
+    from fraudray.pipelines.tune import TuneResult
     from fraudray.simulation.dumps import SimulateResult
 
 
@@ -79,6 +82,51 @@ def show_trained(result: "TrainResult") -> None:
             listed = ", ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in measures.items())
             typer.echo(f"    Frauds from {generator} against real ones: {listed}")
     typer.echo(f"  Model {result.model_id}: {result.out}")
+
+
+def show_tuned(result: "TuneResult") -> None:
+    ends = Counter(trial["state"] for trial in result.trials)
+    typer.echo(f"Ran {len(result.trials)} trial(s): {', '.join(f'{n} {state}' for state, n in ends.items())}.")
+    for title, trial in (("The defaults", result.trials[0]), (f"The best, trial {result.best['number']}", result.best)):
+        found = "failed" if trial["error"] else f"average precision {trial['average_precision']:.4f}"
+        values = (f"{v:.4g}" if isinstance(v, float) else v for v in trial["settings"].values())
+        typer.echo(" ".join([f"  {title}: {found}", *map("{}={}".format, trial["settings"], values)]))
+    show_trained(result.trained)
+    typer.echo(f"  Trials: {result.trained.out}/trials.html")
+
+
+def _show_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        typer.echo("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def show_compared(result: "CompareResult") -> None:
+    show_warnings(result.warnings)
+    board, rows = result.results["leaderboard"], []
+    verdicts = ["", *("worse" if pair["told_apart"] else "cannot be told apart" for pair in result.results["pairs"])]
+    for entry, verdict in zip(board, verdicts, strict=False):  # the first pairs are the leader's
+        mean, deviation = entry["mean"], entry["deviation"]
+        figures = (f"{mean[key]:.4f} ± {deviation[key]:.4f}" for key in ("average_precision", "roc_auc", "f1"))
+        speeds = f"{mean['training_seconds']:.1f} s", f"{mean['scoring_rows_a_second']:,.0f}"
+        rows.append([entry["name"], *figures, *speeds, verdict])
+    typer.echo(f"Mean and deviation of {len(board[0]['runs'])} run(s) each, split: {result.results['design']['split']}")
+    _show_table([["Model", "Average precision", "ROC AUC", "F1", "Training", "Rows/s", "Against the best"], *rows])
+    typer.echo(f"  Results: {result.out}/results.json\n  Report: {result.out}/report.html")
+
+
+def show_reproduced(result: "CompareResult") -> None:
+    show_warnings(result.warnings)
+    results = result.results
+    typer.echo(f"The paper's protocol is leaky. {results['protocol']}")
+    for experiment in results["experiments"]:
+        typer.echo(f"\n{experiment['title']}")
+        rows = ([row["model"], row["measure"], *row["shown"]] for row in experiment["table"])
+        _show_table([["Model", "Measure", "Paper", "Ours, paper's protocol (leaky)", "Ours, leak-free"], *rows])
+        typer.echo("\n".join(experiment["findings"]))
+    for title in ("notes", "reductions"):
+        typer.echo("\n  ".join([f"\n{title.capitalize()}:", *results[title]]))
+    typer.echo(f"\n  Results: {result.out}/results.json\n  Report: {result.out}/report.html")
 
 
 def show_scored(result: "ScoreResult") -> None:

@@ -63,7 +63,7 @@ def deep_model(ray, dumps, tmp_path_factory):
     def has_checkpoint():
         """A second one shows that Ray has recorded the first."""
         with suppress(FileNotFoundError):  # Ray deletes old ones
-            seen.update(folder.glob(".model.staging/scratch/*/fit-0/ray-train/*/state.pt"))
+            seen.update(folder.glob(".model.staging/scratch/*/fit-*/ray-train-*/*/state.pt"))
         return len(seen) > 1
 
     with killing_one("ray::RayTrainWorker", has_checkpoint):

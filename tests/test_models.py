@@ -14,18 +14,20 @@ from sklearn.metrics import average_precision_score
 from fraudray import FraudrayError
 from fraudray.models.bundle import load_bundle
 from fraudray.models.cascade import Screen, cascade_warnings, fit_cascade
-from fraudray.models.contract import Fitted
+from fraudray.models.contract import Fitted, within
 from fraudray.models.ensemble import load_predictor, train_members
-from fraudray.models.registry import MODELS, configure
+from fraudray.models.registry import MODELS, configure, parameters_named
 from fraudray.storage.location import Location
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1" / "model"
 
 
+TREES = ("lightgbm", "xgboost", "decision-tree", "random-forest", "adaboost", "ngboost")
 SHORT = {"epochs": 3, "r_maj": 20, "ctgan_steps": 10}
 VARIANTS = {
     **{name: (name, {}, False) for name in MODELS},
     "stacked": ("xgb-lstm", {"fusion": "stacked"}, False),
+    "weighted": ("lightgbm:3+logistic:0.5", {}, False),
     "vote": ("lightgbm+clst", {}, False),
     "cascade": ("clst", {}, True),
 }
@@ -38,7 +40,8 @@ def trained(encoder):
     @cache
     def train(variant, seed=0):
         model, settings, cascade = VARIANTS[variant]
-        settings = settings | {"seed": seed} | ({} if model in ("lightgbm", "xgboost") else SHORT)
+        settings = settings | {"seed": seed} | (SHORT if parameters_named(model, "epochs") else {})
+        settings |= {"max_rows": 5000} if parameters_named(model, "max_rows") else {}
         members = configure(model, settings | ({"encoder": str(encoder)} if model == "gan-bert" else {}), cascade)
         fitted = train_members([member.sized_for(20_000, 100) for member in members], LocalTrainer())
         return fitted, load_predictor([member.name for member in members], fitted.files)
@@ -50,8 +53,8 @@ def trained(encoder):
 def test_it_learns_rare_labels_and_each_row_stands_alone(variant, trained):
     test, (_, predictor) = examples(2), trained(variant)
     margins = predictor.margins(test.features)
-    assert average_precision_score(test.labels, margins) > 0.75
-    tolerance = 0 if variant in ("lightgbm", "xgboost") else 1e-5
+    assert average_precision_score(test.labels, margins) > (0.7 if variant == "decision-tree" else 0.75)
+    tolerance = 0 if variant in TREES else 1e-5
     for some in (slice(None, None, -7), slice(1), slice(0)):
         found = predictor.margins(test.features[some])
         np.testing.assert_allclose(expit(found), expit(margins[some]), rtol=0, atol=tolerance)
@@ -112,6 +115,12 @@ def test_the_native_files_hold_the_early_stopped_model(trained):
         np.testing.assert_allclose(expit(load_predictor(members, files).margins(rows)), mean, atol=1e-5)
 
 
+def test_a_weighted_vote_is_the_weighted_mean(trained):
+    rows, (fitted, predictor) = examples(2).features, trained("weighted")
+    trees, linear = (expit(MODELS[n].load(within(n, fitted.files)).margins(rows)) for n in ("lightgbm", "logistic"))
+    np.testing.assert_allclose(expit(predictor.margins(rows)), (3 * trees + 0.5 * linear) / 3.5, atol=1e-12)
+
+
 def test_defaults_follow_the_size_of_the_data_but_settings_stay():
     [default], [chosen] = configure("lightgbm", {}), configure("lightgbm", {"learning_rate": 0.05})
     assert default.sized_for(1000, 10).model_dump() == default.model_dump()
@@ -141,6 +150,8 @@ def test_the_papers_preset_gives_way_to_settings():
         ("lightgbm", {"num_leafs": 3}, "did you mean 'num_leaves'"),
         ("lightgbm", {"xgboost.seed": 3}, "no parameter 'xgboost.seed'"),
         ("xgboost", {"learning_rate": "fast"}, "learning_rate'"),
+        ("lightgbm:0+xgboost", {}, "above 0"),
+        ("lightgbm:x+xgboost", {}, "above 0"),
         ("clst", {"sampler": "smoet"}, "did you mean 'smote'"),
         ("clst", {"sampler": "smote+ctgan"}, "only one of"),
     ],

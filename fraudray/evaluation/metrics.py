@@ -16,7 +16,9 @@ HEADLINES = {
 }
 FALSE_POSITIVE_RATE = 0.01
 RESAMPLES = 400
-_MOST_CLUSTERS = 100_000
+# Where curves are read, so that those of several runs can be averaged.
+RECALLS, FALSE_POSITIVE_RATES = np.linspace(0.01, 1, 100), np.geomspace(1e-5, 1, 101)
+_MOST_CLUSTERS, _PAIRED_CLUSTERS = 100_000, 20_011
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ def measure(scores: np.ndarray, alerts: np.ndarray, labels: np.ndarray) -> dict[
     return {
         **curve_of(scores, labels).measures(),
         **fraud,
+        "accuracy": (caught + passed) / len(labels),
         "rows": len(labels),
         "frauds": caught + missed,
         "per_class": {
@@ -87,6 +90,19 @@ def measure(scores: np.ndarray, alerts: np.ndarray, labels: np.ndarray) -> dict[
             "true_negatives": passed,
         },
     }
+
+
+def resampled_average_precision(scores: np.ndarray, labels: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """AP on each bootstrap sample. A cluster has the same weights in every call, so differences are paired."""
+    level, levels = _levels(scores, labels)
+    places = level * 2 + labels, (clusters % _PAIRED_CLUSTERS).astype(np.int64)
+    by_cluster = sparse.csr_array((np.ones(len(labels)), places), (2 * levels, _PAIRED_CLUSTERS))
+    random, samples = np.random.default_rng(0), []
+    for _ in range(RESAMPLES):
+        others, frauds = (by_cluster @ random.poisson(1, _PAIRED_CLUSTERS)).reshape(levels, 2).T
+        # A sample without a fraud gives every model 0, and so tells none apart.
+        samples.append(np.sum(frauds * Curve(frauds, others).precision) / max(frauds.sum(), 1))
+    return np.array(samples)
 
 
 def intervals(

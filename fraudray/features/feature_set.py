@@ -17,7 +17,7 @@ from fraudray.reading.rows import fields
 from fraudray.specs import Spec
 
 LARGEST_VOCABULARY = 1000
-_FEWEST_ROWS_A_VALUE = 5
+FEWEST_ROWS_A_VALUE = 5
 
 
 def categorical_roles(spec: Spec) -> list[str]:
@@ -37,7 +37,7 @@ class FeatureSet(BaseModel):
         """All the features that `spec` allows, given how often each category occurs in the training rows."""
         vocabularies = {}
         for role in categorical_roles(spec):
-            common = sorted((-n, value) for value, n in counts[role].items() if n >= _FEWEST_ROWS_A_VALUE)
+            common = sorted((-n, value) for value, n in counts[role].items() if n >= FEWEST_ROWS_A_VALUE)
             vocabularies[role] = tuple(value for _, value in common[:LARGEST_VOCABULARY])
         keyed = {"card", "merchant", *vocabularies}
         types = dict.fromkeys(keyed, np.uint64) | {"time": np.int64, "birth_date": np.int64}
@@ -53,6 +53,16 @@ class FeatureSet(BaseModel):
         codes |= dict.fromkeys(earlier_categories, codes.get("category", 0))
         own = tuple(codes.get(name, 0) for name in self.names if not name.startswith(STEP))
         return Layout(own, tuple(codes.get(name, 0) for name in self.names if name.startswith(f"{STEP}1.")), self.steps)
+
+    @property
+    def coded_like(self) -> dict[int, int]:
+        """For each categorical column, the one whose values make its vocabulary."""
+        counts = (*self.layout.codes, *self.layout.step_codes * self.steps)
+        return {
+            column: column if name in self.vocabularies else self.names.index("category")
+            for column, (name, count) in enumerate(zip(self.names, counts, strict=True))
+            if count
+        }
 
     def columns_of(self, table: pa.Table, order: np.ndarray) -> Columns:
         """The columns that features are made from, in the given order."""

@@ -4,18 +4,18 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from fraudray.evaluation.folds import Period
 from fraudray.examples import Examples, Layout
 from fraudray.sampling.options import SamplingOptions
 from fraudray.sampling.resampling import Resampling
 
 Files = dict[str, bytes]
 SAMPLING_FILE = "sampling.json"
-Period = Literal["all", "earlier", "later"]
 
 
 def under(folder: str, files: Files) -> Files:
@@ -90,8 +90,11 @@ class Model(BaseModel, ABC):
 
     name: ClassVar[str]
     summary: ClassVar[str]
-    extras: ClassVar[tuple[str, ...]] = ()  # to score with; training may need more
+    extras: ClassVar[tuple[str, ...]] = ()  # to score with
+    fitting_extras: ClassVar[tuple[str, ...]] = ()
     is_neural: ClassVar[bool] = False
+
+    weight: float = Field(1.0, gt=0, exclude=True)  # in a vote; the model's name gives it, not `--set`
 
     @property
     @abstractmethod
@@ -117,6 +120,8 @@ class Model(BaseModel, ABC):
 class Family(Model, SamplingOptions):
     """A model that one fit makes."""
 
+    is_distributed: ClassVar[bool] = True  # whether several workers can fit it together
+
     seed: int = Field(default=0, ge=0, lt=2**31)
 
     @property
@@ -139,6 +144,11 @@ class Family(Model, SamplingOptions):
 
     def _defaults_for(self, rows: int, frauds: int) -> dict[str, Any]:
         return {}
+
+    @property
+    def starts_from(self) -> str:
+        """The name of what `fetch_pretrained` gives."""
+        return ""
 
     def fetch_pretrained(self) -> Files:
         """Called once, before any long work."""

@@ -30,6 +30,10 @@ class GanBert(NeuralFamily):
     encoder: str = Field("ProsusAI/finbert", min_length=1)
     tokens: int = Field(8, ge=1, le=500)  # with as many as there are features, each has its own
 
+    @property
+    def starts_from(self) -> str:
+        return self.encoder
+
     def fetch_pretrained(self) -> Files:
         from safetensors.torch import save
 

@@ -22,6 +22,7 @@ class LightGBM(BoostedTrees):
     feature_fraction: float = Field(0.5, gt=0, le=1)
     bagging_fraction: float = Field(1.0, gt=0, le=1)
     max_bin: int = Field(255, ge=2, le=65_535)
+    cat_smooth: float = Field(10.0, ge=0)
     extra_trees: bool = False
     goss: bool = False  # each tree sees the tenth of the rows with most error, and another tenth at random
 

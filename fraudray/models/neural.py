@@ -60,6 +60,7 @@ class NeuralFamily(Family):
     learning_rate: float = Field(0.003, gt=0, le=1)
     cosine_decay: bool = True
     l2: float = Field(1e-4, ge=0)
+    natural_rate: bool = True  # else its log-odds are for the mix of rows in an epoch, as in papers
 
     @property
     def synthetic_draws(self) -> int:
@@ -104,9 +105,11 @@ class NeuralFamily(Family):
         schedule = Schedule(**{field.name: getattr(self, field.name) for field in fields(Schedule)})
         epoch = Epoch(self.synthetic_wanted(frauds, drawn), drawn)
         training = Training(network, fitting.train, epoch, schedule, usable_device(fitting.device))
-        curve = training.run(fitting.validation, natural_odds, fitting.checkpoint, fitting.save_checkpoint)
+        odds = natural_odds if self.natural_rate else None
+        curve = training.run(fitting.validation, odds, fitting.checkpoint, fitting.save_checkpoint)
         return {
-            WEIGHTS_FILE: save(network.cpu().state_dict()),
+            # Copies, since safetensors refuses layers that share their weights.
+            WEIGHTS_FILE: save({name: value.clone() for name, value in network.cpu().state_dict().items()}),
             SHAPE_FILE: json_file(shape | {"layout": asdict(fitting.layout)}),
             CURVE_FILE: json_file(curve),
         }

@@ -1,5 +1,6 @@
 """From `--model` and `--set` to configured models."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,22 +12,30 @@ from fraudray.models.clst import Clst, Lstm
 from fraudray.models.contract import Model
 from fraudray.models.gan_bert import GanBert
 from fraudray.models.lightgbm import LightGBM
+from fraudray.models.logistic import Logistic
+from fraudray.models.mlp import Mlp
+from fraudray.models.ngboost import NGBoost
+from fraudray.models.sklearn_trees import AdaBoost, DecisionTree, RandomForest
+from fraudray.models.svm import Svm, SvmEnsemble
+from fraudray.models.tabnet import TabNet
 from fraudray.models.xgb_lstm import XgbLstm
 from fraudray.models.xgboost import XGBoost
 
-MODELS: dict[str, type[Model]] = {kind.name: kind for kind in (LightGBM, XGBoost, Lstm, Clst, XgbLstm, GanBert)}
+_KINDS: list[type[Model]] = [LightGBM, XGBoost, Logistic, Svm, SvmEnsemble, DecisionTree, RandomForest, AdaBoost]
+_KINDS += [NGBoost, Mlp, TabNet, Lstm, Clst, XgbLstm, GanBert]
+MODELS = {kind.name: kind for kind in _KINDS}
 DEFAULT_MODEL = "lightgbm"
 
 
 def configure(model: str, settings: Mapping[str, Any], cascade: bool = False) -> list[Model]:
-    """The members of `A+B`, and last the screen of a cascade.
+    """The members of `A+B` or, with weights, `A:2+B:1`; and last the screen of a cascade.
 
     A setting goes to each parameter whose dotted name ends with its key, and the longer key wins.
     A screen takes only those that name it, and the seed.
     """
-    kinds = _kinds(model, cascade)
-    parameters = [f"{name}.{key}" for name, kind in kinds.items() for key, _ in _flat(kind().model_dump())]
-    chosen: dict[str, Any] = {name: {} for name in kinds}
+    kinds, weights = _kinds(model, cascade), voters_of(model)
+    parameters = _parameters(kinds)
+    chosen: dict[str, Any] = {name: {"weight": weights.get(name, 1)} for name in kinds}
     for key in sorted(settings, key=lambda key: key.count(".")):
         takers = [name for name in parameters if f".{name}".endswith(f".{key}")]
         takers = [name for name in takers if not name.startswith(f"{Screen.name}.") or key in (name, "seed")]
@@ -44,14 +53,33 @@ def configure(model: str, settings: Mapping[str, Any], cascade: bool = False) ->
         raise FraudrayError(f"Bad --set value: {explain_invalid(error, ())}.") from None
 
 
-def _kinds(model: str, cascade: bool) -> dict[str, type[Model]]:
-    names = [name.strip().lower() for name in model.split("+")]
-    for name in names:
+def parameters_named(model: str, key: str) -> dict[str, Any]:
+    """The parameters that `--set KEY=...` would reach, by their full names, with their defaults."""
+    parameters = _parameters(_kinds(model, cascade=False))
+    return {name: default for name, default in parameters.items() if f".{name}".endswith(f".{key}")}
+
+
+def voters_of(model: str) -> dict[str, float]:
+    """Each member's name, with its weight."""
+    voters = {}
+    for member in model.lower().replace(" ", "").replace("_", "-").split("+"):
+        name, colon, weight = member.partition(":")
         if name not in MODELS:
             raise FraudrayError(f"There is no model '{name}'; {suggestion(name, MODELS)}")
-        if names.count(name) > 1:
+        if name in voters:
             raise FraudrayError(f"'{name}' is in the vote twice.")
-    kinds = {name: MODELS[name] for name in names}
+        if colon and not (re.fullmatch(r"\d{0,9}\.?\d{1,9}", weight) and float(weight)):
+            raise FraudrayError(f"The weight in '{member}' must be a number above 0, as in lightgbm:2+xgboost:1.")
+        voters[name] = float(weight or 1)
+    return voters
+
+
+def _parameters(kinds: Mapping[str, type[Model]]) -> dict[str, Any]:
+    return {f"{name}.{key}": value for name, kind in kinds.items() for key, value in _flat(kind().model_dump())}
+
+
+def _kinds(model: str, cascade: bool) -> dict[str, type[Model]]:
+    kinds = {name: MODELS[name] for name in voters_of(model)}
     if cascade and not any(kind.is_neural for kind in kinds.values()):
         raise FraudrayError(f"--cascade puts a forest before a neural model, and {model} is none. Leave it out.")
     return kinds | {Screen.name: Screen} if cascade else kinds
@@ -63,7 +91,8 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 
 def training_extras(model: Model) -> list[str]:
-    return [*model.extras, *(extra for family in model.families for extra in family.sampling_extras)]
+    sampling = [extra for family in model.families for extra in family.sampling_extras]
+    return [*model.extras, *model.fitting_extras, *sampling]
 
 
 def describe_models() -> dict[str, tuple[str, dict[str, Any]]]:

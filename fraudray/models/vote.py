@@ -1,4 +1,4 @@
-"""The mean of several models' probabilities."""
+"""The weighted mean of several models' probabilities."""
 
 import math
 from collections.abc import Sequence
@@ -11,27 +11,28 @@ from fraudray.models.contract import Predictor
 
 
 @compiled
-def _log_odds_of_mean(margins: np.ndarray) -> np.ndarray:
+def _log_odds_of_mean(margins: np.ndarray, weights: np.ndarray) -> np.ndarray:
     result = np.empty(margins.shape[1])
     for row in range(len(result)):
         fraud = legitimate = 0.0  # summed apart, so that neither is lost by taking it from 1
-        for margin in margins[:, row]:
-            fraud += 1 / (1 + math.exp(-margin))
-            legitimate += 1 / (1 + math.exp(margin))
+        for member, weight in enumerate(weights):
+            fraud += weight / (1 + math.exp(-margins[member, row]))
+            legitimate += weight / (1 + math.exp(margins[member, row]))
         result[row] = math.log(fraud / legitimate)
     return result
 
 
-def vote(margins: Sequence[np.ndarray]) -> np.ndarray:
-    return margins[0] if len(margins) == 1 else _log_odds_of_mean(np.stack(margins))
+def vote(margins: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray:
+    return margins[0] if len(margins) == 1 else _log_odds_of_mean(np.stack(margins), np.array(weights, float))
 
 
 class SoftVote(Predictor):
-    def __init__(self, members: Sequence[Predictor]) -> None:
-        self.members = members
+    def __init__(self, members: Sequence[Predictor], weights: Sequence[float]) -> None:
+        self.members, self.weights = members, weights
 
     def prepare(self, features: np.ndarray) -> list[Any]:
         return [member.prepare(features) for member in self.members]
 
     def finish(self, prepared: list[Any], device: str) -> np.ndarray:
-        return vote([member.finish(its, device) for member, its in zip(self.members, prepared, strict=True)])
+        margins = [member.finish(its, device) for member, its in zip(self.members, prepared, strict=True)]
+        return vote(margins, self.weights)

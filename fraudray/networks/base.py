@@ -75,6 +75,7 @@ class Network(nn.Module):
     gpu_batch = 32_768
     cpu_batch = 1024  # small enough to stay in the cache
     prior_shift: Tensor
+    penalty: Tensor | float = 0.0  # what the last forward pass adds to the training loss
 
     def __init__(self) -> None:
         super().__init__()

@@ -76,11 +76,12 @@ class Training:
         self.steps = math.ceil(sum(self.drawn) / schedule.batch_size)
 
     def run(
-        self, validation: Examples, natural_odds: float, checkpoint: bytes | None, save: Callable[[bytes], None]
+        self, validation: Examples, natural_odds: float | None, checkpoint: bytes | None, save: Callable[[bytes], None]
     ) -> list[dict[str, float]]:
         """Leave the network at its best epoch, and return each epoch's losses."""
         frauds, synthetic, legitimate = self.drawn
-        self.network.prior_shift.fill_(math.log(natural_odds * legitimate / (frauds + synthetic)))
+        if natural_odds:
+            self.network.prior_shift.fill_(math.log(natural_odds * legitimate / (frauds + synthetic)))
         curve: list[dict[str, float]] = []
         best: dict[str, Any] = {}
         parts: dict[str, Any] = {"network": self.network, "optimiser": self.optimiser, "scaler": self.scaler}
@@ -117,7 +118,7 @@ class Training:
             with torch.autocast(self.device.type, torch.float16, enabled=self.scaler.is_enabled()):
                 loss = nn.functional.binary_cross_entropy_with_logits(self.parallel(features), labels.float())
             self.optimiser.zero_grad()
-            self.scaler.scale(loss).backward()
+            self.scaler.scale(loss + self.network.penalty).backward()
             self.scaler.unscale_(self.optimiser)
             nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
             self.scaler.step(self.optimiser)

@@ -2,21 +2,22 @@
 
 import hashlib
 import tempfile
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
 from fraudray.errors import FraudrayError
-from fraudray.examples import Examples
-from fraudray.models.contract import SAMPLING_FILE, Family, Files, Fitted, Fitting, Period, Predictor, with_lead
+from fraudray.evaluation.folds import Period
+from fraudray.experiments.trainers import FoldRows, files_in
+from fraudray.models.contract import SAMPLING_FILE, Family, Fitted, Fitting, Predictor
 from fraudray.pipelines.backends import join_peers, trainer_for
+from fraudray.pipelines.equipment import Equipment
 from fraudray.pipelines.nodes import device_for, this_node, threads_for
 from fraudray.pipelines.tasks import Progress
-from fraudray.pipelines.training_rows import Split, TrainingRows
 from fraudray.storage.location import Location
 
 _RESTARTS = 2
@@ -25,12 +26,10 @@ _CHECKPOINT_FILE = "state.pt"
 
 @dataclass
 class RayTrainer:
-    rows: TrainingRows
-    split: Split
-    workers: int
-    use_gpus: bool
-    pretrained: Mapping[str, Files]
+    rows: FoldRows
+    equipment: Equipment
     progress: Progress
+    threads: int | None = None  # a worker; else all that are free
     reports: list[dict[str, Any]] = field(default_factory=list)  # what each worker of each fit did
 
     @cached_property
@@ -41,20 +40,21 @@ class RayTrainer:
         import ray.train
 
         self.progress(f"Fitting {family.name}", 0, 0)
-        folder = self.rows.exchange.scratch / f"fit-{len(self.reports)}"
-        for name, content in self.pretrained[family.name].items():
+        folder = self.rows.store.folder / f"fit-{uuid4().hex[:8]}"
+        for name, content in self.equipment.pretrained[family.starts_from].items():
             (folder / "pretrained" / name).write_bytes(content)
-        on_gpu = self.use_gpus and family.is_neural
-        threads = threads_for(self.workers, on_gpu)
-        work = _Work(family, self.rows, self.split, period, lead, folder, self.workers, threads, device_for(on_gpu))
+        on_gpu = bool(self.equipment.gpus) and family.is_neural
+        workers = self.equipment.workers if family.is_distributed else 1
+        threads = self.threads or threads_for(workers, on_gpu)
+        work = _Work(family, self.rows, period, lead, folder, workers, threads, device_for(on_gpu))
         try:
-            trainer_for(family, self.workers)(
+            trainer_for(family, workers)(
                 lambda: work.run(),
                 scaling_config=ray.train.ScalingConfig(
-                    num_workers=self.workers, use_gpu=on_gpu, resources_per_worker={"CPU": threads}
+                    num_workers=workers, use_gpu=on_gpu, resources_per_worker={"CPU": threads}
                 ),
                 run_config=ray.train.RunConfig(
-                    name="ray-train",
+                    name=f"ray-train-{folder.name}",
                     storage_path=folder.path,
                     storage_filesystem=folder.filesystem,
                     failure_config=ray.train.FailureConfig(max_failures=_RESTARTS),
@@ -62,23 +62,18 @@ class RayTrainer:
                 ),
             ).fit()
         finally:
-            for refusal in _files_in(folder / "refusals").values():
+            for refusal in files_in(folder / "refusals").values():
                 raise FraudrayError(refusal.decode()) from None
-        ranks = range(self.workers)
+        ranks = range(workers)
         self.reports += [(folder / f"worker-{rank}.json").read_json() for rank in ranks]
         margins = [np.frombuffer((folder / f"margins-{rank}").read_bytes()) for rank in ranks]
-        return Fitted(_files_in(folder / "weights"), np.concatenate(margins))
-
-
-def _files_in(folder: Location) -> Files:
-    return {name: (folder / name).read_bytes() for name in folder.files()}
+        return Fitted(files_in(folder / "weights"), np.concatenate(margins))
 
 
 @dataclass(frozen=True)
 class _Work:
     family: Family
-    rows: TrainingRows
-    split: Split
+    rows: FoldRows
     period: Period
     lead: Predictor | None
     folder: Location
@@ -122,26 +117,13 @@ class _Work:
     def _fitting(self, rank: int) -> Fitting:
         import ray.train
 
-        layout = self.rows.features.layout.up_to(self.family.steps_read)
-        parts = self.rows.for_worker(self.split, self.period, rank, self.workers, layout.width)
-        if self.lead:
-            parts = [
-                Examples(with_lead(p.features, layout.own, self.lead.margins(p.features)), p.labels) for p in parts
-            ]
-            layout = replace(layout, codes=(*layout.codes, 0))
-        train, validation, frauds = parts
         state = None
         if checkpoint := ray.train.get_checkpoint():
             with checkpoint.as_directory() as directory:
                 state = Path(directory, _CHECKPOINT_FILE).read_bytes()
-        return Fitting(
-            train,
-            validation,
-            layout,
-            frauds.features,
-            pretrained=_files_in(self.folder / "pretrained"),
-            rank=rank,
-            workers=self.workers,
+        return replace(
+            self.rows.fitting(self.family, self.period, self.lead, rank, self.workers),
+            pretrained=files_in(self.folder / "pretrained"),
             threads=self.threads,
             device=self.device,
             peers=join_peers(self.family, self.workers),

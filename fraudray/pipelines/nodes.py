@@ -3,6 +3,7 @@
 import socket
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from fraudray.errors import FraudrayError
@@ -43,8 +44,12 @@ def _at_full_size(resource: str) -> int:
     return int((state.get_max_resources_from_cluster_config() or {}).get(resource, 0))
 
 
-def require_cpus(needed: int, progress: Progress) -> None:
-    _require("CPU", needed, "--workers", progress)
+def cluster_capacity(resource: str) -> int:
+    return max(cluster_total(resource), _at_full_size(resource))
+
+
+def require_cpus(needed: int, progress: Progress, option: str = "--workers") -> None:
+    _require("CPU", needed, option, progress)
 
 
 def require_gpus(needed: int, progress: Progress) -> None:
@@ -54,7 +59,7 @@ def require_gpus(needed: int, progress: Progress) -> None:
 def _require(resource: str, needed: int, option: str, progress: Progress) -> None:
     if needed <= cluster_total(resource):
         return
-    if needed > (most := max(cluster_total(resource), _at_full_size(resource))):
+    if needed > (most := cluster_capacity(resource)):
         raise FraudrayError(
             f"This needs {needed} {resource}(s), and the cluster can have at most {most}. Lower {option}, or add nodes."
         )
@@ -82,75 +87,68 @@ def device_for(gpus: int) -> str:
 
 def require_equipped(extras: Sequence[str], gpus: int) -> None:
     """Before any long work, have the other nodes look for the extras, and one worker try its GPU."""
-    import ray
-
     if extras:
-        _ask_other_nodes(_lacking, extras)
-    try_gpu = ray.remote(num_cpus=0, num_gpus=0.01, max_calls=1)(_unusable)
-    if gpus and (complaint := ray.get(try_gpu.remote(_GPU_DEVICE))):
-        raise FraudrayError(complaint)
+        _check_on(_other_nodes(), lambda: require_extras(extras, f"Node {socket.gethostname()}"))
+    if gpus:
+        _check_on([{"num_gpus": 0.01}], partial(_try_device, _GPU_DEVICE), max_calls=1)
 
 
-def _lacking(extras: Sequence[str]) -> str | None:
-    try:
-        require_extras(extras, f"Node {socket.gethostname()}")
-    except FraudrayError as error:
-        return str(error)
-    return None
-
-
-def _unusable(device: str) -> str | None:
+def _try_device(device: str) -> None:
     from fraudray.networks.scoring import usable_device
 
-    try:
-        usable_device(device)
-    except FraudrayError as error:
-        return str(error)
-    return None
+    usable_device(device)
+
+
+def _most_workers(cpus_each: int, with_gpus: bool) -> int:
+    cpus = _nodes_with("CPU")
+    places = _nodes_with("GPU") if with_gpus else cpus
+    return sum(min(cpus.get(node, 0) // cpus_each, count) for node, count in places.items())
+
+
+def require_room(workers: int, cpus_each: int, with_gpus: bool) -> None:
+    if cpus_each > 1 and _most_workers(cpus_each, with_gpus) < workers:
+        raise FraudrayError(f"The nodes cannot hold {workers} worker(s) of {cpus_each} CPUs each. Lower --cpus.")
 
 
 def threads_for(workers: int, with_gpus: bool = False) -> int:
     """CPUs for each training worker: what is free now, in a shape that the nodes can hold."""
     import ray
 
-    cpus = _nodes_with("CPU")
-    places = _nodes_with("GPU") if with_gpus else cpus
     most = min(int(ray.available_resources().get("CPU", 0)) // workers, _MOST_THREADS)
-    fitting = (
-        n for n in range(most, 1, -1) if sum(min(cpus.get(node, 0) // n, p) for node, p in places.items()) >= workers
-    )
-    return next(fitting, 1)
+    return next((n for n in range(most, 1, -1) if _most_workers(n, with_gpus) >= workers), 1)
 
 
 def require_shared(lock: Location, inputs: Sequence[Location]) -> None:
     """Ask every other node whether it sees the output's lock, and the inputs."""
     if local := [location for location in (lock, *inputs) if location.is_local]:
-        _ask_other_nodes(_unseen, local)
+        _check_on(_other_nodes(), partial(refuse_unseen, local))
 
 
-def _ask_other_nodes(complain: Callable[[Any], str | None], about: Any) -> None:
-    import ray
+def _other_nodes() -> list[dict[str, Any]]:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     others = [node for node in _nodes_with("CPU") | _nodes_with("GPU") if not node.startswith(this_node())]
-    ask = ray.remote(num_cpus=0)(complain)
-    answers = [
-        ask.options(scheduling_strategy=NodeAffinitySchedulingStrategy(n, soft=True)).remote(about) for n in others
-    ]
-    for complaint in filter(None, ray.get(answers)):
-        raise FraudrayError(complaint)
+    return [{"scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True)} for node in others]
+
+
+def _check_on(places: Sequence[dict[str, Any]], check: Callable[[], None], **options: Any) -> None:
+    import ray
+
+    def refusal() -> FraudrayError | None:  # returned, so that it reaches the user as itself
+        try:
+            return check()
+        except FraudrayError as error:
+            return error
+
+    ask = ray.remote(num_cpus=0, **options)(refusal)
+    for error in filter(None, ray.get([ask.options(**place).remote() for place in places])):
+        raise error
 
 
 def refuse_unseen(locations: Sequence[Location]) -> None:
-    if complaint := _unseen(locations):
-        raise FraudrayError(complaint)
-
-
-def _unseen(locations: Sequence[Location]) -> str | None:
     for location in locations:
         if location.is_local and not location.exists():
-            return (
+            raise FraudrayError(
                 f"Node {socket.gethostname()} cannot see {location}. On a cluster, the data and --out must be "
                 "on storage that every node mounts at the same path, or be URIs such as s3://bucket/folder."
             )
-    return None

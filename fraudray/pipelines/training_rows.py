@@ -1,53 +1,134 @@
-"""Labelled feature rows in the scratch folder: made by partition, and read back by training workers."""
+"""From labelled files to feature rows in the scratch folder, for `train`, `tune` and `compare` alike."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fraudray import __version__, clock
 from fraudray.errors import FraudrayError
-from fraudray.evaluation.split import refuse_collapsed_labels, validation_start
-from fraudray.examples import Examples
-from fraudray.features.feature_set import FeatureSet
-from fraudray.features.keys import NO_KEY, draws
+from fraudray.evaluation.split import refuse_collapsed_labels
+from fraudray.experiments.feature_store import FeatureStore
+from fraudray.features.coverage import Activity
+from fraudray.features.feature_set import FeatureSet, categorical_roles
+from fraudray.features.keys import draws
 from fraudray.features.new_cards import as_new_cards
 from fraudray.features.ordering import usable_in_order
-from fraudray.models.contract import Period
+from fraudray.models.contract import Family
 from fraudray.pipelines.exchange import Exchange
-
-_LABELS = "validation-labels"
-
-
-@dataclass(frozen=True)
-class Split:
-    later_from: int  # half of the frauds to learn from lie before this
-    validation_from: int
-    first: int
-    last: int
-    rows: int
-    frauds: int
-    frauds_to_learn_from: int
-    without_card: float
-    without_past: float  # a share of the validation rows, whose cards have had longest to build one
+from fraudray.pipelines.nodes import cluster_cpus
+from fraudray.pipelines.plan import partition_count, pieces_within
+from fraudray.pipelines.tasks import Progress, run_tasks
+from fraudray.reading.copies import without_copies
+from fraudray.reading.listing import Listing
+from fraudray.reading.source import Source, detect_spec, inspect_all
+from fraudray.reading.span import Moment, Span
+from fraudray.specs import Spec, load_spec
+from fraudray.storage.location import Location, PathArg
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """Each partition has a file of features and, row for row, an index.
+    store: FeatureStore
+    features: FeatureSet
+    days: Activity
+    warnings: list[str]
 
-    The index holds `order` (the time, or a draw where there is none), `draw` (random, but decided by the row's
-    content), `label`, `card`, `has_past` and `copy` (a row shown as a new card's).
-    """
+    def refuse_unreported_frauds(self) -> None:
+        if self.features.spec.time:
+            timeline = self.store.timeline()
+            cards = timeline.index["card"].to_numpy()
+            refuse_collapsed_labels(*(column[timeline.natural] for column in (timeline.order, timeline.labels, cards)))
 
+
+@dataclass(frozen=True)
+class LabelledData:
+    """Input that has passed every check that needs no Ray."""
+
+    listing: Listing
+    spec: Spec
+    span: Span
+    inputs: Sequence[Source]
+    max_rejects: float
+    warnings: list[str]
+
+    @classmethod
+    def checked(
+        cls,
+        listing: Listing,
+        spec: Spec | PathArg | None,
+        since: Moment | None,
+        until: Moment | None,
+        max_rejects: float,
+    ) -> "LabelledData":
+        if not 0 <= max_rejects <= 1:
+            raise FraudrayError(f"--max-rejects must be between 0 and 1, such as 0.05; got {max_rejects}.")
+        spec = detect_spec(listing.files) if spec is None else load_spec(spec)
+        if not spec.label:
+            raise FraudrayError(f"Spec '{spec.name}' names no label column; add a line such as 'label: is_fraud'.")
+        span = Span.chosen(spec, since, until)
+        inputs = inspect_all(listing.files, spec)
+        for source in inputs:
+            source.require([*spec.columns, spec.label], f"Spec '{spec.name}' names it; mend the file or the spec.")
+        inputs, copies = (inputs, []) if spec.id else without_copies(inputs)
+        warnings = listing.warnings + copies
+        if spec.card and not spec.time:
+            warnings.append("The spec has a card but no time, so the card's past is not used.")
+        if spec.label_delay:
+            warnings.append("label_delay has no effect: this version builds no features from labels.")
+        return cls(listing, spec, span, inputs, max_rejects, warnings)
+
+    @property
+    def plan(self) -> dict[str, Any]:
+        """While this is unchanged, so are the rows."""
+        return {
+            "inputs": [source.fingerprint() for source in self.inputs],
+            "spec": self.spec.model_dump(mode="json"),
+            "span": [self.span.start, self.span.stop],
+            "code_version": __version__,
+        }
+
+    def build(self, scratch: Location, families: Sequence[Family], progress: Progress) -> TrainingRows:
+        spec, reach = self.spec, self.span.with_past(self.spec)
+        pieces = pieces_within(reach, self.inputs, [])
+        steps = max(family.steps_read for family in families)
+        width = len(FeatureSet.fit(spec, {role: Counter() for role in categorical_roles(spec)}, steps).names)
+        partitions = partition_count(pieces, width, cluster_cpus())
+        exchange = Exchange(spec, [self.span], reach, partitions, scratch, training=True)
+        tally = exchange.write(pieces, progress)
+        tally.refuse_too_many_rejects(spec, [str(source) for source in self.inputs], self.max_rejects)
+        if not any(problem == 0 for _, _, problem in tally.rows):
+            raise FraudrayError("There is no row to train on. Check the files, --since and --until.")
+        mature_until = clock.LATEST
+        if spec.label_maturity:
+            newest = max([tally.found.last, *(first for s in self.inputs for first, _ in s.group_times)])
+            mature_until = newest - clock.duration(spec.label_maturity)
+            if mature_until < tally.wanted.first:
+                raise FraudrayError(f"Every row is younger than the spec's label_maturity of {spec.label_maturity}.")
+        features = FeatureSet.fit(spec, tally.categories, steps)
+        store = FeatureStore(scratch, partitions, features.layout, features.coded_like)
+        builder = _Builder(exchange, tally.spills, features, store, mature_until, families[0].seed)
+        counts = Counter(unusable=sum(rows for (_, _, problem), rows in tally.rows.items() if problem))
+        for left_out in run_tasks(builder, range(partitions), "Building features", progress):
+            counts.update(left_out)
+        warnings = [f"Left out {rows:,} {kind} row(s)." for kind, rows in counts.items() if rows]
+        return TrainingRows(store, features, tally.wanted, self.warnings + warnings)
+
+
+@dataclass(frozen=True)
+class _Builder:
     exchange: Exchange
     spills: Sequence[str]
     features: FeatureSet
+    store: FeatureStore
     mature_until: int
     seed: int
 
-    def make(self, partition: int) -> tuple[int, int]:
-        """Write one partition, and count its duplicates and its rows without a label."""
+    def __call__(self, partition: int) -> dict[str, int]:
+        """Write one partition, and count the rows that it leaves out."""
         spec = self.features.spec
         rows = self.exchange.read(self.spills, partition)
         order, duplicates = usable_in_order(rows)
@@ -68,87 +149,14 @@ class TrainingRows:
         index = {
             "order": columns["time"][origins] if spec.time else draw.astype(np.int64),
             "draw": draw,
+            "origin": draw[np.searchsorted(chosen, origins)],
             "label": labels[origins],
             "card": columns["card"][origins] if spec.card else np.zeros(len(origins), np.uint64),
             "has_past": np.concatenate([self.features.has_past(part) for part in matrices]),
             "copy": np.arange(len(origins)) >= len(chosen),
         }
-        for name, table in (("features", pa.table(matrix, self.features.names)), ("index", pa.table(index))):
-            with (
-                (self.exchange.scratch / f"{name}-{partition}.arrow").writing(durable=False) as stream,
-                pa.ipc.new_file(stream, table.schema) as writer,
-            ):
-                writer.write_table(table)
-        return int(rows["wanted"].to_numpy()[duplicates].sum()), int(np.sum(wanted & (labels < 0)))
-
-    def _read(self, name: str, partition: int) -> pa.Table:
-        with (self.exchange.scratch / f"{name}-{partition}.arrow").open() as file:
-            return pa.ipc.open_file(file).read_all()
-
-    def _indexes(self) -> list[pa.Table]:
-        return [self._read("index", partition) for partition in range(self.exchange.partitions)]
-
-    def split(self, _: None = None) -> Split:
-        index = pa.concat_tables(self._indexes())
-        natural = ~index["copy"].to_numpy()
-        order, labels, cards = (index[name].to_numpy()[natural] for name in ("order", "label", "card"))
-        start = validation_start(order, labels)
-        if self.features.spec.time:
-            refuse_collapsed_labels(order, labels, cards)
-        learnt = np.sort(order[(labels == 1) & (order < start)])
-        split = Split(
-            later_from=int(learnt[len(learnt) // 2]),
-            validation_from=start,
-            first=int(order.min()),
-            last=int(order.max()),
-            rows=len(order),
-            frauds=int(labels.sum()),
-            frauds_to_learn_from=len(learnt),
-            without_card=float(np.mean(cards == NO_KEY)),
-            without_past=float(np.mean(~index["has_past"].to_numpy()[natural][order >= start])),
-        )
-        held_out = index.filter(_is_held_out(index, split))
-        (self.exchange.scratch / _LABELS).write_bytes(held_out["label"].to_numpy()[_by_draw(held_out)].tobytes())
-        return split
-
-    def validation_labels(self) -> np.ndarray:
-        return np.frombuffer((self.exchange.scratch / _LABELS).read_bytes(), np.int8)
-
-    def for_worker(self, split: Split, period: Period, worker: int, workers: int, width: int) -> list[Examples]:
-        """Its shard, the validation rows and all shards' frauds, with the first `width` features.
-
-        A shard is a random share, so that each worker sees frauds at the same rate however the files were sorted.
-        """
-        indexes = self._indexes()
-        index = pa.concat_tables(indexes)
-        order = index["order"].to_numpy()
-        learnt = order < (split.later_from if period == "earlier" else split.validation_from)
-        learnt &= (order >= split.later_from) | (period != "later")
-        is_fraud = index["label"].to_numpy() == 1
-        if not (learnt & is_fraud).any() or not (learnt & ~is_fraud).any():
-            raise FraudrayError(f"The {period} training rows lack frauds or legitimate rows. Give more data.")
-        masks = [learnt & (index["draw"].to_numpy() % workers == worker), _is_held_out(index, split), learnt & is_fraud]
-        parts, places = [], []
-        for mask in masks:
-            chosen = index.filter(mask)
-            by_draw = _by_draw(chosen)
-            parts.append(Examples(np.empty((len(chosen), width), np.float32), chosen["label"].to_numpy()[by_draw]))
-            places.append(np.full(len(index), -1))
-            places[-1][np.flatnonzero(mask)[by_draw]] = np.arange(len(chosen))
-        start = 0
-        for partition, size in enumerate(map(len, indexes)):
-            columns = [column.to_numpy() for column in self._read("features", partition).columns[:width]]
-            for part, place in zip(parts, places, strict=True):
-                own = np.flatnonzero(place[start : start + size] >= 0)
-                part.features[place[start + own]] = np.stack([column[own] for column in columns]).T
-            start += size
-        return parts
-
-
-def _is_held_out(index: pa.Table, split: Split) -> np.ndarray:
-    return (index["order"].to_numpy() >= split.validation_from) & ~index["copy"].to_numpy()
-
-
-def _by_draw(index: pa.Table) -> np.ndarray:
-    """The order in which models get their rows, so that they do not depend on files or partitions."""
-    return np.lexsort([index[name].to_numpy() for name in ("label", "copy", "draw")])
+        self.store.write(partition, matrix, pa.table(index))
+        return {
+            "duplicate": int(rows["wanted"].to_numpy()[duplicates].sum()),
+            "unlabelled": int(np.sum(wanted & (labels < 0))),
+        }

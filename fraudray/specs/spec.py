@@ -114,6 +114,10 @@ class Spec(BaseModel):
         return clock.duration(self.lookback)
 
     @property
+    def label_delay_span(self) -> int:
+        return clock.duration(self.label_delay or "0s")
+
+    @property
     def columns(self) -> list[str]:
         """Every column that scoring reads."""
         named = [self.id, self.time, self.card, self.amount, self.merchant, self.category, self.birth_date]

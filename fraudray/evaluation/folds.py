@@ -1,0 +1,119 @@
+"""Cutting labelled rows into those to learn from, those held out to stop and calibrate, and those to judge."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from fraudray.errors import FraudrayError
+from fraudray.evaluation.split import validation_start
+from fraudray.features.keys import draws
+
+END = 2**63 - 1
+Period = Literal["all", "earlier", "later"]
+_PLACES, _OFF_CENTRE = 2**50, 0.5**0.5
+_TUNED_ON = 0.4  # the share of frauds, the latest, that judge trials
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """A random order, with each class spread evenly along it. Turning it brings another part to the end."""
+
+    seed: int
+    turn: float = 0
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Places along the rows' order, which is time unless there is a `shuffle`."""
+
+    later_from: int  # half of the frauds to learn from lie before this
+    validation_from: int
+    validation_until: int
+    test_from: int
+    test_until: int
+    rows: int  # to learn from and held out
+    frauds: int
+    frauds_to_learn_from: int
+    shuffle: Shuffle | None = None
+    share: float = 1  # of the legitimate rows, for a cheap first look
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The rows of an index (see `FeatureStore`), in time order or a shuffled one."""
+
+    index: pa.Table
+    shuffle: Shuffle | None = None
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.index["label"].to_numpy()
+
+    @cached_property
+    def natural(self) -> np.ndarray:
+        return ~self.index["copy"].to_numpy()
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        if not self.shuffle:
+            return self.index["order"].to_numpy()
+        lots, places = draws(self.shuffle.seed, self.index["origin"].to_numpy()), np.empty(len(self.index), np.int64)
+        for label in (0, 1):
+            its_own = self.labels == label
+            ranked = np.sort(lots[its_own & self.natural])
+            # Off centre, so that no row lies on the edge of a fold, where rounding would decide its side.
+            share = (np.searchsorted(ranked, lots[its_own]) + _OFF_CENTRE) / max(len(ranked), 1)
+            places[its_own] = (share + self.shuffle.turn) % 1 * _PLACES
+        return places
+
+    def fold(self, test_from: int = END, test_until: int = END, delay: int = 0) -> Fold:
+        """Rows in the `delay` before the test rows are left out, as their labels would not be known yet."""
+        known = self.natural & (self.order < test_from - delay)
+        order, labels = self.order[known], self.labels[known]
+        start = validation_start(order, labels)
+        learnt = np.sort(order[(labels == 1) & (order < start)])
+        edges = int(learnt[len(learnt) // 2]), start, test_from - delay, test_from, test_until
+        fold = Fold(*edges, len(order), int(labels.sum()), len(learnt), self.shuffle)
+        if test_from != END and len(np.unique(self.labels[self.tested(fold)])) < 2:
+            raise FraudrayError("A test period lacks frauds or legitimate rows. Give more data, or fewer --folds.")
+        return fold
+
+    def latest(self, share: float, folds: int, delay: int = 0) -> list[Fold]:
+        """The last `share` of the rows in equal test periods, each learning from all before it."""
+        order = np.sort(self.order[self.natural])
+        starts = order[(len(order) * (1 - share + share * np.arange(folds) / folds)).astype(int)].tolist()
+        return [self.fold(start, stop, delay) for start, stop in pairwise([*starts, END])]
+
+    def last_of_shuffle(self, share: float) -> Fold:
+        return self.fold(round((1 - share) * _PLACES))
+
+    def for_tuning(self, folds: int, until: int = END, delay: int = 0) -> list[Fold]:
+        """The same, before `until`, and cut by frauds so that each period has its share of them."""
+        frauds = np.sort(self.order[self.natural & (self.labels == 1) & (self.order < until)])
+        if len(frauds) * _TUNED_ON < 2 * folds:
+            raise FraudrayError(f"{len(frauds)} frauds are too few to tune on {folds} fold(s). Give more data.")
+        starts = frauds[(len(frauds) * (1 - _TUNED_ON + _TUNED_ON * np.arange(folds) / folds)).astype(int)].tolist()
+        return [self.fold(start, stop, delay) for start, stop in pairwise([*starts, until])]
+
+    def learnt(self, fold: Fold, period: Period = "all") -> np.ndarray:
+        start = fold.later_from if period == "later" else -END
+        return self._within(fold, start, fold.later_from if period == "earlier" else fold.validation_from)
+
+    def held_out(self, fold: Fold) -> np.ndarray:
+        return self.natural & self._within(fold, fold.validation_from, fold.validation_until)
+
+    def tested(self, fold: Fold) -> np.ndarray:
+        return self.natural & self._within(fold, fold.test_from, fold.test_until)
+
+    def _within(self, fold: Fold, start: int, stop: int) -> np.ndarray:
+        inside = (self.order >= start) & (self.order < stop)
+        if fold.share == 1:
+            return inside
+        kept = self.index["draw"].to_numpy() <= fold.share * END
+        legitimate = np.flatnonzero(inside & self.natural & (self.labels == 0))
+        kept[legitimate[: not kept[legitimate].any()]] = True
+        return inside & (kept | (self.labels == 1))

@@ -1,0 +1,1 @@
+"""What `train`, `tune` and `compare` do with feature rows, apart from running it on Ray."""

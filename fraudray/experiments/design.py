@@ -1,0 +1,113 @@
+"""Who is compared, and on which folds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
+
+from fraudray import clock
+from fraudray.errors import FraudrayError, suggestion
+from fraudray.evaluation.folds import Fold, Shuffle
+from fraudray.experiments.feature_store import FeatureStore
+from fraudray.models.contract import Model
+from fraudray.models.registry import configure, parameters_named
+from fraudray.specs import Spec
+
+Split = Literal["time", "rolling", "stratified", "kfold"]
+_USUAL_FOLDS = {"time": 1, "rolling": 4, "stratified": 1, "kfold": 5}
+_MOST_BACKTESTED = 0.5
+MOST_RUNS = 10_000
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    model: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    trials: int = 0  # of tuning, on rows before every test row
+    first_trial: Mapping[str, Any] = field(default_factory=dict)
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Entrant":
+        """It takes those that mean something to its model, over what it had."""
+        by_length = sorted(settings, key=lambda key: key.count("."))
+        taken = {name: settings[key] for key in by_length for name in parameters_named(self.model, key)}
+        first_trial = {
+            k: v for k, v in self.first_trial.items() if taken.keys().isdisjoint(parameters_named(self.model, k))
+        }
+        return replace(self, settings={**self.settings, **taken}, first_trial=first_trial)
+
+    def members(self, repeat: int = 0) -> list[Model]:
+        members = configure(self.model, self.settings)
+        seeds = dict.fromkeys(parameters_named(self.model, "seed"), members[0].families[0].seed + repeat)
+        return configure(self.model, {**self.settings, **seeds}) if repeat else members
+
+
+def refuse_untaken(models: Sequence[str], settings: Mapping[str, Any]) -> None:
+    for key in settings:
+        if not any(parameters_named(model, key) for model in models):
+            raise FraudrayError(f"None of the models has a parameter '{key}'. See `fraudray models`.")
+
+
+def entrants_of(
+    models: Sequence[str], samplers: Sequence[str], settings: Mapping[str, Any], trials: int
+) -> list[Entrant]:
+    """Every model with every sampler. A setting goes to the models that have it."""
+    if not models:
+        raise FraudrayError("--models names no model. Write it as lightgbm,xgboost.")
+    refuse_untaken(models, settings)
+    if samplers and any(key.rpartition(".")[2] == "sampler" for key in settings):
+        raise FraudrayError("Give either --samplers or --set sampler=..., not both.")
+    variants = {f" ({sampler})": {"sampler": sampler} for sampler in samplers} or {"": {}}
+    return [
+        Entrant(model + suffix, model, variant, trials).with_settings(settings)
+        for model in dict.fromkeys(models)
+        for suffix, variant in variants.items()
+    ]
+
+
+@dataclass(frozen=True)
+class Design:
+    split: Split = "time"
+    folds: int = 1
+    repeats: int = 1
+    test_share: float = 0.2
+    label_delay: int = 0
+
+    @classmethod
+    def checked(
+        cls, spec: Spec, split: str | None, folds: int | None, repeats: int, test_share: float, label_delay: str | None
+    ) -> "Design":
+        split = (split or ("time" if spec.time else "stratified")).lower().replace("-", "")
+        if split not in get_args(Split):
+            raise FraudrayError(f"There is no split '{split}'; {suggestion(split, get_args(Split))}")
+        try:
+            delay = clock.duration(label_delay or spec.label_delay or "0s")
+        except ValueError as error:
+            raise FraudrayError(f"--label-delay: {error}.") from None
+        design = cls(split, _USUAL_FOLDS[split] if folds is None else folds, repeats, test_share, delay)  # type: ignore[arg-type]
+        faults = {
+            "--repeats must be at least 1.": repeats < 1,
+            "--test-share must be between 0 and 1, such as 0.2.": not 0 < test_share < 1,
+            "--folds needs --split rolling or kfold.": _USUAL_FOLDS[split] == 1 and design.folds != 1,
+            f"--split {split} needs at least 2 --folds.": _USUAL_FOLDS[split] > 1 and design.folds < 2,
+            f"--split {split} needs a spec with a 'time' column.": not design.is_random and not spec.time,
+            "A label delay needs a split by time, or later labels would reach earlier rows. Use --split time or "
+            "rolling.": design.is_random and delay > 0,
+        }
+        for fault in filter(faults.get, faults):
+            raise FraudrayError(fault)
+        return design
+
+    @property
+    def is_random(self) -> bool:
+        return self.split in ("stratified", "kfold")
+
+    def cut(self, store: FeatureStore) -> list[list[Fold]]:
+        """For each repeat, its folds. Only random splits differ from one repeat to the next."""
+        if not self.is_random:
+            share = min(self.test_share * self.folds, max(_MOST_BACKTESTED, self.test_share))
+            return [store.timeline().latest(share, self.folds, self.label_delay)] * self.repeats
+        share = self.test_share if self.split == "stratified" else 1 / self.folds
+        return [
+            [store.timeline(Shuffle(repeat, fold / self.folds)).last_of_shuffle(share) for fold in range(self.folds)]
+            for repeat in range(self.repeats)
+        ]

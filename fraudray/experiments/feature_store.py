@@ -1,0 +1,84 @@
+"""Labelled feature rows in a scratch folder: written once by partition, and read by every fit."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fraudray.evaluation.folds import Fold, Shuffle, Timeline
+from fraudray.examples import Examples, Layout
+from fraudray.features.feature_set import FEWEST_ROWS_A_VALUE
+from fraudray.storage.location import Location
+
+
+@dataclass(frozen=True)
+class FeatureStore:
+    """Each partition has a file of features and, row for row, an index.
+
+    The index holds `order` (the time, or a draw where there is none), `draw` (random, but decided by the row's
+    content), `label`, `card`, `has_past`, `copy` (a made-up row, which may be learnt from but is never judged) and
+    `origin` (the draw of the row that it was made from, or its own).
+    """
+
+    folder: Location
+    partitions: int
+    layout: Layout
+    coded_like: Mapping[int, int]  # for each categorical column, the one whose values make its vocabulary
+
+    def write(self, partition: int, features: Sequence[np.ndarray], index: pa.Table) -> None:
+        for name, table in (("features", pa.table(features, list(map(str, range(len(features)))))), ("index", index)):
+            with (
+                (self.folder / f"{name}-{partition}.arrow").writing(durable=False) as stream,
+                pa.ipc.new_file(stream, table.schema) as writer,
+            ):
+                writer.write_table(table)
+
+    def _read(self, name: str) -> Iterator[pa.Table]:
+        for partition in range(self.partitions):
+            place = self.folder / f"{name}-{partition}.arrow"
+            with pa.memory_map(place.path) if place.is_local else place.open() as file:
+                yield pa.ipc.open_file(file).read_all()
+
+    def timeline(self, shuffle: Shuffle | None = None) -> Timeline:
+        return Timeline(pa.concat_tables(self._read("index")), shuffle)
+
+    def examples(self, timeline: Timeline, masks: Sequence[np.ndarray], width: int) -> list[Examples]:
+        """The rows of each mask, with their first `width` features."""
+        parts, places = [], []
+        for mask in masks:
+            chosen = in_draw_order(timeline.index, mask)
+            parts.append(Examples(np.empty((len(chosen), width), np.float32), timeline.labels[chosen]))
+            places.append(np.full(len(mask), -1))
+            places[-1][chosen] = np.arange(len(chosen))
+        start = 0
+        for table in self._read("features"):
+            columns = [column.to_numpy() for column in table.columns[:width]]
+            for part, place in zip(parts, places, strict=True):
+                own = np.flatnonzero(place[start : start + len(table)] >= 0)
+                part.features[place[start + own]] = np.stack([column[own] for column in columns]).T
+            start += len(table)
+        return parts
+
+    def recode(self, parts: Sequence[Examples], timeline: Timeline, fold: Fold) -> None:
+        """Give categories the codes that the fold's training rows alone would give them."""
+        known, start = timeline.natural & (timeline.order < fold.validation_until), 0
+        counts = {source: np.zeros(self.layout.codes[source]) for source in self.coded_like.values()}
+        for table in self._read("features") if counts else ():
+            for source, count in counts.items():
+                codes = table.column(source).to_numpy()[known[start : start + len(table)]]
+                count += np.bincount(codes[~np.isnan(codes)].astype(int), minlength=len(count))
+            start += len(table)
+        for column, source in self.coded_like.items():
+            count, other = counts[source][:-1], len(counts[source]) - 1
+            ranks = np.where(count >= FEWEST_ROWS_A_VALUE, np.argsort(np.argsort(-count, kind="stable")), other)
+            new = np.append(ranks, [other, np.nan])
+            for part in parts:
+                if column < part.features.shape[1]:
+                    part.features[:, column] = new[np.nan_to_num(part.features[:, column], nan=-1).astype(int)]
+
+
+def in_draw_order(index: pa.Table, mask: np.ndarray) -> np.ndarray:
+    """Positions, in the order in which models get their rows, so that they do not depend on files or partitions."""
+    chosen = np.flatnonzero(mask)
+    return chosen[np.lexsort([index[name].to_numpy()[chosen] for name in ("label", "copy", "draw")])]

@@ -1,0 +1,106 @@
+"""Fitting a model's families on one fold."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fraudray.errors import FraudrayError
+from fraudray.evaluation.folds import END, Fold, Period, Timeline
+from fraudray.examples import Examples
+from fraudray.experiments.feature_store import FeatureStore, in_draw_order
+from fraudray.models.contract import Family, Files, Fitted, Fitting, Predictor, Trainer, with_lead
+from fraudray.storage.location import UNFINISHED, Location
+from fraudray.storage.publishing import digest_of
+
+
+@dataclass(frozen=True)
+class FoldRows:
+    store: FeatureStore
+    fold: Fold
+
+    def timeline(self) -> Timeline:
+        return self.store.timeline(self.fold.shuffle)
+
+    def examples(self, timeline: Timeline, masks: list[np.ndarray], steps: int) -> list[Examples]:
+        parts = self.store.examples(timeline, masks, self.store.layout.up_to(steps).width)
+        if self.fold.test_from != END:
+            self.store.recode(parts, timeline, self.fold)
+        return parts
+
+    def validation_labels(self) -> np.ndarray:
+        timeline = self.timeline()
+        return timeline.labels[in_draw_order(timeline.index, timeline.held_out(self.fold))]
+
+    def fitting(self, family: Family, period: Period, lead: Predictor | None, rank: int, workers: int) -> Fitting:
+        """A shard is a random share, so that each worker sees frauds at the same rate however the files were sorted."""
+        timeline, layout = self.timeline(), self.store.layout.up_to(family.steps_read)
+        learnt, is_fraud = timeline.learnt(self.fold, period), timeline.labels == 1
+        if not (learnt & is_fraud).any() or not (learnt & ~is_fraud).any():
+            raise FraudrayError(f"The {period} training rows lack frauds or legitimate rows. Give more data.")
+        shard = learnt & (timeline.index["draw"].to_numpy() % workers == rank)
+        parts = self.examples(timeline, [shard, timeline.held_out(self.fold), learnt & is_fraud], layout.steps)
+        if lead:
+            parts = [Examples(with_lead(p.features, layout.own, lead.margins(p.features)), p.labels) for p in parts]
+            layout = replace(layout, codes=(*layout.codes, 0))
+        return Fitting(parts[0], parts[1], layout, parts[2].features, rank=rank, workers=workers)
+
+
+@dataclass
+class LocalTrainer:
+    """Fits in this process."""
+
+    rows: FoldRows
+    pretrained: Mapping[str, Files]
+    threads: int = 1
+    device: str = "cpu"
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.rows.validation_labels()
+
+    def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
+        fitting = replace(
+            self.rows.fitting(family, period, lead, rank=0, workers=1),
+            pretrained=self.pretrained[family.starts_from],
+            threads=self.threads,
+            device=self.device if family.is_neural else "cpu",
+        )
+        files = family.fit(fitting)
+        return Fitted(files, family.load(files).margins(fitting.validation.features, fitting.device))
+
+
+@dataclass
+class SharingTrainer:
+    """Fits a family once for all the models that have it as a member."""
+
+    trainer: Trainer
+    rows: FoldRows
+    shared: Collection[str]  # the families worth keeping
+    seconds_spared: float = 0
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.trainer.labels
+
+    def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
+        if family.name not in self.shared or lead:
+            return self.trainer.fit(family, period, lead)
+        key = digest_of([family.name, family.model_dump(), asdict(self.rows.fold), period])
+        folder = self.rows.store.folder / "shared" / key
+        if (folder / "seconds.json").exists():
+            self.seconds_spared += (folder / "seconds.json").read_json()
+            return Fitted(files_in(folder / "files"), np.frombuffer((folder / "margins").read_bytes()))
+        started = time.monotonic()
+        fitted = self.trainer.fit(family, period)
+        for name, content in fitted.files.items():
+            (folder / "files" / name).write_bytes(content)
+        (folder / "margins").write_bytes(fitted.margins.tobytes())
+        (folder / "seconds.json").write_json(time.monotonic() - started)
+        return fitted
+
+
+def files_in(folder: Location) -> Files:
+    return {name: (folder / name).read_bytes() for name in folder.files() if not name.endswith(UNFINISHED)}

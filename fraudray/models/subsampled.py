@@ -1,0 +1,37 @@
+"""What the families share whose library fits in one process, and so on a limited number of rows."""
+
+import math
+from abc import abstractmethod
+
+import numpy as np
+from pydantic import Field
+
+from fraudray.examples import Examples
+from fraudray.models.contract import Family, Files, Fitting
+
+
+def subsample(rows: Examples, most: int, random: np.random.Generator) -> tuple[Examples, float]:
+    """Frauds up to half of `most` (real before synthetic), and legitimate rows at random for the rest.
+
+    Also gives the term that, added to a model's log-odds, undoes the change in the mix.
+    """
+    frauds, legitimate = (random.permutation(np.flatnonzero(rows.labels == label)) for label in (1, 0))
+    frauds = frauds[np.argsort(frauds >= len(rows.labels) - rows.synthetic, kind="stable")]
+    some_frauds = frauds[: max(most // 2, most - len(legitimate))]
+    some_legitimate = legitimate[: most - len(some_frauds)]
+    keep = np.zeros(len(rows.labels), bool)
+    keep[some_frauds] = keep[some_legitimate] = True
+    shift = math.log(len(some_legitimate) / len(legitimate) * len(frauds) / len(some_frauds))
+    return rows if keep.all() else rows.where(keep), shift
+
+
+class Subsampled(Family):
+    is_distributed = False
+
+    max_rows: int = Field(200_000, ge=10)
+
+    def _fit(self, fitting: Fitting, natural_odds: float) -> Files:
+        return self._fit_sample(fitting, *subsample(fitting.train, self.max_rows, np.random.default_rng(self.seed)))
+
+    @abstractmethod
+    def _fit_sample(self, fitting: Fitting, sample: Examples, shift: float) -> Files: ...

@@ -1,0 +1,85 @@
+"""scikit-learn's support vector machine with a radial kernel, alone or as the mean of several."""
+
+import numpy as np
+from pydantic import Field
+
+from fraudray.evaluation.calibration import Calibration
+from fraudray.examples import Examples
+from fraudray.models.contract import Family, Files, Fitting
+from fraudray.models.dense import DenseEncoding, DensePredictor
+from fraudray.models.subsampled import subsample
+
+_ONE_SET_ASIDE_IN = 5
+
+
+class _Kernel(DensePredictor):
+    def __init__(self, files: Files) -> None:
+        super().__init__(files)
+        self.support = self.weights["support"].astype(np.float64)
+        self.lengths = np.square(self.support).sum(axis=1)
+
+    def _margins(self, vectors: np.ndarray) -> np.ndarray:
+        closeness = 2 * vectors @ self.support.T
+        closeness -= self.lengths
+        closeness -= np.square(vectors).sum(axis=1)[:, None]
+        closeness *= self.weights["gamma"]
+        return np.exp(closeness, out=closeness) @ self.weights["coefficients"] + self.weights["intercept"]
+
+
+class Svm(Family):
+    name = "svm"
+    summary = "A support vector machine with a radial kernel, fitted on a sample of the rows"
+    is_distributed = False
+
+    max_rows: int = Field(20_000, ge=10, le=500_000)  # the time to fit grows with its square
+    C: float = Field(1.0, gt=0)
+    gamma_scale: float = Field(1.0, gt=0)  # times scikit-learn's own choice of gamma
+
+    @property
+    def _machines(self) -> int:
+        return 1
+
+    def _fit(self, fitting: Fitting, natural_odds: float) -> Files:
+        random = np.random.default_rng(self.seed)
+        samples = [subsample(fitting.train, self.max_rows, random) for _ in range(self._machines)]
+        encoding = DenseEncoding.fit(samples[0][0].features, fitting.layout)
+        vectors = encoding.vectors(samples[0][0].features)
+        gamma = self.gamma_scale / (vectors.shape[1] * float(vectors.var()) or 1)
+        supports, coefficients, intercepts = zip(
+            *(self._machine(Examples(encoding.vectors(s.features), s.labels), gamma) for s, _ in samples), strict=True
+        )
+        # With one kernel, the machines' mean is itself a machine.
+        support, which = np.unique(np.vstack(supports).astype(np.float32), axis=0, return_inverse=True)
+        return encoding.saved_with(
+            support=support,
+            coefficients=np.bincount(which.ravel(), np.concatenate(coefficients)) / self._machines,
+            intercept=float(np.mean(intercepts)) + samples[0][1],
+            gamma=gamma,
+        )
+
+    def _machine(self, rows: Examples, gamma: float) -> tuple[np.ndarray, np.ndarray, float]:
+        """Its distances become log-odds by Platt scaling on rows that it was not fitted on."""
+        from sklearn.svm import SVC
+
+        aside = np.zeros(len(rows.labels), bool)
+        for label in (0, 1):
+            aside[np.flatnonzero(rows.labels == label)[1::_ONE_SET_ASIDE_IN]] = True
+        machine = SVC(C=self.C, gamma=gamma).fit(rows.features[~aside], rows.labels[~aside])
+        platt = Calibration.fit(machine.decision_function(rows.features[aside]), rows.labels[aside])
+        return machine.support_vectors_, platt.slope * machine.dual_coef_[0], platt.log_odds(machine.intercept_)[0]
+
+    @classmethod
+    def load(cls, files: Files) -> DensePredictor:
+        return _Kernel(files)
+
+
+class SvmEnsemble(Svm):
+    name = "svm-ensemble"
+    summary = "The mean log-odds of several support vector machines, each fitted on its own sample"
+
+    max_rows: int = Field(5000, ge=10, le=500_000)
+    machines: int = Field(10, ge=1, le=1000)
+
+    @property
+    def _machines(self) -> int:
+        return self.machines

@@ -1,0 +1,81 @@
+"""Charts as coordinates, which `parts.html` draws in SVG."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+WIDTH, HEIGHT = 340, 240
+_MOST_TICKS = 6
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    ticks: Sequence[float]  # the first and the last are its ends
+    form: str = "{:g}"
+    log: bool = False
+    labels: Sequence[str] = ()  # in place of the ticks' numbers
+
+    @classmethod
+    def around(cls, title: str, values: Iterable[float], form: str = "{:,g}", whole: bool = False) -> "Axis":
+        """With round ticks that hold all the values."""
+        values = list(values) or [0]
+        low, high = min(values), max(values)
+        rough = max((high - low) / (_MOST_TICKS - 1) or abs(high) / 10 or 1, whole)
+        unit = 10 ** math.floor(math.log10(rough))
+        step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= rough)
+        first = math.floor(low / step)
+        return cls(title, [round(step * n, 12) for n in range(first, max(math.ceil(high / step), first + 1) + 1)], form)
+
+    def shares(self, values: Any) -> np.ndarray:
+        low, high = self.ticks[0], self.ticks[-1]
+        inside = np.clip(np.asarray(values, float), low, high)
+        return np.log(inside / low) / math.log(high / low) if self.log else (inside - low) / (high - low)
+
+    @property
+    def marks(self) -> list[tuple[float, str]]:
+        labels = self.labels or map(self.form.format, self.ticks)
+        return list(zip(self.shares(self.ticks).tolist(), labels, strict=True))
+
+
+def share_axis(title: str) -> Axis:
+    return Axis(title, [0, 0.2, 0.4, 0.6, 0.8, 1])
+
+
+FALSE_ALARMS = Axis(
+    "Legitimate rows alerted",
+    [1e-5, 1e-4, 1e-3, 0.01, 0.1, 1],
+    log=True,
+    labels=["≤0.001%", "0.01%", "0.1%", "1%", "10%", "100%"],
+)
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    across: Any
+    up: Any
+    kind: Literal["line", "dots", "bars"] = "line"
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    across: Axis
+    up: Axis
+    series: Sequence[Series]
+    width: int = field(default=WIDTH, init=False)
+    height: int = field(default=HEIGHT, init=False)
+
+    def path(self, series: Series) -> str:
+        """With one point a pixel at most."""
+        shares = np.stack([self.across.shares(series.across), 1 - self.up.shares(series.up)], axis=1)
+        pixels = np.rint(shares * [WIDTH, HEIGHT]).astype(int)
+        pixels = pixels[np.append(True, np.diff(pixels, axis=0).any(axis=1))[: len(pixels)]]
+        if series.kind == "line":
+            return "".join(f"{'L' if i else 'M'}{x} {y}" for i, (x, y) in enumerate(pixels)) + "h0" * bool(len(pixels))
+        end = "h0" if series.kind == "dots" else f"V{HEIGHT}"
+        return "".join(f"M{x} {y}{end}" for x, y in np.unique(pixels, axis=0))

@@ -1,0 +1,51 @@
+"""What a study is made of."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fraudray.experiments.design import Design, Entrant
+from fraudray.experiments.feature_store import FeatureStore
+from fraudray.features.feature_set import FeatureSet
+from fraudray.specs import Spec
+from fraudray.studies.protocols import Protocol
+
+Figures = Mapping[str, Mapping[str, float]]  # by entrant, then by measure
+
+
+def as_it_is(spec: Spec) -> Spec:
+    return spec
+
+
+@dataclass(frozen=True)
+class Experiment:
+    title: str
+    entrants: Sequence[Entrant]
+    measures: Sequence[str]
+    figures: Figures  # the paper's; what it does not give is left out
+    features: Callable[[Spec], Spec] = as_it_is
+    folds: int = 1
+    repeats: int = 1
+    contest: Sequence[str] = ()  # entrants among which to name the winner by ROC AUC
+
+    def design(self, leaky: bool) -> Design:
+        splits = ("stratified", "kfold") if leaky else ("time", "rolling")
+        return Design(splits[self.folds > 1], self.folds, self.repeats)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Study:
+    subject: str
+    spec: str  # of the paper's data; its figures are for that alone
+    protocol: Protocol
+    experiments: Sequence[Experiment]
+    notes: Sequence[str]
+    reductions: Sequence[str]
+    most_rows: int | None = None
+    leaky_settings: Mapping[str, Any] = field(default_factory=dict)
+    leak_free_settings: Mapping[str, Any] = field(default_factory=dict)  # the protocol's steps, on training rows only
+    exhibits: Callable[[FeatureStore, FeatureSet], dict[str, Any]] = lambda store, features: {}
+
+    def entrants(self, experiment: Experiment, leaky: bool, settings: Mapping[str, Any]) -> list[Entrant]:
+        own = self.leaky_settings if leaky else self.leak_free_settings
+        return [entrant.with_settings(own).with_settings(settings) for entrant in experiment.entrants]
