@@ -42,6 +42,13 @@ ModelName = Annotated[str, Option(metavar="NAME", help="See `fraudray models`. A
 AlertRate = Annotated[
     float | None, Option(metavar="SHARE", help="Alert on this share of rows, instead of for the best F1.")
 ]
+Labels = Annotated[list[str] | None, Option(metavar="PATH", help="Labels by id, in place of the files' own.")]
+LabelTime = Annotated[str | None, Option(metavar="COLUMN", help="In --labels: when each became known.")]
+LabelsUntil = Annotated[
+    str | None, Option(metavar="DATE", help="--labels lists every fraud known before this; the rest are legitimate.")
+]
+Reasons = Annotated[bool, Option(help="Give each alert its top three reasons.")]
+AcceptDrift = Annotated[list[str] | None, Option(metavar="FEATURE", help="Publish although this input looks broken.")]
 TrialCpus = Annotated[int, Option(help="CPUs for each trial, or for each of its workers.")]
 TrialGpus = Annotated[int, Option(help="GPUs for each trial of a neural model, one a worker.")]
 TrialWorkers = Annotated[int, Option(help="Data-parallel workers for each trial.")]
@@ -126,6 +133,9 @@ def train(
     ] = False,
     since: Since = None,
     until: Until = None,
+    labels: Labels = None,
+    label_time: LabelTime = None,
+    labels_until: LabelsUntil = None,
     alert_rate: AlertRate = None,
     workers: Annotated[int, Option(help="Data-parallel training workers.")] = 1,
     gpus: Annotated[int, Option(help="Train a neural model on this many GPUs, one a worker.")] = 0,
@@ -158,6 +168,9 @@ def tune(
     settings: Parameters = None,
     since: Since = None,
     until: Until = None,
+    labels: Labels = None,
+    label_time: LabelTime = None,
+    labels_until: LabelsUntil = None,
     alert_rate: AlertRate = None,
     cpus: TrialCpus = 1,
     gpus: TrialGpus = 0,
@@ -196,6 +209,9 @@ def compare(
     settings: Parameters = None,
     since: Since = None,
     until: Until = None,
+    labels: Labels = None,
+    label_time: LabelTime = None,
+    labels_until: LabelsUntil = None,
     cpus: TrialCpus = 1,
     gpus: TrialGpus = 0,
     workers: TrialWorkers = 1,
@@ -240,10 +256,15 @@ def score(
     history: Annotated[list[str] | None, Option(metavar="PATH", help="Earlier dumps, read but not scored.")] = None,
     since: Since = None,
     until: Until = None,
+    labels: Labels = None,
+    label_time: LabelTime = None,
+    labels_until: LabelsUntil = None,
     date: Annotated[str | None, Option("--date", metavar="DATE", help="The rows of this one day.")] = None,
     cold_start: ColdStart = False,
     allow_gaps: AllowGaps = False,
     threshold: Threshold = None,
+    reasons: Reasons = True,
+    accept_drift: AcceptDrift = None,
     keep: Keep = None,
     max_rejects: MaxRejects = 0.01,
     settings: Reading = None,
@@ -265,12 +286,17 @@ def backfill(
     out: Annotated[str, Option(metavar="DIR", help="Gets a date=YYYY-MM-DD folder for each day.")],
     since: Annotated[str, Option(metavar="DATE", help="The first day.")],
     until: Annotated[str, Option(metavar="DATE", help="The day after the last.")],
+    labels: Labels = None,
+    label_time: LabelTime = None,
+    labels_until: LabelsUntil = None,
     redo_stale: Annotated[
         bool, Option("--redo-stale", help="Redo days whose files, model or options changed.")
     ] = False,
     cold_start: ColdStart = False,
     allow_gaps: AllowGaps = False,
     threshold: Threshold = None,
+    reasons: Reasons = True,
+    accept_drift: AcceptDrift = None,
     keep: Keep = None,
     max_rejects: MaxRejects = 0.01,
     settings: Reading = None,
@@ -294,18 +320,31 @@ def init(
     typer.echo(f"Wrote {out}. Read it through, then train with --spec {out}." if out else proposal.text)
 
 
-@app.command(epilog=_examples("evaluate scores --labels fraudTest.csv --out evaluation"))
+@app.command(
+    epilog=_examples(
+        "evaluate scores --labels fraudTest.csv --by state --review-cost 12 --out evaluation",
+        "evaluate new --champion old --require-better --labels chargebacks.csv --labels-until 2025-06-01 --out duel",
+    )
+)
 def evaluate(
     scores: Annotated[str, Argument(metavar="SCORES", help="A folder from `score`.")],
     labels: Annotated[list[str], Option(metavar="DATA...", help="Labelled transactions, or ids and labels.")],
     out: Out,
     more_labels: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,  # --labels A B
+    label_time: LabelTime = None,
+    labels_until: LabelsUntil = None,
+    data: Annotated[list[str] | None, Option(metavar="PATH", help="The scored files, if moved or remote.")] = None,
+    by: Annotated[list[str] | None, Option(metavar="COLUMN", help="Also give results by this column.")] = None,
+    k: Annotated[int, Option("--k", help="Cards that the team can check a day.")] = 100,
+    review_cost: Annotated[float, Option(help="Of reviewing one alert, in the amounts' unit.")] = 5.0,
+    champion: Annotated[str | None, Option(metavar="SCORES", help="Another model's scores, to compare with.")] = None,
+    require_better: Annotated[bool, Option("--require-better", help="Exit 2 unless it beats the champion.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Judge scores against labels; write metrics.json and report.html."""
-    terminal.show_evaluated(
-        fraudray.evaluate(scores, labels=[*labels, *(more_labels or ())], out=out, overwrite=overwrite)
-    )
+    options = {name: value for name, value in locals().items() if value is not None}
+    options["labels"] = labels + options.pop("more_labels", [])
+    terminal.show_evaluated(fraudray.evaluate(**options))
 
 
 @app.command(epilog=_examples("models"))

@@ -139,7 +139,17 @@ def show_scored(result: "ScoreResult") -> None:
     )
     for cause in result.manifest["rejects"]:
         typer.echo(f"  {cause['rows']:,} rejected: {cause['column'] or 'line'}: {cause['reason']}")
-    typer.echo(f"  Scores: {result.out}")
+    if labels := result.manifest["label_counts"]:
+        typer.echo(
+            f"  Labels: {labels['read']:,}, of which {labels['unmatched']:,} match no transaction that was read."
+        )
+    if drift := result.manifest["drift"]:
+        name, moved = max(drift["features"].items(), key=lambda pair: pair[1]["psi"], default=("none", {"psi": 0}))
+        typer.echo(
+            f"  Drift: {len(drift['changes'])} warning(s). PSI {drift['scores_psi']:.2f} for the scores, "
+            f"and {moved['psi']:.2f} for the feature that moved most ({name})."
+        )
+    typer.echo(f"  Scores: {result.out}\n  Queue: {result.out}/_alerts.csv\n  Report: {result.out}/_report.html")
 
 
 def show_backfilled(result: "BackfillResult") -> None:
@@ -167,4 +177,14 @@ def show_evaluated(result: "EvaluateResult") -> None:
     for key, title in HEADLINES.items():
         low, high = metrics["intervals"][key]
         typer.echo(f"  {title:<30}{metrics[key]:.4f}  ({low:.4f} to {high:.4f})")
+    if metrics["card_precision_at_k"] is not None:
+        typer.echo(f"  {'Card precision at ' + str(metrics['k']):<30}{metrics['card_precision_at_k']:.4f}")
+    if (money := metrics["money"]) and money["fraud_amount"]:
+        typer.echo(
+            f"  Alerts caught {money['share_caught']:.1%} of the fraudulent money. At {money['review_cost']:g} a "
+            f"review they saved {money['net_saving']:,.0f}; in hindsight, a threshold of "
+            f"{money['best_threshold']:.3g} would have saved {money['best_net_saving']:,.0f}."
+        )
+    if metrics["champion"]:
+        typer.echo(f"  {metrics['champion']['verdict']}")
     typer.echo(f"  Metrics: {result.out}/metrics.json\n  Report: {result.out}/report.html")

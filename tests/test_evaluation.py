@@ -7,9 +7,8 @@ from sklearn import metrics as reference
 
 from fraudray import FraudrayError
 from fraudray.evaluation.calibration import Calibration, choose_threshold
-from fraudray.evaluation.metrics import curve_of, intervals, measure
+from fraudray.evaluation.metrics import intervals, measure
 from fraudray.evaluation.split import refuse_collapsed_labels, validation_start
-from fraudray.reports.evaluation import render_evaluation
 
 
 def sample(seed, rows=20_000):
@@ -40,15 +39,6 @@ def test_repeating_a_cards_rows_does_not_narrow_the_intervals():
     repeated = [np.repeat(values, 10) for values in (margins, margins > 0, labels, np.arange(3000))]
     assert np.ptp(intervals(*repeated)["average_precision"]) == pytest.approx(high - low, rel=0.25)
     assert np.ptp(intervals(*repeated[:3])["average_precision"]) < (high - low) / 2
-
-
-def test_the_report_escapes_text():
-    margins, labels = sample(0, 2000)
-    metrics = measure(margins, margins > 0, labels) | {"intervals": intervals(margins, margins > 0, labels)}
-    metrics |= {"model": "m", "model_id": "1", "threshold": 0.5, "resampled": "rows", "scores": "<script>x</script>"}
-    page = render_evaluation(metrics, curve_of(margins, labels), ["<b>note</b>"])
-    assert "<script>" not in page and "<b>" not in page and "&lt;script&gt;" in page
-    assert f"{metrics['average_precision']:.4f}" in page
 
 
 def test_calibration_undoes_a_distortion():

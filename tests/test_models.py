@@ -75,6 +75,30 @@ def test_missing_unseen_and_huge_values_get_a_score(variant, trained):
     assert np.isfinite(trained(variant)[1].margins(rows)).all()
 
 
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_contributions_explain_the_margin(variant, trained):
+    test, (_, predictor) = examples(2), trained(variant)
+    rows = test.features[np.argsort(-test.labels, kind="stable")[:400]]
+    parts = predictor.contributions(rows)
+    margins = (predictor.screen if variant == "cascade" else predictor).margins(rows)
+    assert parts.shape == rows.shape
+    assert 0 in np.argsort(-parts[:80].mean(axis=0))[:2]  # the number that gives frauds away
+    if variant in (*TREES, "logistic", "weighted", "cascade"):
+        assert np.ptp(margins - parts.sum(axis=1)) < 1e-3 * np.ptp(margins)
+    else:
+        assert np.corrcoef(margins, parts.sum(axis=1))[0, 1] > 0.6
+
+
+def test_path_contributions_are_xgboosts_approximate_ones(trained):
+    import xgboost
+
+    rows, (fitted, predictor) = examples(2).features[:3000, : LAYOUT.own], trained("xgboost")
+    booster = xgboost.Booster(model_file=bytearray(fitted.files["xgboost/model.json"]))
+    matrix = xgboost.DMatrix(rows, feature_types=booster.feature_types, enable_categorical=True)
+    expected = booster.predict(matrix, pred_contribs=True, approx_contribs=True)[:, :-1]
+    np.testing.assert_allclose(predictor.contributions(rows), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_the_seed_decides_the_weights(name, trained):
     assert trained.__wrapped__(name)[0].files == trained(name)[0].files != trained(name, 1)[0].files
@@ -174,7 +198,7 @@ def edit_manifest(folder, **changes):
         (lambda folder: (folder / "manifest.json").write_text("{"), "manifest.json is not"),
         (lambda folder: (folder / "manifest.json").unlink(), "no manifest.json"),
         (lambda folder: edit_manifest(folder, threshold=0.999), "manifest.json was changed"),
-        (lambda folder: edit_manifest(folder, format_version=2), "format 2.*newer"),
+        (lambda folder: edit_manifest(folder, format_version=3), "format 3.*newer"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused_by_name(damage, message, tmp_path):

@@ -26,7 +26,7 @@ def before_night(dumps):
 def test_the_output_folder(full_run, all_rows, dumps, model):
     scores, manifest = pd.read_parquet(full_run), json.loads((full_run / "_manifest.json").read_text())
     types = {"trans_num": "object", "source_file": "object", "source_row": "int64", "score": "float64", "alert": "bool"}
-    assert list(scores.dtypes.astype(str).items()) == list(types.items())
+    assert list(scores.dtypes.astype(str).items()) == [*types.items(), ("reasons", "object")]
     assert manifest["rows_read"] == manifest["rows_scored"] == len(scores) == len(all_rows)
     trained = json.loads((model / "manifest.json").read_text())
     assert manifest["model_id"] == trained["id"]

@@ -9,6 +9,7 @@ import pyarrow as pa
 from fraudray.evaluation.folds import Fold, Shuffle, Timeline
 from fraudray.examples import Examples, Layout
 from fraudray.features.feature_set import FEWEST_ROWS_A_VALUE
+from fraudray.storage.batches import read_batch, write_batches
 from fraudray.storage.location import Location
 
 
@@ -27,21 +28,16 @@ class FeatureStore:
     coded_like: Mapping[int, int]  # for each categorical column, the one whose values make its vocabulary
 
     def write(self, partition: int, features: Sequence[np.ndarray], index: pa.Table) -> None:
-        for name, table in (("features", pa.table(features, list(map(str, range(len(features)))))), ("index", index)):
-            with (
-                (self.folder / f"{name}-{partition}.arrow").writing(durable=False) as stream,
-                pa.ipc.new_file(stream, table.schema) as writer,
-            ):
-                writer.write_table(table)
+        write_batches(
+            self.folder / f"features-{partition}.arrow", pa.table(features, list(map(str, range(len(features)))))
+        )
+        write_batches(self.folder / f"index-{partition}.arrow", index)
 
-    def _read(self, name: str) -> Iterator[pa.Table]:
-        for partition in range(self.partitions):
-            place = self.folder / f"{name}-{partition}.arrow"
-            with pa.memory_map(place.path) if place.is_local else place.open() as file:
-                yield pa.ipc.open_file(file).read_all()
+    def _read(self, name: str) -> Iterator[pa.RecordBatch]:
+        return (read_batch(self.folder / f"{name}-{partition}.arrow") for partition in range(self.partitions))
 
     def timeline(self, shuffle: Shuffle | None = None) -> Timeline:
-        return Timeline(pa.concat_tables(self._read("index")), shuffle)
+        return Timeline(pa.Table.from_batches(self._read("index")), shuffle)
 
     def examples(self, timeline: Timeline, masks: Sequence[np.ndarray], width: int) -> list[Examples]:
         """The rows of each mask, with their first `width` features."""

@@ -52,7 +52,9 @@ class Run:
         margins = predictor.margins(test.features, device)
         scoring_seconds = time.monotonic() - started
         clusters = _clusters(timeline.index)[in_draw_order(timeline.index, tested)]
-        losses = next((json.loads(text) for name, text in fitted.files.items() if name.endswith(CURVE_FILE)), [])
+        losses: list[dict[str, float]] = next(
+            (json.loads(text) for name, text in fitted.files.items() if name.endswith(CURVE_FILE)), []
+        )
         return cls(margins, test.labels, clusters, calibration, threshold, training_seconds, scoring_seconds, losses)
 
     @property

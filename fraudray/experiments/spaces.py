@@ -81,7 +81,7 @@ def extremes(model: str, settings: Mapping[str, Any], space: Space) -> list[Mode
 
 def _own_space(model: str) -> dict[str, Any]:
     spaces = yaml.safe_load((files(__package__) / "spaces.yaml").read_text())
-    entries = {}
+    entries: dict[str, Any] = {}
     for voter in (voters := voters_of(model)):
         [member] = configure(voter, {})
         for family in member.families:

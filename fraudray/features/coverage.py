@@ -56,6 +56,16 @@ class Activity:
         """The days that pass a test of their number and their count."""
         return Activity({day: facts for day, facts in self.days.items() if keep(day, facts[0])})
 
+    @property
+    def rows(self) -> int:
+        return sum(count for count, _, _ in self.days.values())
+
+    @property
+    def usual_row_day(self) -> float:
+        """The size of the day that the median row lies in, which a few late rows do not move."""
+        counts = np.sort([count for count, _, _ in self.days.values()])
+        return float(counts[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]) if self.days else 0
+
     def gaps(self) -> list[tuple[int, int]]:
         """From each day's last row to the next row."""
         return [(self.days[a][2], self.days[b][1]) for a, b in pairwise(sorted(self.days))]
@@ -89,12 +99,12 @@ class Coverage:
 
     def strays(self, scored: Activity, found: Activity) -> Activity:
         """A few rows dated more than a look-back from all the rest, as a zeroed or mistyped time is."""
-        delivered, reach = np.array(list(self._delivered(found).days)), self.spec.lookback_span // DAY + 2
+        delivered, reach = np.array(list(self._delivered(found).days)), self.spec.past_span // DAY + 2
         return scored.only(lambda day, _: not self.allow_gaps and np.abs(delivered - day).min() > reach)
 
     def check(self, scored: Activity, found: Activity, has_older_rows: bool) -> list[str]:
         """Refuse, or return warnings. `has_older_rows` says that rows before the look-back went unread."""
-        lookback, zone = self.spec.lookback_span, self.spec.timezone
+        lookback, zone = self.spec.past_span, self.spec.timezone
         dense = self.longest_gap == LONGEST_GAP
         slack = min(DAY, lookback // 2) if dense else self.longest_gap
         start = scored.first - lookback
@@ -107,7 +117,10 @@ class Coverage:
                 gap_start < last and gap_stop > first - lookback + slack for _, first, last in scored.days.values()
             )
 
-        needs = f"This model looks back {self.spec.lookback}, so it needs rows from {between(start, scored.last)}"
+        delayed = f" from a label delay of {self.spec.label_delay}" * self.spec.uses_labels
+        needs = (
+            f"This model looks back {self.spec.lookback}{delayed}, so it needs rows from {between(start, scored.last)}"
+        )
         typical, all_found, found = self._typical_day(found), found, self._delivered(found)
         gaps = [*found.gaps(), (found.last, scored.days[max(scored.days)][1])]
         holes = [gap for gap in gaps if gap[1] - gap[0] > self.longest_gap and matters(*gap)]

@@ -1,7 +1,7 @@
 """A model's features: their names, their vocabularies, and the matrix for any rows."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from fraudray.examples import Layout
 from fraudray.features.card import LAGS, STEP, card_features
 from fraudray.features.keys import NO_KEY, keys_of
+from fraudray.features.known_labels import daily_totals, label_features
 from fraudray.features.row import Columns, Features, row_features
 from fraudray.reading.rows import fields
 from fraudray.specs import Spec
@@ -42,8 +43,9 @@ class FeatureSet(BaseModel):
         keyed = {"card", "merchant", *vocabularies}
         types = dict.fromkeys(keyed, np.uint64) | {"time": np.int64, "birth_date": np.int64}
         blank = {field.role: np.zeros(1, types.get(field.role, np.float32)) for field in fields(spec)}
+        blank |= {"label": np.zeros(1, np.int8), "known": np.zeros(1, np.int64)}
         unnamed = cls(spec=spec, names=(), vocabularies=vocabularies, steps=steps * spec.uses_history)
-        names = tuple(name for name, _ in unnamed._features(blank, np.arange(1)))
+        names = tuple(name for name, _ in unnamed._features(blank, np.arange(1), []))
         return cls(spec=spec, names=names, vocabularies=vocabularies, steps=unnamed.steps)
 
     @property
@@ -67,14 +69,18 @@ class FeatureSet(BaseModel):
     def columns_of(self, table: pa.Table, order: np.ndarray) -> Columns:
         """The columns that features are made from, in the given order."""
         roles = [field.role for field in fields(self.spec) if field.role not in ("id", "label")]
+        roles += ["label", "known"] * self.spec.uses_labels
         return {role: table[role].to_numpy()[order] for role in roles}
 
-    def matrix(self, columns: Columns, rows: np.ndarray) -> np.ndarray:
-        """Float32 features of `rows`, which are rising positions in columns sorted by card and time."""
+    def matrix(self, columns: Columns, rows: np.ndarray, merchants: Iterable[pa.Table] = ()) -> np.ndarray:
+        """Float32 features of `rows`, which are rising positions in columns sorted by card and time.
+
+        `merchants` are the daily totals of every partition, for a spec that uses labels.
+        """
         position = {name: index for index, name in enumerate(self.names)}
         matrix = np.empty((len(rows), len(self.names)), np.float32, order="F")
         if len(rows):
-            for name, values in self._features(columns, rows):
+            for name, values in self._features(columns, rows, merchants):
                 if name in position:
                     matrix[:, position.pop(name)] = values
             assert not position, f"features not built: {list(position)}"
@@ -85,9 +91,13 @@ class FeatureSet(BaseModel):
             matrix[:, self.names.index("card.count_all")] > 0 if self.spec.uses_history else np.zeros(len(matrix), bool)
         )
 
-    def _features(self, columns: Columns, rows: np.ndarray) -> Features:
+    def _features(self, columns: Columns, rows: np.ndarray, merchants: Iterable[pa.Table]) -> Features:
         codes = {role: self._codes(role, columns[role]) for role in self.vocabularies}
         yield from row_features(self.spec, columns, codes, rows)
+        for role in ("merchant", "card") if self.spec.uses_labels else ():
+            if role in columns:
+                totals = merchants if role == "merchant" else [daily_totals(self.spec, columns, role)]
+                yield from label_features(self.spec, role, columns[role][rows], columns["time"][rows], totals)
         if self.spec.uses_history:
             yield from card_features(self.spec, columns, codes, rows, self.steps)
 

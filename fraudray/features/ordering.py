@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from fraudray.reading.rows import KEPT
 
-_NOT_CONTENT = {"file", "row", "problem", "wanted", "card", "time", "id", "label"}
+_NOT_CONTENT = {"file", "row", "problem", "wanted", "card", "time", "id", "label", "known"}
 
 
 def usable_in_order(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
@@ -28,10 +28,13 @@ def usable_in_order(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
         return order, order[:0]
 
     content = [name for name in names if name not in _NOT_CONTENT and not name.startswith(KEPT)]
-    content += [name for name in ("id", "label", "file", "row") if name in names]
+    content += [name for name in ("id", "file", "row") if name in names]
     ties = rows.select([*content, "wanted"]).take(order[tied])
     ties = ties.append_column("instant", [np.cumsum(~same_as_previous)[tied]])
     by_content = [(name, "ascending") for name in content]
+    if "label" in names:  # among copies, a later delivery may have the label that an earlier one lacked
+        ties = ties.append_column("label", rows["label"].take(order[tied]))
+        by_content.insert(content.index("file") if "file" in content else -1, ("label", "descending"))
     copy = np.zeros(len(tied), bool)
     if "id" in names:
         first = [("instant", "ascending"), ("id", "ascending"), ("wanted", "descending")]

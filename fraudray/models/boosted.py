@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from fraudray.forest.paths import contributions
 from fraudray.forest.scorer import ForestScorer
 from fraudray.forest.trees import Forest
 from fraudray.models.contract import Family, Files, Predictor
@@ -24,6 +25,9 @@ class ForestPredictor(Predictor):
 
     def finish(self, prepared: np.ndarray, device: str) -> np.ndarray:
         return prepared
+
+    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+        return contributions(self.scorer.forest, features)
 
 
 class BoostedTrees(Family):

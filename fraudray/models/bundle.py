@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fraudray.errors import FraudrayError, explain_invalid, suggestion
 from fraudray.evaluation.calibration import Calibration
+from fraudray.evaluation.profile import Profile
 from fraudray.extras import require_extras
 from fraudray.features.feature_set import FeatureSet
 from fraudray.models.cascade import Screen
@@ -21,7 +22,7 @@ from fraudray.specs import Spec
 from fraudray.storage.location import Location
 from fraudray.storage.publishing import digest_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 READING_KEYS = ("time_format", "time_unit", "birth_date_format", "decimal", "encoding")
 # The id covers all that decides a score or an alert, so training twice on the same rows gives the same id.
@@ -38,6 +39,7 @@ class Training(BaseModel):
     rows_a_day: float = 0
     without_card: float = 1  # shares of the rows
     without_past: float = 1
+    labelled_share: float = 1  # of a typical day's rows, where labels make features
     rows: int
     frauds: int
     workers: list[dict[str, Any]]
@@ -55,6 +57,7 @@ class Manifest(BaseModel):
     threshold: float
     training: Training
     validation: dict[str, Any]
+    profile: Profile | None = None  # format 1 has none
     created: str
     versions: dict[str, str]
 
@@ -135,6 +138,8 @@ def load_bundle(folder: Location) -> Bundle:
         if record.pop("manifest_checksum") != digest_of(record):
             raise damaged(MANIFEST, "was changed after training")
         model_id, checksums = record.pop("id"), record.pop("checksums")
+        if record["format_version"] == 1:  # the key was accepted, and made no features
+            record["features"]["spec"]["label_delay"] = None
         manifest = Manifest.model_validate(record)
     except OSError as error:
         cause = f"it has no {MANIFEST}" if isinstance(error, FileNotFoundError) else error

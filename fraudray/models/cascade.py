@@ -69,3 +69,7 @@ class Cascade(Predictor):
 
     def finish(self, prepared: Any, device: str) -> np.ndarray:
         return self.joint.margins(prepared[0], self.deep.finish(prepared[1], device))
+
+    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+        """The forest's, which say why the row was passed on. The network's would cost more than the whole cascade."""
+        return self.screen.contributions(features)

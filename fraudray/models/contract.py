@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from fraudray.evaluation.calibration import sigmoid
 from fraudray.evaluation.folds import Period
 from fraudray.examples import Examples, Layout
 from fraudray.sampling.options import SamplingOptions
@@ -40,8 +41,30 @@ class Predictor(ABC):
     @abstractmethod
     def finish(self, prepared: Any, device: str) -> np.ndarray: ...
 
+    @abstractmethod
+    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+        """Each feature's part in each row's log-odds, beyond those of a typical row. The same shape as `features`."""
+
     def margins(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
         return self.finish(self.prepare(features), device)
+
+
+def widened(contributions: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """With zeros for the later columns, which another member reads."""
+    return np.pad(contributions, ((0, 0), (0, features.shape[1] - contributions.shape[1])))
+
+
+def rescaled(contributions: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """The same proportions, adding up to `total`. That carries them through a rising function, as DeepLIFT does."""
+    before = contributions.sum(axis=1)
+    return contributions * np.divide(total, before, np.ones(len(total)), where=np.abs(before) > 1e-9)[:, None]
+
+
+def in_probability(member: Predictor, features: np.ndarray, device: str) -> tuple[np.ndarray, np.ndarray]:
+    """A member's probabilities, and its contributions to them."""
+    margins, parts = member.margins(features, device), member.contributions(features, device)
+    found, typical = sigmoid(margins), sigmoid(margins - parts.sum(axis=1))
+    return found, rescaled(parts, found - typical)
 
 
 @dataclass(frozen=True)
@@ -94,7 +117,7 @@ class Model(BaseModel, ABC):
     fitting_extras: ClassVar[tuple[str, ...]] = ()
     is_neural: ClassVar[bool] = False
 
-    weight: float = Field(1.0, gt=0, exclude=True)  # in a vote; the model's name gives it, not `--set`
+    weight: float = Field(default=1.0, gt=0, exclude=True)  # in a vote; the model's name gives it, not `--set`
 
     @property
     @abstractmethod

@@ -14,6 +14,7 @@ _WEIGHTS_FILE = "weights.npz"
 _MOST_CODES = 32  # codes count from the commonest value, and the rest share the vector of zeros
 _FARTHEST = 10.0  # deviations
 _ROWS_A_BATCH = 512
+_POINTS = 6
 
 
 class DenseEncoding(NamedTuple):
@@ -57,5 +58,18 @@ class DensePredictor(Predictor):
     def finish(self, prepared: np.ndarray, device: str) -> np.ndarray:
         return prepared
 
+    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+        """Integrated gradients, from the vector of zeros."""
+        parts, encoding = np.zeros(features.shape), self.encoding
+        columns = np.concatenate([encoding.numeric, encoding.gappy, encoding.coded])
+        for start in range(0, len(features), _ROWS_A_BATCH):
+            vectors = encoding.vectors(features[start : start + _ROWS_A_BATCH]).astype(np.float64)
+            slopes = np.mean([self._slopes(vectors * point) for point in (np.arange(_POINTS) + 0.5) / _POINTS], axis=0)
+            np.add.at(parts[start : start + _ROWS_A_BATCH].T, columns, (vectors * slopes).T)
+        return parts
+
     @abstractmethod
     def _margins(self, vectors: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _slopes(self, vectors: np.ndarray) -> np.ndarray: ...

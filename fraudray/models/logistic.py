@@ -13,6 +13,9 @@ class _Linear(DensePredictor):
     def _margins(self, vectors: np.ndarray) -> np.ndarray:
         return vectors @ self.weights["coefficients"] + self.weights["intercept"]
 
+    def _slopes(self, vectors: np.ndarray) -> np.ndarray:
+        return self.weights["coefficients"]
+
 
 class Logistic(Subsampled):
     name = "logistic"

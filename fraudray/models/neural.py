@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from fraudray.examples import Layout
-from fraudray.models.contract import Family, Files, Fitting, Predictor, json_file
+from fraudray.models.contract import Family, Files, Fitting, Predictor, json_file, widened
 
 if TYPE_CHECKING:
     from fraudray.networks.base import Network
@@ -37,6 +37,11 @@ class NetworkPredictor(Predictor):
         from fraudray.networks.scoring import margins
 
         return margins(self.network(device), prepared)
+
+    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+        from fraudray.networks.attribution import attributions
+
+        return widened(attributions(self.network(device), self.prepare(features)), features)
 
     def network(self, device: str) -> "Network":
         from safetensors.torch import load

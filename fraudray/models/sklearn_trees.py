@@ -13,7 +13,7 @@ from fraudray.examples import Examples
 from fraudray.forest.sklearn_trees import Ordinals
 from fraudray.forest.trees import Forest
 from fraudray.models.boosted import FOREST_FILE, ForestPredictor
-from fraudray.models.contract import Files, Fitting, json_file
+from fraudray.models.contract import Files, Fitting, json_file, rescaled
 from fraudray.models.subsampled import Subsampled
 
 _SHIFT_FILE = "shift.json"
@@ -38,6 +38,10 @@ class _SharePredictor(ForestPredictor):
 
     def finish(self, prepared: np.ndarray, device: str) -> np.ndarray:
         return _log_odds(prepared) + self.shift
+
+    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+        shares, parts = self.prepare(features), super().contributions(features)
+        return rescaled(parts, _log_odds(shares) - _log_odds(shares - parts.sum(axis=1)))
 
 
 class DecisionTree(Subsampled):

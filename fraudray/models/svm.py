@@ -18,12 +18,19 @@ class _Kernel(DensePredictor):
         self.support = self.weights["support"].astype(np.float64)
         self.lengths = np.square(self.support).sum(axis=1)
 
-    def _margins(self, vectors: np.ndarray) -> np.ndarray:
+    def _kernel(self, vectors: np.ndarray) -> np.ndarray:
         closeness = 2 * vectors @ self.support.T
         closeness -= self.lengths
         closeness -= np.square(vectors).sum(axis=1)[:, None]
         closeness *= self.weights["gamma"]
-        return np.exp(closeness, out=closeness) @ self.weights["coefficients"] + self.weights["intercept"]
+        return np.exp(closeness, out=closeness)
+
+    def _margins(self, vectors: np.ndarray) -> np.ndarray:
+        return self._kernel(vectors) @ self.weights["coefficients"] + self.weights["intercept"]
+
+    def _slopes(self, vectors: np.ndarray) -> np.ndarray:
+        pulls = self._kernel(vectors) * self.weights["coefficients"]
+        return 2 * self.weights["gamma"] * (pulls @ self.support - pulls.sum(axis=1)[:, None] * vectors)
 
 
 class Svm(Family):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fraudray.compiling import compiled
-from fraudray.models.contract import Predictor
+from fraudray.models.contract import Predictor, in_probability, rescaled
 
 
 @compiled
@@ -36,3 +36,11 @@ class SoftVote(Predictor):
     def finish(self, prepared: list[Any], device: str) -> np.ndarray:
         margins = [member.finish(its, device) for member, its in zip(self.members, prepared, strict=True)]
         return vote(margins, self.weights)
+
+    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+        if len(self.members) == 1:
+            return self.members[0].contributions(features, device)
+        each = zip(*(in_probability(member, features, device) for member in self.members), strict=True)
+        found, parts = (np.average(values, axis=0, weights=self.weights) for values in each)
+        ends = np.clip([found, found - parts.sum(axis=1)], 1e-15, 1 - 1e-15)
+        return rescaled(parts, np.subtract(*np.log(ends / (1 - ends))))

@@ -14,7 +14,9 @@ from fraudray.models.contract import (
     Model,
     Predictor,
     Trainer,
+    in_probability,
     json_file,
+    rescaled,
     under,
     with_lead,
     within,
@@ -76,6 +78,12 @@ class _Stack(Predictor):
     def finish(self, prepared: Any, device: str) -> np.ndarray:
         return self.network.finish(prepared, device)
 
+    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+        """What the network owes to XGBoost's prediction goes to the features behind that."""
+        lead = self.network.layout.own - 1
+        parts = self.network.contributions(with_lead(features, lead, self.trees.margins(features)), device)
+        return np.delete(parts, lead, axis=1) + rescaled(self.trees.contributions(features), parts[:, lead])
+
 
 class _Fusion(Predictor):
     def __init__(self, files: Files) -> None:
@@ -87,3 +95,7 @@ class _Fusion(Predictor):
 
     def finish(self, prepared: Any, device: str) -> np.ndarray:
         return _fused(prepared[0], self.network.finish(prepared[1], device), **self.layer)
+
+    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+        trees, network = (in_probability(member, features, device)[1] for member in (self.trees, self.network))
+        return self.layer["weights"][0] * trees + self.layer["weights"][1] * network

@@ -1,6 +1,6 @@
 """What every network is made of: the encoding of raw features, and the last layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -20,9 +20,14 @@ class Encoding(nn.Module):
     offsets: Tensor
     scaling: Tensor
     was_missing: Tensor
+    gates: Tensor | None = None  # for attribution: a factor for each of the network's features, in each row
 
-    def __init__(self, codes: Sequence[int], vector_size: int = 8) -> None:
+    def __init__(
+        self, codes: Sequence[int], vector_size: int = 8, arrange: Callable[[Tensor], Tensor] | None = None
+    ) -> None:
+        """`arrange` picks this encoding's features out of a whole row, if they are not its first."""
         super().__init__()
+        self.arrange = arrange or nn.Identity()
         all_counts = torch.tensor(codes, dtype=torch.int64)
         counts = all_counts[all_counts > 0]
         self.register_buffer("numeric", torch.nonzero(all_counts == 0)[:, 0], persistent=False)
@@ -47,12 +52,19 @@ class Encoding(nn.Module):
         # asinh, written out because torch's own is not vectorised on CPUs.
         squeezed = (size.abs() + (size * size + 1).sqrt()).log().copysign(size)
         values = ((squeezed - mean) / deviation).clamp(-_FARTHEST, _FARTHEST).nan_to_num()
-        return values, raw.isnan() * self.was_missing
+        missing = raw.isnan() * self.was_missing
+        if self.gates is None:
+            return values, missing
+        gates = self.arrange(self.gates).index_select(-1, self.numeric)
+        return values * gates, missing * gates
 
     def categories(self, rows: Tensor) -> Tensor:
         codes = rows.index_select(-1, self.categorical)
         places = torch.where(codes.isnan(), self.counts, codes.long()) + self.offsets
-        return nn.functional.embedding(places, self.vectors)
+        vectors = nn.functional.embedding(places, self.vectors)
+        if self.gates is None:
+            return vectors
+        return vectors * self.arrange(self.gates).index_select(-1, self.categorical)[..., None]
 
     def forward(self, rows: Tensor) -> Tensor:
         return torch.cat([*self.numbers(rows), self.categories(rows).flatten(-2)], dim=-1)

@@ -1,5 +1,6 @@
 """CLST: a convolution over the row's features beside an LSTM over the card's transactions."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -29,6 +30,10 @@ class ConvolutionBranch(nn.Module):
         return torch.maximum(even, odd).relu().flatten(1)
 
 
+def _as_steps(layout: Layout, rows: Tensor) -> Tensor:
+    return rows[:, layout.own :].unflatten(1, (layout.steps, -1)).flip(1)
+
+
 class SequenceBranch(nn.Module):
     """Reads the card's earlier transactions, oldest first, and then the row's own features as the last step."""
 
@@ -37,7 +42,7 @@ class SequenceBranch(nn.Module):
         self.layout, self.width = layout, units
         self.own = nn.Linear(width, units)
         if layout.steps:
-            self.encoding = Encoding(layout.step_codes)
+            self.encoding = Encoding(layout.step_codes, arrange=partial(_as_steps, layout))
             self.earlier = nn.Linear(self.encoding.width, units)
         self.lstm = nn.LSTM(units, units, batch_first=True)
 
@@ -48,8 +53,7 @@ class SequenceBranch(nn.Module):
     def forward(self, encoded: Tensor, rows: Tensor) -> Tensor:
         steps = self.own(encoded)[:, None]
         if self.layout.steps:
-            earlier = rows[:, self.layout.own :].unflatten(1, (self.layout.steps, -1)).flip(1)
-            steps = torch.cat([self.earlier(self.encoding(earlier)), steps], dim=1)
+            steps = torch.cat([self.earlier(self.encoding(_as_steps(self.layout, rows))), steps], dim=1)
         _, (hidden, _) = self.lstm(steps.relu())
         return hidden[0]
 

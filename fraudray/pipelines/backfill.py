@@ -9,12 +9,13 @@ from typing import Any
 
 from fraudray import clock
 from fraudray.errors import FraudrayError, NotDeliveredError
+from fraudray.evaluation.drift import accepted_columns
 from fraudray.features.coverage import Activity
 from fraudray.models.bundle import load_bundle
 from fraudray.pipelines.nodes import require_cpus, require_shared
 from fraudray.pipelines.plan import ends_before, pieces_within
 from fraudray.pipelines.score import ScoreResult, checked_inputs
-from fraudray.pipelines.score_options import ScoreOptions, gpus_to_use, pointing_to_set
+from fraudray.pipelines.score_options import ScoreOptions, as_names, gpus_to_use, labels_for, pointing_to_set
 from fraudray.pipelines.scoring_run import KIND, MANIFEST, ScoringRun, Target, decisive
 from fraudray.pipelines.session import output_folder, ray_session
 from fraudray.pipelines.survey import survey
@@ -29,7 +30,7 @@ from fraudray.storage.publishing import SUCCESS, claim
 
 _DAYS_A_READING = 62  # each holds a lock while the archive is read for them all
 _MOST_DAYS = 3660
-_CALLED = {"model_id": "model", "options": "options", "inputs": "input", "history": "history"}
+_CALLED = {"model_id": "model", "options": "options", "inputs": "input", "history": "history", "labels": "labels"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,12 @@ def backfill(
     redo_stale: bool = False,
     cold_start: bool = False,
     allow_gaps: bool = False,
+    labels: Paths = (),
+    label_time: str | None = None,
+    labels_until: Moment | None = None,
     threshold: float | None = None,
+    reasons: bool = True,
+    accept_drift: Sequence[str] = (),
     keep: Sequence[str] = (),
     max_rejects: float = DEFAULT_MAX_REJECTS,
     settings: Mapping[str, Any] | None = None,
@@ -76,13 +82,18 @@ def backfill(
     bundle = load_bundle(Location.parse(model)).reading_with(settings or {})
     folder, listing = output_folder(out), list_files(data)
     spec = bundle.manifest.features.spec
-    options = ScoreOptions.checked(bundle, threshold, keep, cold_start, allow_gaps, max_rejects, settings or {})
+    threshold = bundle.manifest.threshold if threshold is None else threshold
+    options = ScoreOptions(
+        threshold, as_names(keep), cold_start, allow_gaps, max_rejects, dict(settings or {}), reasons
+    )
+    options, accepted = options.checked(bundle), accepted_columns(spec, as_names(accept_drift))
+    label_files, label_warnings = labels_for(bundle, labels, label_time, labels_until)
     first, end = to_day("--since", since), to_day("--until", until)
     span = Span.chosen(spec, first, end)
     if (end - first).days > _MOST_DAYS:
         raise FraudrayError(f"A backfill covers at most {_MOST_DAYS:,} days. Split the range.")
     sources, skipped_older, copies = checked_inputs(listing, span, spec, options)
-    result = BackfillResult(str(folder), warnings=listing.warnings + copies)
+    result = BackfillResult(str(folder), warnings=listing.warnings + copies + label_warnings)
     with ray_session(address, verbose):
         require_cpus(1, progress)
         gpus = gpus_to_use(bundle, gpus, progress)
@@ -90,7 +101,7 @@ def backfill(
         pending = []
         for number in range((end - first).days):
             day = _day(first + timedelta(days=number), folder, spec, sources, held)
-            changed = _changed(day.folder, decisive(bundle, options, day.span, day.inputs, day.history))
+            changed = _changed(day.folder, decisive(bundle, options, day.span, day.inputs, day.history, label_files))
             if changed == "":
                 result.current.append(day.date)
             elif day.inputs and (changed is None or redo_stale):
@@ -102,7 +113,7 @@ def backfill(
         if len(result.empty) == (end - first).days:
             raise NotDeliveredError(f"The data holds no row from {first} up to {end}. Nothing was written.")
 
-        run = ScoringRun(bundle, options, sources, progress, started, (), must_have_rows=True, gpus=gpus)
+        run = ScoringRun(bundle, options, sources, progress, started, (), True, gpus, label_files, accepted)
         for start in range(0, len(pending), _DAYS_A_READING):
             days = pending[start : start + _DAYS_A_READING]
             for day, manifest in zip(days, _score_days(run, days, held, listing.locations, skipped_older), strict=True):

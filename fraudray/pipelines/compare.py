@@ -45,6 +45,9 @@ def compare(
     settings: Mapping[str, Any] | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
+    labels: Paths = (),
+    label_time: str | None = None,
+    labels_until: Moment | None = None,
     cpus: int = 1,
     gpus: int = 0,
     workers: int = 1,
@@ -58,10 +61,12 @@ def compare(
     if trials < 0:
         raise FraudrayError("--trials cannot be negative.")
     entrants, folder = entrants_of(_listed(models), _listed(samplers), settings or {}, trials), output_folder(out)
-    labelled = LabelledData.checked(list_files(data), spec, since, until, max_rejects)
+    labelled = LabelledData.checked(
+        list_files(data), spec, since, until, max_rejects, (labels, label_time, labels_until)
+    )
     comparison = Comparison(entrants, Design.checked(labelled.spec, split, folds, repeats, test_share, label_delay))
     equipment = Equipment.checked(comparison.members(), workers, gpus, cpus)
-    inputs = labelled.listing.locations
+    inputs = labelled.locations
     with equipment.staged(folder, "a comparison", overwrite, inputs, address, verbose, progress) as staging:
         staging.begin(labelled.plan | asdict(comparison))
         rows = labelled.build(staging.scratch, equipment.families, progress)

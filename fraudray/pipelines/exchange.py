@@ -12,13 +12,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fraudray.clock import NO_TIME
 from fraudray.errors import FraudrayError
 from fraudray.features.coverage import Activity
 from fraudray.features.feature_set import categorical_roles
 from fraudray.features.keys import NO_KEY, keys_of, with_keys
+from fraudray.features.label_book import look_up
+from fraudray.pipelines.late_labels import FiledLabels
 from fraudray.pipelines.nodes import cluster_cpus, refuse_unseen
 from fraudray.pipelines.plan import HISTORY, Piece, read_tasks
 from fraudray.pipelines.tally import TIMELESS, Tally
@@ -27,6 +28,7 @@ from fraudray.reading.passthrough import types_that_fit
 from fraudray.reading.rows import KEPT, fields, read_rows
 from fraudray.reading.span import Span
 from fraudray.specs import Spec
+from fraudray.storage.batches import read_batch, write_batches
 from fraudray.storage.location import Location
 
 _BYTES_A_SPILL = 96 << 20
@@ -52,6 +54,7 @@ class Exchange:
     scratch: Location
     training: bool = False
     keep: dict[str, pa.DataType] = field(default_factory=dict)
+    labels: FiledLabels | None = None  # in place of the files' own
     # Never saved, so the card keys in a scratch folder that a crash leaves behind lead to no card.
     card_salt: str = field(default_factory=lambda: secrets.token_urlsafe(12), repr=False)
 
@@ -66,12 +69,7 @@ class Exchange:
     def read(self, spills: Sequence[str], partition: int) -> pa.Table:
         """One partition's rows, the input's in file order. Adds `file`, and `wanted`."""
         refuse_unseen([self.scratch / _PROBE])
-        batches = []
-        for name in spills:
-            spill = self.scratch / name
-            with pa.memory_map(spill.path) if spill.is_local else spill.open() as file:
-                batches.append(pa.ipc.open_file(file).get_batch(partition))
-        return pa.Table.from_batches(batches).combine_chunks()
+        return pa.Table.from_batches([read_batch(self.scratch / name, partition) for name in spills]).combine_chunks()
 
     def _spill(self, order: tuple[int, list[Piece]]) -> Tally:
         number, pieces = order
@@ -79,41 +77,52 @@ class Exchange:
         tally = Tally()
         for tables in _gathered(self._routed(pieces, tally)):
             rows = pa.concat_tables(tables)
-            partition = rows["partition"].to_numpy()
-            batch = rows.drop_columns("partition").take(pc.sort_indices(partition)).combine_chunks().to_batches()[0]
-            sizes = np.bincount(partition, minlength=self.partitions)
             tally.spills.append(f"rows-{number}-{len(tally.spills)}.arrow")
-            with (
-                (self.scratch / tally.spills[-1]).writing(durable=False) as stream,
-                pa.ipc.new_file(stream, batch.schema) as writer,
-            ):
-                for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
-                    writer.write_batch(batch.slice(start, size))
+            spill = self.scratch / tally.spills[-1]
+            write_batches(spill, rows.drop_columns("partition"), rows["partition"].to_numpy(), self.partitions)
         return tally
 
     def _routed(self, pieces: Sequence[Piece], tally: Tally) -> Iterator[pa.Table]:
-        roles = [field.role for field in fields(self.spec) if self.training or field.role != "label"]
+        spec, book = self.spec, read_batch(self.labels.book) if self.labels else None
+        roles = [field.role for field in fields(spec) if field.role != "label"]
+        needs_labels, matched = self.training or spec.uses_labels, np.zeros(0 if book is None else len(book), bool)
         for piece in pieces:
-            is_input = piece.file != HISTORY
-            for rows in read_rows(piece.source, piece.groups, self.spec, roles, list(self.keep) * is_input):
+            has_label = needs_labels and not self.labels and bool(piece.source.find([str(spec.label)]))
+            keep = list(self.keep) * (piece.file != HISTORY)
+            for rows in read_rows(piece.source, piece.groups, spec, roles + ["label"] * has_label, keep, self.training):
+                rows = self._with_labels(rows, book, matched) if needs_labels else rows
                 rows, seen = self._chosen(piece, rows)
                 tally.add(seen)
                 if len(rows):
                     rows = rows.append_column("partition", [self._partition_of(piece, rows)])
                     yield self._with_kept_types(with_keys(rows, self.card_salt))
+        tally.labels_matched = np.packbits(matched) if self.labels else None
+
+    def _with_labels(self, rows: pa.Table, book: pa.RecordBatch | None, matched: np.ndarray) -> pa.Table:
+        labels, known = np.full(len(rows), -1, np.int8), np.full(len(rows), NO_TIME)
+        if "label" in rows.column_names:
+            labels, rows = rows["label"].to_numpy(), rows.drop_columns("label")
+        elif self.labels:
+            is_settled = rows["time"].to_numpy() < self.labels.settled_before if self.spec.time else np.False_
+            found = look_up(book, rows["id"].combine_chunks(), is_settled)
+            labels, known, matched[found.places] = found.labels, found.known, True
+        rows = rows.append_column("label", [labels])
+        return rows.append_column("known", [known]) if self.spec.uses_labels else rows
 
     def _chosen(self, piece: Piece, rows: pa.Table) -> tuple[pa.Table, Tally]:
         """The wanted rows, usable or not, and the usable history; and their tally."""
         spec, name = self.spec, str(piece.source)
         span, problem = span_numbers(rows, self.spans), rows["problem"].to_numpy()
         wanted = (span < len(self.spans)) & (piece.file != HISTORY)
-        history = ~wanted & spec.uses_history
+        history = ~wanted & spec.uses_past
         tally = Tally(seen=Counter({name: len(rows)}))
         if spec.time:
             times = rows["time"].to_numpy()
             history &= self.reach.holds(times) | (span == TIMELESS)
             tally.wanted = Activity.of(times[wanted & (problem == 0)], spec.timezone)
             tally.found = Activity.of(times[problem == 0], spec.timezone)
+        if spec.uses_labels:
+            tally.labelled = Activity.of(times[(problem == 0) & (rows["label"].to_numpy() >= 0)], spec.timezone)
         counts = pa.table({"span": span[wanted], "problem": problem[wanted]})
         for count in counts.group_by(["span", "problem"], use_threads=False).aggregate([([], "count_all")]).to_pylist():
             tally.rows[count["span"], piece.file, count["problem"]] = count["count_all"]

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fraudray import clock
 from fraudray.errors import FraudrayError, NotDeliveredError
+from fraudray.evaluation.drift import ENOUGH_ROWS
 from fraudray.features.coverage import Coverage
 from fraudray.models.bundle import Manifest
 from fraudray.pipelines.score_options import ScoreOptions
 from fraudray.pipelines.tally import TIMELESS, Tally
 
-_ENOUGH_ROWS = 500  # to tell a broken column from chance
 _RARELY = 0.05
+_FEWEST_LABELS = 20
 _FAR_MORE = 0.1  # only each card's first row of the night shows it
 
 
@@ -29,7 +31,7 @@ class InputChecks:
         tally.refuse_too_many_rejects(spec, self.inputs, options.max_rejects)
         if self.must_have_rows and not has_rows:
             raise NotDeliveredError("There is no row to score. Has the dump been delivered? Nothing was written.")
-        if not (spec.uses_history and tally.wanted.days):
+        if not (spec.uses_past and tally.wanted.days):
             return [], [] if has_rows else ["There was no row to score."]
         self._refuse_lost_cards()
         coverage = Coverage(spec, training.longest_gap, options.cold_start, options.allow_gaps, training.rows_a_day)
@@ -51,15 +53,41 @@ class InputChecks:
             return
         for file, rows in self.tally.without_card.items():
             usable = sum(n for (_, its_file, problem), n in self.tally.rows.items() if its_file == file and not problem)
-            if rows == usable >= _ENOUGH_ROWS:
+            if rows == usable >= ENOUGH_ROWS:
                 raise FraudrayError(
                     f"Column '{self.model.features.spec.card}' is empty in every row to score of {self.inputs[file]}, "
                     "so none has a past. Have the file delivered again, or pass --cold-start to score it as it is."
                 )
 
+    def labels(self, strays: Sequence[int], counts: dict[str, int] | None) -> list[str]:
+        """Without its labels every merchant would look clean. Refuse, or return warnings."""
+        spec, tally = self.model.features.spec, self.tally
+        if not spec.uses_labels:
+            return []
+        delay = spec.label_delay_span // clock.DAY + 1
+        needed = {
+            day - delay - age for day in set(tally.wanted.days) - set(strays) for age in range(spec.label_lookback_days)
+        }
+        found = {day: facts[0] for day, facts in tally.found.days.items() if day in needed}
+        fewest = self.model.training.labelled_share / 2
+        lacking = sorted(day for day, rows in found.items() if tally.labelled.days.get(day, (0,))[0] < rows * fewest)
+        if lacking:
+            fault = f"{len(lacking)} day(s) from {clock.day_of(lacking[0])} to {clock.day_of(lacking[-1])} lack theirs"
+            cure = "Give newer --labels" if counts else f"Give them with --labels, or in a column '{spec.label}'"
+        elif found and counts and counts["read"] == counts["unmatched"] >= _FEWEST_LABELS:
+            fault, cure = "none of the --labels matches a transaction", f"Check how they spell '{spec.id}'"
+        else:
+            return []
+        if self.options.allow_gaps and len(lacking) < len(found):
+            return [f"Scored without some labels: {fault}."]
+        raise FraudrayError(
+            f"This model needs the labels of transactions that are {spec.label_delay} old or more, and {fault}. "
+            f"{cure}{', or pass --allow-gaps to do without them' * (len(lacking) < len(found))}."
+        )
+
     def new_cards(self, without_past: int, scored: int) -> list[str]:
         usual = self.model.training.without_past
-        if self.options.cold_start or without_past <= max((usual + _FAR_MORE) * scored, _RARELY * _ENOUGH_ROWS):
+        if self.options.cold_start or without_past <= max((usual + _FAR_MORE) * scored, _RARELY * ENOUGH_ROWS):
             return []
         return [
             f"{without_past / scored:.0%} of the rows have no earlier row of their card, against {usual:.0%} in "

@@ -136,9 +136,10 @@ def _check_on(places: Sequence[dict[str, Any]], check: Callable[[], None], **opt
 
     def refusal() -> FraudrayError | None:  # returned, so that it reaches the user as itself
         try:
-            return check()
+            check()
         except FraudrayError as error:
             return error
+        return None
 
     ask = ray.remote(num_cpus=0, **options)(refusal)
     for error in filter(None, ray.get([ask.options(**place).remote() for place in places])):

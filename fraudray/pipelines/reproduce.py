@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -67,7 +67,9 @@ def reproduce(
         raise FraudrayError("Each of a study's runs takes one GPU at most. Give --gpus 1; runs share out the rest.")
 
     with equipment.staged(folder, "a study", overwrite, listing.locations, address, verbose, progress) as staging:
-        staging.begin({"study": name, "quick": quick, "settings": settings, "data": [one.plan for one in sets]})
+        staging.begin(
+            {"comparisons": list(map(asdict, comparisons)), "quick": quick, "data": [one.plan for one in sets]}
+        )
         results: dict[str, Any] = {
             "study": name,
             "subject": chosen.subject,

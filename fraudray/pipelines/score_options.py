@@ -1,14 +1,17 @@
 """The options that `score` and `backfill` share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fraudray.errors import FraudrayError
 from fraudray.models.bundle import READING_KEYS, Bundle
 from fraudray.pipelines.nodes import cluster_total, require_equipped, require_gpus
 from fraudray.pipelines.tasks import Progress
+from fraudray.reading.label_files import LabelFiles
+from fraudray.reading.listing import Paths, as_list
+from fraudray.reading.span import Moment
 from fraudray.specs.spec import OUTPUT_COLUMNS
 
 
@@ -22,27 +25,30 @@ class ScoreOptions:
     allow_gaps: bool
     max_rejects: float
     reading: dict[str, Any]
+    reasons: bool
 
-    @classmethod
-    def checked(
-        cls,
-        bundle: Bundle,
-        threshold: float | None,
-        keep: Sequence[str],
-        cold_start: bool,
-        allow_gaps: bool,
-        max_rejects: float,
-        reading: Mapping[str, Any],
-    ) -> "ScoreOptions":
-        threshold = bundle.manifest.threshold if threshold is None else threshold
-        for option, value in (("--threshold", threshold), ("--max-rejects", max_rejects)):
+    def checked(self, bundle: Bundle) -> "ScoreOptions":
+        for option, value in (("--threshold", self.threshold), ("--max-rejects", self.max_rejects)):
             if not 0 <= value <= 1:
                 raise FraudrayError(f"{option} must be between 0 and 1, such as 0.05; got {value}.")
-        names = dict.fromkeys([keep] if isinstance(keep, str) else keep)
-        if taken := set(names) & set(OUTPUT_COLUMNS):
+        if taken := set(self.keep) & set(OUTPUT_COLUMNS):
             raise FraudrayError(f"Cannot --keep '{taken.pop()}': the output has its own column of that name.")
-        kept = tuple(name for name in names if name != bundle.manifest.features.spec.id)
-        return cls(threshold, kept, cold_start, allow_gaps, max_rejects, dict(reading))
+        return replace(self, keep=tuple(n for n in dict.fromkeys(self.keep) if n != bundle.manifest.features.spec.id))
+
+
+def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def labels_for(
+    bundle: Bundle, paths: Paths, time: str | None, until: Moment | None
+) -> tuple[LabelFiles | None, list[str]]:
+    """The label files that the model needs, if any; and warnings."""
+    spec = bundle.manifest.features.spec
+    if not spec.uses_labels:
+        return None, ["This model has no feature from labels, so --labels was not read."] * bool(as_list(paths))
+    files = LabelFiles.to_join(paths, spec, time, until)
+    return files, files.listing.warnings if files else []
 
 
 def gpus_to_use(bundle: Bundle, asked: int | None, progress: Progress) -> int:

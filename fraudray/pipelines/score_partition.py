@@ -1,41 +1,24 @@
 """One partition's part in scoring: features, scores and rejects, committed together."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fraudray import clock
+from fraudray.evaluation.profile import Counts, count_empty, count_scores
 from fraudray.features.ordering import usable_in_order
 from fraudray.models.bundle import Bundle
+from fraudray.models.reasons import reasons_for
 from fraudray.pipelines.exchange import Exchange, span_numbers
-from fraudray.pipelines.nodes import this_node
+from fraudray.pipelines.late_labels import MerchantTotals
+from fraudray.pipelines.score_output import REJECT_SCHEMA, Destination, Output
 from fraudray.pipelines.tally import TIMELESS
 from fraudray.reading.rows import DUPLICATE, KEPT, problems
-from fraudray.storage.location import Location
 
-REJECTS = "_rejects"
-REJECT_SCHEMA = pa.schema(
-    {"source_file": pa.string(), "source_row": pa.int64(), "column": pa.string(), "reason": pa.string()}
-)
 _loaded: dict[str, Bundle] = {}
-
-
-def part_name(partition: int, extension: str) -> str:
-    return f"part-{partition:05}.{extension}"
-
-
-@dataclass(frozen=True)
-class Destination:
-    """Where one span's rows go."""
-
-    result: Location
-    done: Location
-    files: frozenset[int]  # the input files whose rows without a time count against this span
 
 
 @dataclass(frozen=True)
@@ -43,15 +26,18 @@ class _Unscored:
     """One destination's rows, complete but for their scores."""
 
     columns: pa.Table
+    facts: dict[str, np.ndarray]
     places: np.ndarray  # among the partition's scores
     rejects: pa.Table
     without_past: int
+    counts: Counts
 
 
 @dataclass(frozen=True)
 class Prepared:
     partition: int
     for_model: Any
+    for_reasons: np.ndarray | None
     outputs: list[_Unscored]
 
 
@@ -59,9 +45,10 @@ class Prepared:
 class PartitionScorer:
     exchange: Exchange
     spills: Sequence[str]
+    merchants: MerchantTotals
     inputs: Sequence[str]
     destinations: Sequence[Destination]
-    passthrough: dict[str, pa.DataType]  # the output types of `id` and the `kept.` columns
+    output: Output
     stray_days: Sequence[int]
     threshold: float
     model_id: str
@@ -83,7 +70,8 @@ class PartitionScorer:
             problem[order[np.isin(days, self.stray_days)]] = len(self._problems())
         problem[copies] = DUPLICATE
         positions = np.flatnonzero((wanted & (problem == 0))[order])
-        matrix = features.matrix(features.columns_of(rows, order), positions)
+        columns = features.columns_of(rows, order)
+        matrix = features.matrix(columns, positions, self.merchants)
         place = np.full(len(rows), len(positions))
         place[order[positions]] = np.arange(len(positions))
 
@@ -95,19 +83,35 @@ class PartitionScorer:
             scored, rejected = its_own & (problem == 0), its_own & (problem != 0)
             rejects = self._rejects(rows, rejected, problem[rejected])
             places = place[scored]
-            outputs.append(_Unscored(self._columns(rows, scored), places, rejects, int(np.sum(~has_past[places]))))
-        return Prepared(partition, bundle.predictor.prepare(matrix), outputs)
+            facts = {role: rows[role].to_numpy()[scored] for role in ("time", "amount") if role in columns}
+            counts = count_empty(features.spec, columns, positions[places])
+            if profile := bundle.manifest.profile:
+                its_rows = matrix if len(places) == len(matrix) else np.asfortranarray(matrix[places])
+                counts |= profile.count(features, its_rows)
+            without_past = int(np.sum(~has_past[places]))
+            outputs.append(_Unscored(self._columns(rows, scored), facts, places, rejects, without_past, counts))
+        for_reasons = matrix if self.output.with_reasons else None
+        return Prepared(partition, bundle.predictor.prepare(matrix), for_reasons, outputs)
 
     def finish(self, prepared: Prepared) -> None:
-        bundle = self._bundle()
+        bundle, schema = self._bundle(), self.output.schema
         scores = bundle.manifest.calibration(bundle.predictor.finish(prepared.for_model, self.device))
         assert not np.isnan(scores).any(), "a row was left without a score"
-        schema = output_schema(self.exchange.spec.id, self.passthrough)
+        found = {"score": scores, "alert": scores >= self.threshold}
+        if (matrix := prepared.for_reasons) is not None:
+            found["reasons"] = reasons_for(
+                bundle.predictor, bundle.manifest.features, matrix, found["alert"], self.device
+            )
         for destination, unscored in zip(self.destinations, prepared.outputs, strict=True):
-            own = scores[unscored.places]
-            output = unscored.columns.append_column("score", [own]).append_column("alert", [own >= self.threshold])
-            output = output.select(schema.names).cast(schema)
-            commit(destination, prepared.partition, output, unscored.rejects, unscored.without_past)
+            own = pa.table(found).take(unscored.places)
+            table = pa.table(unscored.columns.columns + own.columns, unscored.columns.column_names + own.column_names)
+            summary = {
+                "without_past": unscored.without_past,
+                "usual_alerts": int(np.sum(own["score"].to_numpy() >= bundle.manifest.threshold)),
+                "counts": unscored.counts | count_scores(own["score"].to_numpy()),
+            }
+            table = table.select(schema.names).cast(schema)
+            self.output.commit(destination, prepared.partition, table, unscored.facts, unscored.rejects, summary)
 
     def _bundle(self) -> Bundle:
         if self.model_id not in _loaded:  # once a worker
@@ -125,7 +129,7 @@ class PartitionScorer:
 
     def _columns(self, rows: pa.Table, chosen: np.ndarray) -> pa.Table:
         columns = dict(zip(("source_file", "source_row"), self._place(rows, chosen), strict=True))
-        for role in self.passthrough:
+        for role in self.output.passthrough:
             columns[str(self.exchange.spec.id) if role == "id" else role.removeprefix(KEPT)] = rows[role].filter(chosen)
         return pa.table(columns)
 
@@ -135,28 +139,3 @@ class PartitionScorer:
     def _rejects(self, rows: pa.Table, chosen: np.ndarray, codes: np.ndarray) -> pa.Table:
         causes = (pa.array(texts, pa.string()).take(codes - 1) for texts in zip(*self._problems(), strict=True))
         return pa.table([*self._place(rows, chosen), *causes], names=REJECT_SCHEMA.names).cast(REJECT_SCHEMA)
-
-
-def output_schema(id_column: str | None, passthrough: dict[str, pa.DataType]) -> pa.Schema:
-    own = {"source_file": pa.string(), "source_row": pa.int64(), "score": pa.float64(), "alert": pa.bool_()}
-    kept = {name.removeprefix(KEPT): kind for name, kind in passthrough.items() if name != "id"}
-    return pa.schema(({id_column: passthrough["id"]} if id_column else {}) | own | kept)
-
-
-def commit(
-    destination: Destination, partition: int, output: pa.Table, rejects: pa.Table, without_past: int = 0
-) -> None:
-    """The record is written last, so a partition that has one is whole."""
-    for folder, table in ((destination.result, output), (destination.result / REJECTS, rejects)):
-        if len(table) or partition == 0:  # an empty result still shows its columns
-            with (folder / part_name(partition, "parquet")).writing() as stream:
-                pq.write_table(table, stream, use_dictionary=["source_file", "column", "reason"])
-    causes = Counter(zip(rejects["column"].to_pylist(), rejects["reason"].to_pylist(), strict=True))
-    record = {
-        "scored": len(output),
-        "alerts": int(np.sum(output["alert"].to_numpy())),
-        "rejects": [[*cause, rows] for cause, rows in causes.items()],
-        "without_past": without_past,
-        "node": this_node(),
-    }
-    (destination.done / part_name(partition, "json")).write_json(record)

@@ -1,5 +1,6 @@
 """Scoring one or more spans of time from one reading of the files, each into a folder of its own."""
 
+import shlex
 import sys
 import time
 from collections import Counter
@@ -11,27 +12,27 @@ from typing import Any
 import pyarrow as pa
 
 from fraudray import __version__, clock
+from fraudray.errors import FraudrayError
+from fraudray.evaluation.drift import Drift
+from fraudray.evaluation.profile import Counts, added
 from fraudray.features.coverage import Activity
 from fraudray.models.bundle import Bundle
 from fraudray.pipelines.exchange import Exchange
 from fraudray.pipelines.input_checks import InputChecks
+from fraudray.pipelines.late_labels import FiledLabels, MerchantTotals
 from fraudray.pipelines.nodes import cluster_cpus, device_for
 from fraudray.pipelines.plan import Piece, partition_count
 from fraudray.pipelines.score_options import ScoreOptions
-from fraudray.pipelines.score_partition import (
-    REJECT_SCHEMA,
-    Destination,
-    PartitionScorer,
-    commit,
-    output_schema,
-    part_name,
-)
+from fraudray.pipelines.score_output import ALERTS, Destination, Output, part_name
+from fraudray.pipelines.score_partition import PartitionScorer
 from fraudray.pipelines.tally import TIMELESS, Tally
 from fraudray.pipelines.tasks import ActorPool, Progress, run_tasks
+from fraudray.reading.label_files import LabelFiles
 from fraudray.reading.passthrough import common_type, narrowest
 from fraudray.reading.rows import KEPT
 from fraudray.reading.source import Source
 from fraudray.reading.span import Span
+from fraudray.reports.queue import MOST_ALERTS
 from fraudray.specs import Spec
 from fraudray.storage.location import without_secrets
 from fraudray.storage.publishing import Staging
@@ -51,7 +52,12 @@ class Target:
 
 
 def decisive(
-    bundle: Bundle, options: ScoreOptions, span: Span, inputs: Sequence[Source], history: Sequence[Source]
+    bundle: Bundle,
+    options: ScoreOptions,
+    span: Span,
+    inputs: Sequence[Source],
+    history: Sequence[Source],
+    labels: LabelFiles | None,
 ) -> dict[str, Any]:
     """While this is unchanged, so is the result."""
     zone = bundle.manifest.features.spec.timezone
@@ -64,6 +70,7 @@ def decisive(
         "options": vars(options) | {"keep": list(options.keep)} | chosen,
         "inputs": [source.fingerprint() for source in inputs],
         "history": [source.fingerprint() for source in history],
+        "labels": labels and labels.plan,
     }
 
 
@@ -77,13 +84,15 @@ class ScoringRun:
     warnings: Sequence[str]
     must_have_rows: bool
     gpus: int
+    labels: LabelFiles | None
+    accepted: Sequence[str]  # columns whose drift does not stop publication
 
     @property
     def spec(self) -> Spec:
         return self.bundle.manifest.features.spec
 
     def plan(self, target: Target, partitions: int) -> dict[str, Any]:
-        facts = decisive(self.bundle, self.options, target.span, target.inputs, target.history)
+        facts = decisive(self.bundle, self.options, target.span, target.inputs, target.history, self.labels)
         # Rows without a card or id are placed by their file's number.
         numbers = [self._numbers()[str(source)] for source in target.inputs]
         return facts | {"code_version": __version__, "file_numbers": numbers, "partitions": partitions}
@@ -102,17 +111,22 @@ class ScoringRun:
             target.staging.begin(self.plan(target, partitions))
         spans = [target.span for target in targets]
         keep = {name: self._stored_type(name) for name in self.options.keep}
-        exchange = Exchange(self.spec, spans, reach, partitions, targets[0].staging.scratch, keep=keep)
-        marks = [self.started, time.monotonic()]
+        marks, scratch = [self.started, time.monotonic()], targets[0].staging.scratch
+        filed = FiledLabels.of(self.labels, scratch, self.progress) if self.labels else None
+        exchange = Exchange(self.spec, spans, reach, partitions, scratch, keep=keep, labels=filed)
         tally = exchange.write(pieces, self.progress)
         checks = InputChecks(self.bundle.manifest, tally, list(self._numbers()), self.options, self.must_have_rows)
         strays, warnings = checks.run(len(targets), has_older_rows)
+        labels = {"read": filed.count, "unmatched": filed.unmatched(tally.labels_matched)} if filed else None
+        warnings += checks.labels(strays, labels)
         marks.append(time.monotonic())
-        resumed = self._score(exchange, tally, targets, strays)
+        output = Output(self.spec, self._passthrough(tally), self.options.reasons)
+        resumed = self._score(exchange, tally, targets, strays, output)
         marks.append(time.monotonic())
         shared: dict[str, Any] = {
             "history_rows": tally.history_rows,
             "history_rows_unusable": tally.history_problems.total(),
+            "label_counts": labels,
             "gpus": self.gpus,
             "partitions": partitions,
             "partitions_resumed": resumed,
@@ -123,14 +137,33 @@ class ScoringRun:
                 "total_seconds": round(marks[3] - marks[0], 3),
             },
         }
-        manifests = []
+        manifests, refusals = [], []
         for number, target in enumerate(targets):
-            manifest = self._manifest(number, target, tally, partitions, strays) | shared
-            new_cards = checks.new_cards(manifest["rows_without_past"], manifest["rows_scored"])
-            manifests.append(manifest | {"warnings": [*self.warnings, *warnings, *new_cards]})
+            manifest, counts = self._manifest(number, target, tally, partitions, strays)
+            drift = manifest["drift"] or {"changes": [], "broken": {}}
+            if drift["broken"]:  # other days of a backfill still publish
+                refusals.append((target, drift["broken"]))
+                continue
+            found = [f"Drift: {change}" for change in drift["changes"]]
+            found += [f"{ALERTS} holds only the top {MOST_ALERTS:,} alerts."] * (manifest["alerts"] > MOST_ALERTS)
+            found += checks.new_cards(manifest["rows_without_past"], manifest["rows_scored"])
+            manifests.append(manifest | shared | {"warnings": [*self.warnings, *warnings, *found]})
+            output.sum_up(self._destination(target), manifests[-1], counts, self.bundle.manifest.profile)
             (target.staging.result / MANIFEST).write_json(manifests[-1])
             target.staging.publish(MANIFEST)
+        for target, broken in refusals:
+            accept = " ".join(f"--accept-drift {shlex.quote(column)}" for column in broken)
+            raise FraudrayError(
+                f"{' '.join(broken.values())} So {target.staging.out} was not published. Have the dump mended or, if "
+                f"it is right, run the same command with {accept} to publish the staged scores."
+            )
         return manifests
+
+    def _destination(self, target: Target) -> Destination:
+        numbers = self._numbers()
+        return Destination(
+            target.staging.result, target.staging.done, frozenset(numbers[str(s)] for s in target.inputs)
+        )
 
     def _partitions(self, targets: Sequence[Target], pieces: Sequence[Piece]) -> int:
         """An interrupted run keeps its partitions, whatever size the cluster is now."""
@@ -161,24 +194,24 @@ class ScoringRun:
             types[role] = kind if role != "id" or pa.types.is_integer(kind) else pa.string()
         return types
 
-    def _score(self, exchange: Exchange, tally: Tally, targets: Sequence[Target], strays: Sequence[int]) -> int:
+    def _score(
+        self, exchange: Exchange, tally: Tally, targets: Sequence[Target], strays: Sequence[int], output: Output
+    ) -> int:
         """Score the unfinished partitions, and say how many were finished already."""
         import ray
 
-        numbers, passthrough = self._numbers(), self._passthrough(tally)
-        destinations = [
-            Destination(t.staging.result, t.staging.done, frozenset(numbers[str(s)] for s in t.inputs)) for t in targets
-        ]
+        destinations = list(map(self._destination, targets))
         done = set.intersection(*(set(destination.done.files()) for destination in destinations))
         pending = [p for p in range(exchange.partitions) if part_name(p, "json") not in done]
-        if tally.spills:
+        if tally.spills and pending:
             model = ray.put(self.bundle)
             scorer = PartitionScorer(
                 exchange,
                 tally.spills,
-                list(numbers),
+                MerchantTotals.of(exchange, tally.spills, self.progress),
+                list(self._numbers()),
                 destinations,
-                passthrough,
+                output,
                 strays,
                 self.options.threshold,
                 self.bundle.id,
@@ -193,15 +226,14 @@ class ScoringRun:
             else:
                 run_tasks(scorer, pending, "Scoring", self.progress)
         else:
-            nothing = output_schema(self.spec.id, passthrough).empty_table()
             for destination in destinations:
                 for partition in pending:
-                    commit(destination, partition, nothing, REJECT_SCHEMA.empty_table())
+                    output.commit_nothing(destination, partition)
         return exchange.partitions - len(pending)
 
     def _manifest(
         self, number: int, target: Target, tally: Tally, partitions: int, strays: Sequence[int]
-    ) -> dict[str, Any]:
+    ) -> tuple[dict[str, Any], Counts]:
         staging, numbers = target.staging, self._numbers()
         records = [(staging.done / part_name(partition, "json")).read_json() for partition in range(partitions)]
         rejects: Counter[tuple[str, str]] = Counter()
@@ -220,7 +252,13 @@ class ScoringRun:
         training = self.bundle.manifest.training
         days = Activity({d: v for d, v in tally.wanted.days.items() if target.span.start <= v[1] < target.span.stop})
         days = days.only(lambda day, _: day not in strays)
-        return {
+        counts, drift = added(record["counts"] for record in records), None
+        if scored and (profile := self.bundle.manifest.profile):
+            alert_rate = sum(record["usual_alerts"] for record in records) / scored
+            drift = Drift(self.bundle.manifest.features, profile, counts, scored).report(
+                alert_rate, days.usual_row_day, training.rows_a_day, self.accepted
+            )
+        manifest = {
             "format_version": FORMAT_VERSION,
             "rows_read": read,
             "rows_scored": scored,
@@ -235,11 +273,13 @@ class ScoringRun:
             "command": [without_secrets(argument) for argument in sys.argv],
             "code_version": __version__,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            **decisive(self.bundle, self.options, target.span, target.inputs, target.history),
+            **decisive(self.bundle, self.options, target.span, target.inputs, target.history, self.labels),
             "model": {
                 "name": self.bundle.name,
                 "spec": self.spec.model_dump(mode="json", exclude_defaults=True),
                 "training": training.model_dump(include={"first_time", "last_time", "files"}),
             },
             "nodes": sorted({record["node"] for record in records}),
+            "drift": drift,
         }
+        return manifest, counts

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
 from fraudray.errors import FraudrayError
@@ -29,6 +30,8 @@ class Tally:
     history_problems: Counter[tuple[str, int]] = field(default_factory=Counter)
     wanted: Activity = field(default_factory=Activity)
     found: Activity = field(default_factory=Activity)
+    labelled: Activity = field(default_factory=Activity)  # where labels make features
+    labels_matched: np.ndarray | None = None  # a bit for each label of `--labels`
     categories: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     text_types: dict[str, set[pa.DataType]] = field(default_factory=dict)
 
@@ -41,6 +44,9 @@ class Tally:
         self.history_problems.update(other.history_problems)
         self.wanted = Activity.merged([self.wanted, other.wanted])
         self.found = Activity.merged([self.found, other.found])
+        self.labelled = Activity.merged([self.labelled, other.labelled])
+        if other.labels_matched is not None:
+            self.labels_matched = other.labels_matched | (0 if self.labels_matched is None else self.labels_matched)
         for column, fitting in other.text_types.items():
             self.text_types[column] = self.text_types.get(column, fitting) & fitting
         for role, counts in other.categories.items():

@@ -13,8 +13,9 @@ import numpy as np
 from fraudray import __version__
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.calibration import Calibration, choose_threshold
-from fraudray.evaluation.folds import Fold
+from fraudray.evaluation.folds import END, Fold, Timeline
 from fraudray.evaluation.metrics import measure
+from fraudray.evaluation.profile import Profile
 from fraudray.experiments.trainers import FoldRows
 from fraudray.features.coverage import LONGEST_GAP, longest_usual_gap
 from fraudray.features.keys import NO_KEY
@@ -38,6 +39,7 @@ KIND = "a model"
 _LIBRARIES = {"ray", "numpy", "pyarrow", "numba", "lightgbm", "xgboost", "xgboost-cpu", "scikit-learn", "ngboost"}
 _NEURAL_LIBRARIES = {"torch", "transformers", "pytorch-tabnet"}
 _FEW_FRAUDS = 20
+_ROWS_PROFILED = 100_000
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,9 @@ def train(
     cascade: bool = False,
     since: Moment | None = None,
     until: Moment | None = None,
+    labels: Paths = (),
+    label_time: str | None = None,
+    labels_until: Moment | None = None,
     alert_rate: float | None = None,
     workers: int = 1,
     gpus: int = 0,
@@ -77,8 +82,10 @@ def train(
     members, folder = configure(model, settings or {}, cascade), output_folder(out)
     check_alert_rate(alert_rate)
     equipment = Equipment.checked(members, workers, gpus)
-    labelled = LabelledData.checked(list_files(data), spec, since, until, max_rejects)
-    with equipment.staged(folder, KIND, overwrite, labelled.listing.locations, address, verbose, progress) as staging:
+    labelled = LabelledData.checked(
+        list_files(data), spec, since, until, max_rejects, (labels, label_time, labels_until)
+    )
+    with equipment.staged(folder, KIND, overwrite, labelled.locations, address, verbose, progress) as staging:
         staging.begin(labelled.plan)
         rows = labelled.build(staging.scratch, equipment.families, progress)
         result = Finishing.of(labelled, rows, progress).fit(members, equipment, alert_rate, staging.result, folder)
@@ -99,12 +106,13 @@ class Finishing:
     rows: TrainingRows
     fold: Fold
     facts: dict[str, Any]  # for the manifest
+    profile: Profile
     progress: Progress
 
     @classmethod
     def of(cls, data: LabelledData, rows: TrainingRows, progress: Progress) -> "Finishing":
-        [(fold, facts)] = run_tasks(_held_out, [rows], "Holding out the latest rows", progress)
-        return cls(data, rows, fold, facts, progress)
+        [found] = run_tasks(_held_out, [rows], "Holding out the latest rows", progress)
+        return cls(data, rows, *found, progress)
 
     def fit(
         self, members: Sequence[Model], equipment: Equipment, alert_rate: float | None, staged: Location, out: Location
@@ -128,6 +136,7 @@ class Finishing:
                 **self.facts, workers=trainer.reports, alert_rate=alert_rate, files=self.data.plan["inputs"]
             ),
             validation=validation,
+            profile=self.profile.with_scores(scores, threshold),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             versions=_versions(_LIBRARIES | _NEURAL_LIBRARIES if any(m.is_neural for m in members) else _LIBRARIES),
         )
@@ -144,12 +153,12 @@ class Finishing:
         return TrainResult(str(out), bundle.name, bundle.id, *counts, threshold, validation, sampling, warnings)
 
 
-def _held_out(rows: TrainingRows) -> tuple[Fold, dict[str, Any]]:
+def _held_out(rows: TrainingRows) -> tuple[Fold, dict[str, Any], Profile]:
     timeline, is_timed = rows.store.timeline(), bool(rows.features.spec.time)
     fold, times = timeline.fold(), timeline.order[timeline.natural]
     rows.refuse_unreported_frauds()
     timed = {"first_time": int(times.min()), "last_time": int(times.max()), "validation_from": fold.validation_from}
-    return fold, {
+    facts = {
         **(timed if is_timed else {}),
         "longest_gap": longest_usual_gap(rows.days) if is_timed else LONGEST_GAP,
         "rows_a_day": rows.days.typical_day,
@@ -158,7 +167,18 @@ def _held_out(rows: TrainingRows) -> tuple[Fold, dict[str, Any]]:
         "without_past": float(np.mean(~timeline.index["has_past"].to_numpy()[timeline.held_out(fold)])),
         "rows": fold.rows,
         "frauds": fold.frauds,
+        "labelled_share": rows.labelled_share,
     }
+    return fold, facts, _profile(rows, timeline, fold)
+
+
+def _profile(rows: TrainingRows, timeline: Timeline, fold: Fold) -> Profile:
+    """Of a sample of the rows that have a whole look-back behind them, as the rows of a nightly run do."""
+    start = min(timeline.order.min() + rows.features.spec.past_span, fold.validation_from)
+    chosen = timeline.natural & (timeline.order >= start)
+    chosen &= timeline.index["draw"].to_numpy() <= END * min(_ROWS_PROFILED / chosen.sum(), 1.0)
+    [sample] = rows.store.examples(timeline, [chosen], rows.store.layout.own)
+    return Profile.of(rows.features, np.asfortranarray(sample.features), rows.empty)
 
 
 def _versions(libraries: set[str]) -> dict[str, str]:

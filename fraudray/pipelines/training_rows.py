@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fraudray import __version__, clock
 from fraudray.errors import FraudrayError
+from fraudray.evaluation.profile import Counts, added, count_empty
 from fraudray.evaluation.split import refuse_collapsed_labels
 from fraudray.experiments.feature_store import FeatureStore
 from fraudray.features.coverage import Activity
@@ -19,11 +20,13 @@ from fraudray.features.new_cards import as_new_cards
 from fraudray.features.ordering import usable_in_order
 from fraudray.models.contract import Family
 from fraudray.pipelines.exchange import Exchange
+from fraudray.pipelines.late_labels import FiledLabels, MerchantTotals
 from fraudray.pipelines.nodes import cluster_cpus
 from fraudray.pipelines.plan import partition_count, pieces_within
 from fraudray.pipelines.tasks import Progress, run_tasks
 from fraudray.reading.copies import without_copies
-from fraudray.reading.listing import Listing
+from fraudray.reading.label_files import LabelFiles
+from fraudray.reading.listing import Listing, Paths
 from fraudray.reading.source import Source, detect_spec, inspect_all
 from fraudray.reading.span import Moment, Span
 from fraudray.specs import Spec, load_spec
@@ -35,6 +38,8 @@ class TrainingRows:
     store: FeatureStore
     features: FeatureSet
     days: Activity
+    empty: Counts  # of each input column
+    labelled_share: float
     warnings: list[str]
 
     def refuse_unreported_frauds(self) -> None:
@@ -52,6 +57,7 @@ class LabelledData:
     spec: Spec
     span: Span
     inputs: Sequence[Source]
+    labels: LabelFiles | None
     max_rejects: float
     warnings: list[str]
 
@@ -63,6 +69,7 @@ class LabelledData:
         since: Moment | None,
         until: Moment | None,
         max_rejects: float,
+        labels: tuple[Paths, str | None, Moment | None] = ((), None, None),
     ) -> "LabelledData":
         if not 0 <= max_rejects <= 1:
             raise FraudrayError(f"--max-rejects must be between 0 and 1, such as 0.05; got {max_rejects}.")
@@ -71,15 +78,21 @@ class LabelledData:
             raise FraudrayError(f"Spec '{spec.name}' names no label column; add a line such as 'label: is_fraud'.")
         span = Span.chosen(spec, since, until)
         inputs = inspect_all(listing.files, spec)
+        label_files = LabelFiles.to_join(labels[0], spec, *labels[1:])
         for source in inputs:
-            source.require([*spec.columns, spec.label], f"Spec '{spec.name}' names it; mend the file or the spec.")
+            source.require(spec.columns, f"Spec '{spec.name}' names it; mend the file or the spec.")
+            source.require([] if label_files else [spec.label], "Add it, or give the labels with --labels.")
         inputs, copies = (inputs, []) if spec.id else without_copies(inputs)
-        warnings = listing.warnings + copies
+        warnings = listing.warnings + copies + (label_files.listing.warnings if label_files else [])
         if spec.card and not spec.time:
             warnings.append("The spec has a card but no time, so the card's past is not used.")
-        if spec.label_delay:
-            warnings.append("label_delay has no effect: this version builds no features from labels.")
-        return cls(listing, spec, span, inputs, max_rejects, warnings)
+        if spec.label_delay and not spec.uses_labels:
+            warnings.append("label_delay makes no features, since those need a time, and a card or a merchant.")
+        return cls(listing, spec, span, inputs, label_files, max_rejects, warnings)
+
+    @property
+    def locations(self) -> list[Location]:
+        return self.listing.locations + (self.labels.listing.locations if self.labels else [])
 
     @property
     def plan(self) -> dict[str, Any]:
@@ -87,6 +100,7 @@ class LabelledData:
         return {
             "inputs": [source.fingerprint() for source in self.inputs],
             "spec": self.spec.model_dump(mode="json"),
+            "labels": self.labels and self.labels.plan,
             "span": [self.span.start, self.span.stop],
             "code_version": __version__,
         }
@@ -97,7 +111,8 @@ class LabelledData:
         steps = max(family.steps_read for family in families)
         width = len(FeatureSet.fit(spec, {role: Counter() for role in categorical_roles(spec)}, steps).names)
         partitions = partition_count(pieces, width, cluster_cpus())
-        exchange = Exchange(spec, [self.span], reach, partitions, scratch, training=True)
+        filed = FiledLabels.of(self.labels, scratch, progress) if self.labels else None
+        exchange = Exchange(spec, [self.span], reach, partitions, scratch, training=True, labels=filed)
         tally = exchange.write(pieces, progress)
         tally.refuse_too_many_rejects(spec, [str(source) for source in self.inputs], self.max_rejects)
         if not any(problem == 0 for _, _, problem in tally.rows):
@@ -108,38 +123,51 @@ class LabelledData:
             mature_until = newest - clock.duration(spec.label_maturity)
             if mature_until < tally.wanted.first:
                 raise FraudrayError(f"Every row is younger than the spec's label_maturity of {spec.label_maturity}.")
+        if self.labels and self.labels.complete_until is not None:
+            mature_until = min(mature_until, self.labels.settled_before - 1)
+            if mature_until < tally.wanted.first:
+                raise FraudrayError("Every row is too young to have a label by --labels-until, given the spec's delay.")
         features = FeatureSet.fit(spec, tally.categories, steps)
         store = FeatureStore(scratch, partitions, features.layout, features.coded_like)
-        builder = _Builder(exchange, tally.spills, features, store, mature_until, families[0].seed)
+        merchants = MerchantTotals.of(exchange, tally.spills, progress)
+        builder = _Builder(exchange, tally.spills, merchants, features, store, mature_until, families[0].seed)
         counts = Counter(unusable=sum(rows for (_, _, problem), rows in tally.rows.items() if problem))
-        for left_out in run_tasks(builder, range(partitions), "Building features", progress):
+        built = run_tasks(builder, range(partitions), "Building features", progress)
+        for left_out, _ in built:
             counts.update(left_out)
         warnings = [f"Left out {rows:,} {kind} row(s)." for kind, rows in counts.items() if rows]
-        return TrainingRows(store, features, tally.wanted, self.warnings + warnings)
+        if filed and (unmatched := filed.unmatched(tally.labels_matched)):
+            warnings.append(f"{unmatched:,} of {filed.count:,} label(s) match no transaction that was read.")
+        empty, labelled = (
+            added(empty for _, empty in built),
+            tally.labelled.typical_day / max(tally.found.typical_day, 1),
+        )
+        return TrainingRows(store, features, tally.wanted, empty, min(labelled, 1), self.warnings + warnings)
 
 
 @dataclass(frozen=True)
 class _Builder:
     exchange: Exchange
     spills: Sequence[str]
+    merchants: MerchantTotals
     features: FeatureSet
     store: FeatureStore
     mature_until: int
     seed: int
 
-    def __call__(self, partition: int) -> dict[str, int]:
-        """Write one partition, and count the rows that it leaves out."""
+    def __call__(self, partition: int) -> tuple[dict[str, int], Counts]:
+        """Write one partition, and count the rows that it leaves out and the inputs that are empty."""
         spec = self.features.spec
         rows = self.exchange.read(self.spills, partition)
         order, duplicates = usable_in_order(rows)
         columns, labels = self.features.columns_of(rows, order), rows["label"].to_numpy()[order]
         wanted = rows["wanted"].to_numpy()[order]
-        mature = columns["time"] <= self.mature_until if spec.time else True
+        mature = columns["time"] <= self.mature_until if spec.time else np.True_
         chosen = np.flatnonzero(wanted & mature & (labels >= 0))
-        matrices, origins = [self.features.matrix(columns, chosen)], chosen
+        matrices, origins = [self.features.matrix(columns, chosen, self.merchants)], chosen
         if spec.uses_history:
             copies, copied = as_new_cards(columns, chosen, self.seed)
-            matrices.append(self.features.matrix(copies, np.arange(len(copied))))
+            matrices.append(self.features.matrix(copies, np.arange(len(copied)), self.merchants))
             origins = np.append(chosen, copied)
         matrix = [np.concatenate([part[:, i] for part in matrices]) for i in range(len(self.features.names))]
         content = sum(feature.view(np.uint32).astype(np.uint64) for feature in matrix[: self.features.layout.own])
@@ -156,7 +184,9 @@ class _Builder:
             "copy": np.arange(len(origins)) >= len(chosen),
         }
         self.store.write(partition, matrix, pa.table(index))
-        return {
+        left_out = {
             "duplicate": int(rows["wanted"].to_numpy()[duplicates].sum()),
-            "unlabelled": int(np.sum(wanted & (labels < 0))),
+            "unlabelled": int(np.sum(wanted & mature & (labels < 0))),
+            "too young": int(np.sum(wanted & ~mature)),
         }
+        return left_out, count_empty(spec, columns, chosen)

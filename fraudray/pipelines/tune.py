@@ -51,6 +51,9 @@ def tune(
     settings: Mapping[str, Any] | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
+    labels: Paths = (),
+    label_time: str | None = None,
+    labels_until: Moment | None = None,
     alert_rate: float | None = None,
     cpus: int = 1,
     gpus: int = 0,
@@ -72,11 +75,13 @@ def tune(
     searching = Search(load_space(model, settings, space), search, seed)  # type: ignore[arg-type]
     trials = trials or searching.size or (None if seconds else _USUAL_TRIALS)
     equipment = Equipment.checked(extremes(model, settings, searching.space), workers, gpus, cpus)
-    labelled = LabelledData.checked(list_files(data), spec, since, until, max_rejects)
+    labelled = LabelledData.checked(
+        list_files(data), spec, since, until, max_rejects, (labels, label_time, labels_until)
+    )
     searched = {key: v.model_dump() if isinstance(v, Range) else v for key, v in searching.space.items()}
     method = {"model": model, "settings": settings, "space": searched, "search": search, "asha": asha, "folds": folds}
 
-    with equipment.staged(folder, KIND, overwrite, labelled.listing.locations, address, verbose, progress) as staging:
+    with equipment.staged(folder, KIND, overwrite, labelled.locations, address, verbose, progress) as staging:
         staging.begin(labelled.plan | method)
         rows = labelled.build(staging.scratch, equipment.families, progress)
         finishing, delay = Finishing.of(labelled, rows, progress), labelled.spec.label_delay_span

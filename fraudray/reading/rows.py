@@ -71,10 +71,17 @@ def problems(spec: Spec) -> list[tuple[str | None, str]]:
 
 
 def read_rows(
-    source: Source, groups: Sequence[int], spec: Spec, roles: Sequence[str], keep: Sequence[str] = ()
+    source: Source,
+    groups: Sequence[int],
+    spec: Spec,
+    roles: Sequence[str],
+    keep: Sequence[str] = (),
+    needs_label: bool = True,
 ) -> Iterator[pa.Table]:
     """Typed rows with the given roles, and the `keep` columns as they are, under `kept.NAME`."""
     coded = [(code, field) for code, field in enumerate(fields(spec), DUPLICATE + 1) if field.role in roles]
+    # Where the label is only history, an unreadable one is unknown, and costs no row its score.
+    coded = [(code * (needs_label or field.role != "label"), field) for code, field in coded]
     repetitive = {field.column for _, field in coded if field.repetitive}
     for raw in source.read([*(field.column for _, field in coded), *keep], groups, repetitive):
         if raw.size:

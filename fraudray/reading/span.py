@@ -10,6 +10,7 @@ from fraudray.errors import FraudrayError
 from fraudray.specs import Spec
 
 Moment = str | float | date
+_TO_MIDNIGHT = 26 * clock.HOUR  # labels count by whole days, and clocks go back
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Span:
             if (since, until) != (None, None):
                 raise FraudrayError("Give either --date, or --since and --until.")
             return cls.of_day(to_day("--date", day), spec.timezone)
-        start = clock.EARLIEST if since is None else _to_time("--since", since, spec)
-        stop = clock.LATEST if until is None else _to_time("--until", until, spec)
+        start = clock.EARLIEST if since is None else to_time("--since", since, spec)
+        stop = clock.LATEST if until is None else to_time("--until", until, spec)
         if start >= stop:
             raise FraudrayError("--since must be earlier than --until, which is exclusive.")
         return cls(start, stop)
@@ -40,7 +41,7 @@ class Span:
 
     def with_past(self, spec: Spec) -> "Span":
         """This span and the look-back before it: every row that its scores can depend on."""
-        return Span(self.start - spec.lookback_span * spec.uses_history, self.stop)
+        return Span(self.start - spec.past_span - _TO_MIDNIGHT * spec.uses_labels, self.stop)
 
 
 def to_day(option: str, given: Moment) -> date:
@@ -50,7 +51,7 @@ def to_day(option: str, given: Moment) -> date:
         raise FraudrayError(f"{option} '{given}' is not a date such as 2020-06-21.") from None
 
 
-def _to_time(option: str, given: Moment, spec: Spec) -> int:
+def to_time(option: str, given: Moment, spec: Spec) -> int:
     text = str(given).strip()
     try:
         if spec.time_unit and text.replace(".", "", 1).isdigit():

@@ -1,35 +1,36 @@
 """The evaluation report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fraudray.evaluation.metrics import HEADLINES, Curve
-
-_PLOT_SIZE = 300
-_LOWEST_RATE_SHOWN = -5  # as a power of ten
-_TEMPLATES = Environment(
-    loader=PackageLoader("fraudray", "reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-)
+from fraudray.reports.charts import FALSE_ALARMS, Axis, Chart, Series, share_axis
+from fraudray.reports.pages import render
 
 
-def _points(across: np.ndarray, up: np.ndarray) -> str:
-    """An SVG polyline through shares of the plot, with one point a pixel at most."""
-    pixels = np.rint(np.stack([across, 1 - up], axis=1) * _PLOT_SIZE).astype(int)
-    moved = np.append(True, np.diff(pixels, axis=0).any(axis=1))
-    return " ".join(f"{x},{y}" for x, y in pixels[moved])
+def _charts(metrics: dict[str, Any], curve: Curve) -> Iterator[Chart]:
+    reached = np.cumsum(curve.frauds + curve.others) > 0
+    precision = Series("Precision", curve.recall[reached], curve.precision[reached])
+    yield Chart("Precision and recall", share_axis("Recall"), share_axis("Precision"), [precision])
+    yield Chart("ROC", FALSE_ALARMS, share_axis("Recall"), [Series("Recall", curve.false_positive_rate, curve.recall)])
+    predicted, observed = ([row[key] for row in metrics["calibration"]["bins"]] for key in ("predicted", "observed"))
+    bins = [Series("Rows by score", predicted, observed, "dots"), Series("Perfect", [0, 1], [0, 1])]
+    yield Chart("Calibration", share_axis("Mean score"), share_axis("Share that were frauds"), bins)
+    if money := metrics["money"]:
+        thresholds, savings = money["curve"]
+        across = Axis("Threshold", np.geomspace(1e-4, 1, 5).tolist(), log=True)
+        up = Axis.around("Net saving", [0, money["best_net_saving"]], "{:,.0f}", whole=True)
+        yield Chart("Net saving by threshold", across, up, [Series("Net saving", thresholds, savings)])
+    if len(days := metrics["by_day"] or []) > 1:
+        numbers = np.array([day["group"] for day in days], "datetime64[D]").astype(int)
+        ticks = np.unique(np.linspace(numbers[0], numbers[-1], 4).round().astype(int))
+        across = Axis("Day", ticks.tolist(), labels=list(map(str, ticks.astype("datetime64[D]"))))
+        counts = [Series(key.capitalize(), numbers, [day[key] for day in days]) for key in ("frauds", "alerts")]
+        up = Axis.around("Rows", [0, *(max(series.up) for series in counts)], whole=True)
+        yield Chart("By day", across, up, counts)
 
 
 def render_evaluation(metrics: dict[str, Any], curve: Curve, notes: Sequence[str]) -> str:
-    reached = np.cumsum(curve.frauds + curve.others) > 0
-    rate = np.log10(np.maximum(curve.false_positive_rate, 10.0**_LOWEST_RATE_SHOWN))
-    return _TEMPLATES.get_template("evaluation.html").render(
-        metrics=metrics,
-        headlines=HEADLINES,
-        notes=notes,
-        size=_PLOT_SIZE,
-        precision_recall=_points(curve.recall[reached], curve.precision[reached]),
-        roc=_points(1 - rate / _LOWEST_RATE_SHOWN, curve.recall),
-    )
+    return render("evaluation", metrics=metrics, headlines=HEADLINES, notes=notes, charts=list(_charts(metrics, curve)))

@@ -11,6 +11,7 @@ _TEMPLATES.filters |= {
     "whole": "{:,.0f}".format,
     "share": lambda value: "n/a" if value is None else f"{value:.4f}",
     "percent": lambda value: "n/a" if value is None else f"{value:.2%}",
+    "rate": lambda value: "n/a" if value is None else f"{value:.3%}",
     "brief": lambda value: f"{value:.4g}" if isinstance(value, float) else value,
 }
 

@@ -5,3 +5,4 @@ card: CUSTOMER_ID
 amount: TX_AMOUNT
 label: TX_FRAUD
 merchant: TERMINAL_ID
+label_delay: 7d # as in the book; most of its fraud shows only in a terminal's past labels

@@ -11,7 +11,7 @@ from fraudray import clock
 from fraudray.specs.column_names import plain
 
 MOST_COLUMNS = 2000
-OUTPUT_COLUMNS = ("source_file", "source_row", "score", "alert")
+OUTPUT_COLUMNS = ("source_file", "source_row", "score", "alert", "reasons")
 
 
 def _duration(text: str) -> str:
@@ -108,6 +108,27 @@ class Spec(BaseModel):
     @property
     def uses_history(self) -> bool:
         return bool(self.card and self.time)
+
+    @property
+    def uses_labels(self) -> bool:
+        return bool(self.label_delay and self.time and (self.card or self.merchant))
+
+    @property
+    def uses_past(self) -> bool:
+        return self.uses_history or self.uses_labels
+
+    @property
+    def past_span(self) -> int:
+        """How far back a row's features reach. Labels have a look-back of their own, which begins after their delay."""
+        return (
+            self.label_delay_span + self.label_lookback_days * clock.DAY
+            if self.uses_labels
+            else self.lookback_span * self.uses_history
+        )
+
+    @property
+    def label_lookback_days(self) -> int:
+        return -(-self.lookback_span // clock.DAY)
 
     @property
     def lookback_span(self) -> int:

@@ -24,7 +24,7 @@ def _figures(*values: float) -> dict[str, float]:
 
 
 def study(quick: bool) -> Study:
-    rows, epochs, trials, folds, svm_rows = (40_000, 2, 2, 2, 4000) if quick else (None, 3, 4, 10, 20_000)
+    rows, epochs, trials, folds, svm_rows = (40_000, 2, 2, 2, 4000) if quick else (None, 6, 4, 10, 40_000)
     schedule = {"epochs": epochs, "batch_size": 512, "r_maj": "all"}
     tuned = _SHAPE | schedule
     models = [

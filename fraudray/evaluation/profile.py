@@ -1,0 +1,89 @@
+"""What rows look like, as counts that add up across partitions."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from fraudray.clock import NO_TIME
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.keys import NO_KEY
+from fraudray.features.row import Columns
+from fraudray.reading.rows import fields
+from fraudray.specs import Spec
+
+# By feature: rows in each bin, and then the missing ones. There are also AMOUNTS, SCORES and `empty.COLUMN`.
+Counts = dict[str, list[int]]
+AMOUNTS, SCORES, EMPTY = "all.amounts", "all.scores", "empty."
+SCORE_EDGES = np.geomspace(1e-6, 1, 25)[1:-1]
+BINS_A_DECADE, _SMALLEST_DECADE, _DECADES = 10, -4, 17
+_BINS = 10
+_NEVER_EMPTY = ("id", "label", "time", "amount", "card")  # or, for the card, checked before scoring
+
+
+class Profile(BaseModel):
+    """The training rows. A category's last bin is its rare and unseen values."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    edges: dict[str, list[float]]
+    counts: Counts
+    alert_rate: float = 0
+
+    @classmethod
+    def of(cls, features: FeatureSet, matrix: np.ndarray, empty: Counts) -> "Profile":
+        edges = {}
+        for name, codes, values in zip(features.names, features.layout.codes, matrix.T, strict=False):
+            known = values[~np.isnan(values)]
+            if codes:
+                edges[name] = sorted({*range(min(codes - 1, _BINS)), codes - 2})
+            elif name != "weekday":  # every night has just one
+                deciles = np.quantile(known if len(known) else [0], np.arange(1, _BINS) / _BINS, method="lower")
+                edges[name] = np.unique(deciles).tolist()
+        return cls(edges=edges, counts=cls(edges=edges, counts={}).count(features, matrix) | empty)
+
+    def with_scores(self, scores: np.ndarray, threshold: float) -> "Profile":
+        counts = self.counts | count_scores(scores)
+        return Profile(edges=self.edges, counts=counts, alert_rate=float(np.mean(scores >= threshold)))
+
+    def count(self, features: FeatureSet, matrix: np.ndarray) -> Counts:
+        counts = {}
+        for name, values in zip(features.names, matrix.T, strict=False):
+            if name in self.edges:
+                missing = np.count_nonzero(np.isnan(values))
+                above = [len(values) - missing, *(np.count_nonzero(values > edge) for edge in self.edges[name]), 0]
+                counts[name] = [*(-np.diff(np.array(above))).tolist(), int(missing)]
+            if name == "amount":
+                decades = np.log10(np.abs(values[values != 0])).clip(min=_SMALLEST_DECADE) - _SMALLEST_DECADE
+                counts[AMOUNTS] = np.bincount(
+                    (decades * BINS_A_DECADE).astype(int), None, _DECADES * BINS_A_DECADE
+                ).tolist()
+        return counts
+
+
+def count_scores(scores: np.ndarray) -> Counts:
+    return {SCORES: np.bincount(np.searchsorted(SCORE_EDGES, scores), minlength=len(SCORE_EDGES) + 1).tolist()}
+
+
+def count_empty(spec: Spec, columns: Columns, rows: np.ndarray) -> Counts:
+    """For each input column, its filled and its empty rows."""
+    counts = {}
+    for field in fields(spec):
+        if field.role not in _NEVER_EMPTY:
+            values = columns[field.role]
+            is_empty = (
+                np.isnan(values)
+                if values.dtype.kind == "f"
+                else values == (NO_KEY if values.dtype.kind == "u" else NO_TIME)
+            )
+            empty = int(np.count_nonzero(is_empty[rows]))
+            counts[EMPTY + field.column] = [len(rows) - empty, empty]
+    return counts
+
+
+def added(parts: Iterable[Mapping[str, list[int]]]) -> Counts:
+    totals: dict[str, np.ndarray] = {}
+    for part in parts:
+        for key, counts in part.items():
+            totals[key] = totals.get(key, 0) + np.array(counts)
+    return {key: counts.tolist() for key, counts in totals.items()}

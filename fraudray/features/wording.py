@@ -1,0 +1,87 @@
+"""Each feature's value in plain words."""
+
+import math
+import re
+from collections.abc import Callable
+from functools import cache, cached_property
+from importlib.resources import files
+
+import yaml
+
+from fraudray import clock
+from fraudray.features.feature_set import FeatureSet
+
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}
+_PLACES = {"1": "previous transaction", "2": "second-last transaction", "3": "third-last transaction"}
+
+
+@cache
+def _sentences() -> dict[str, dict[str, str]]:
+    return dict(yaml.safe_load((files(__package__) / "wording.yaml").read_text()))
+
+
+def _spelt(duration: str, joiner: str = " ") -> str:
+    count, unit = int(duration[:-1]), _UNITS[duration.strip()[-1].lower()]
+    return f"{count}-{unit}" if joiner == "-" else f"{count} {unit}s" if count != 1 else unit
+
+
+def _wait(seconds: float) -> str:
+    unit = next((unit for unit in "dhm" if seconds >= 2 * clock.MICROSECONDS_IN[unit] / clock.SECOND), "s")
+    return f"{seconds * clock.SECOND / clock.MICROSECONDS_IN[unit]:.0f} {_UNITS[unit]}s"
+
+
+class _Words(dict[str, object]):
+    """Works out only what a sentence asks for."""
+
+    def __init__(self, forms: dict[str, Callable[[float], str]], number: float, /, **known: object) -> None:
+        super().__init__(v=number, **known)
+        self.forms, self.number = forms, number
+
+    def __missing__(self, key: str) -> str:
+        return self.forms[key](self.number)
+
+
+class Wording:
+    def __init__(self, features: FeatureSet) -> None:
+        self.features, delay = features, features.spec.label_delay_span // clock.DAY
+        self.forms: dict[str, Callable[[float], str]] = {
+            "money": "{:,.2f}".format,
+            "times": lambda v: f"{v:,.0f}x" if abs(v) >= 10 else f"{v:.2g}x",
+            "deviations": lambda v: f"{abs(v):.1f} deviations {'above' if v >= 0 else 'below'}",
+            "wait": _wait,
+            "weekday": lambda v: _WEEKDAYS[int(v)],
+            "ago": lambda v: f"{max(v + delay + 1, 1):.0f} day(s) ago",
+        }
+        self._patterns: dict[int, tuple[str, str, dict[str, str]]] = {}
+
+    @cached_property
+    def _vocabularies(self) -> dict[int, tuple[str, ...]]:
+        names = self.features.names
+        return {column: self.features.vocabularies[names[own]] for column, own in self.features.coded_like.items()}
+
+    def value(self, column: int, value: float) -> str | None:
+        if math.isnan(value):
+            return None
+        if (vocabulary := self._vocabularies.get(column)) is None:
+            return f"{value:.7g}"
+        return vocabulary[int(value)] if value < len(vocabulary) else "a rare or unseen one"
+
+    def sentence(self, column: int, value: float) -> str:
+        if column not in self._patterns:
+            self._patterns[column] = self._pattern(self.features.names[column])
+        subject, sentence, parts = self._patterns[column]
+        if math.isnan(value):
+            return (f"{subject} is not known" if subject else "this card has no past in the last {w}").format_map(parts)
+        return sentence.format_map(_Words(self.forms, value, value=self.value(column, value), **parts))
+
+    def _pattern(self, name: str) -> tuple[str, str, dict[str, str]]:
+        lookback = self.features.spec.lookback.strip()
+        for pattern, words in _sentences().items():
+            if match := re.fullmatch(pattern, name, re.DOTALL):
+                parts = {key: text for key, text in match.groupdict().items() if text}
+                window, lag = parts.get("w", "all"), parts.get("n") or parts.get("m", "")
+                parts |= {"w": _spelt(lookback if window == "all" else window), "all": _spelt(lookback)}
+                parts |= {"long": _spelt(lookback, "-"), "nth": _PLACES.get(lag, f"transaction {lag} back")}
+                return words.get("missing", ""), words["says"], parts
+        raise AssertionError(f"no wording for {name}")

@@ -1,0 +1,103 @@
+# How a reason words each feature, by a pattern for its name. The first that matches is used.
+# `missing` is the subject of "... is not known"; without it, a missing value means that the card has no past.
+'amount':
+  says: "amount is {money}"
+  missing: "amount"
+'hour':
+  says: "made between {v:02.0f}:00 and {v:02.0f}:59"
+  missing: "the hour"
+'weekday':
+  says: "made on a {weekday}"
+  missing: "the weekday"
+'age':
+  says: "the holder is {v:.0f} years old"
+  missing: "the holder's age"
+'km_from_home':
+  says: "{v:,.0f} km from the holder's home"
+  missing: "the distance from home"
+'category':
+  says: "category is {value}"
+  missing: "category"
+'input\.(?P<column>.*)':
+  says: "{column} is {value}"
+  missing: "{column}"
+'card\.count_share_(?P<w>.*)':
+  says: "{v:.0%} of this card's transactions in {all} fell in the last {w}"
+'card\.count_(?P<w>.*)':
+  says: "this card made {v:,.0f} transaction(s) in the last {w}"
+'card\.night_count_(?P<w>.*)':
+  says: "this card made {v:,.0f} night-time transaction(s) in the last {w}"
+'card\.night_sum_(?P<w>.*)':
+  says: "this card spent {money} at night in the last {w}"
+'card\.night_share':
+  says: "{v:.0%} of this card's transactions are at night"
+'card\.hour_share':
+  says: "{v:.0%} of this card's transactions are at this time of day"
+'card\.category_share':
+  says: "{v:.0%} of this card's transactions are in this category"
+  missing: "this card's use of the category"
+'card\.merchant_share':
+  says: "{v:.0%} of this card's transactions are at this merchant"
+  missing: "this card's use of the merchant"
+'card\.sum_(?P<w>.*)':
+  says: "this card spent {money} in the last {w}"
+'card\.mean_(?P<w>.*)_to_mean':
+  says: "this card's mean amount in the last {w} is {times} its {long} mean"
+'card\.mean_(?P<w>.*)':
+  says: "this card's mean amount in the last {w} is {money}"
+'card\.max_(?P<w>.*)':
+  says: "this card's largest amount in the last {w} is {money}"
+'card\.amount_to_mean':
+  says: "amount is {times} this card's {long} mean"
+'card\.amount_to_category_mean':
+  says: "amount is {times} this card's mean in this category"
+  missing: "this card's mean in the category"
+'card\.amount_z':
+  says: "amount is {deviations} this card's usual"
+'card\.amount_z_(?P<w>.*)':
+  says: "this card's amounts in the last {w} are {deviations} its usual"
+'card\.amount_(?P<n>\d+)_back|step_(?P<m>\d+)\.amount':
+  says: "this card's {nth} was for {money}"
+  missing: "this card's {nth}"
+'card\.category_(?P<n>\d+)_back|step_(?P<m>\d+)\.category':
+  says: "this card's {nth} was in {value}"
+  missing: "the category of this card's {nth}"
+'card\.seconds_since_(?P<n>\d+)_back|step_(?P<m>\d+)\.seconds_since':
+  says: "this card's {nth} was {wait} earlier"
+  missing: "this card's {nth}"
+'step_(?P<m>\d+)\.hour':
+  says: "this card's {nth} was between {v:02.0f}:00 and {v:02.0f}:59"
+  missing: "this card's {nth}"
+'card\.km_from_previous':
+  says: "{v:,.0f} km from this card's previous merchant"
+  missing: "the distance from the previous merchant"
+'known\.(?P<who>\w+)\.frauds_(?P<w>.*)':
+  says: "this {who} has {v:,.0f} known fraud(s) in its last {w} of labels"
+  missing: "the {who}"
+'known\.(?P<who>\w+)\.share_(?P<w>.*)':
+  says: "{v:.0%} of this {who}'s transactions in its last {w} of labels were frauds"
+  missing: "this {who}'s recent fraud rate"
+'known\.(?P<who>\w+)\.count_all':
+  says: "this {who} has {v:,.0f} labelled transaction(s) in {all}"
+  missing: "the {who}"
+'known\.(?P<who>\w+)\.days_since_fraud':
+  says: "this {who}'s latest known fraud was {ago}"
+  missing: "this {who}'s latest fraud"
+'known\.(?P<who>\w+)\.days_since_first_fraud':
+  says: "this {who}'s known frauds began {ago}"
+  missing: "this {who}'s first fraud"
+'known\.(?P<who>\w+)\.days_since_clean':
+  says: "this {who}'s last known day without fraud was {ago}"
+  missing: "this {who}'s last day without fraud"
+'known\.(?P<who>\w+)\.run_frauds':
+  says: "this {who} has {v:,.0f} known fraud(s) since its last day without one"
+  missing: "this {who}'s record"
+'known\.(?P<who>\w+)\.run_days':
+  says: "this {who}'s run of frauds began {ago}"
+  missing: "the start of this {who}'s run of frauds"
+'known\.(?P<who>\w+)\.fraud_amount':
+  says: "this {who}'s known frauds average {money}"
+  missing: "this {who}'s mean fraud"
+'known\.(?P<who>\w+)\.run_amount':
+  says: "the frauds in this {who}'s run average {money}"
+  missing: "this {who}'s mean recent fraud"

@@ -1,0 +1,58 @@
+"""Path contributions: each split on a row's way credits its feature with the change in the tree's mean value."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fraudray.compiling import compiled
+from fraudray.forest.trees import LEAF, Forest
+
+_ROWS_A_PASS = 256  # a tree stays in the cache for all of them
+
+
+class _Nodes(NamedTuple):
+    roots: np.ndarray
+    feature: np.ndarray
+    right: np.ndarray
+    missing_left: np.ndarray
+    threshold: np.ndarray
+    is_categorical: np.ndarray
+    category_starts: np.ndarray
+    categories: np.ndarray
+    value: np.ndarray
+    cover: np.ndarray
+
+
+def contributions(forest: Forest, features: np.ndarray) -> np.ndarray:
+    """For each row and feature. A row's add up to its margin, less a base that is the same for all rows."""
+    nodes = _Nodes(*(getattr(forest, name) for name in _Nodes._fields))
+    return _contributions(nodes, np.array(features, np.float32, order="C"))
+
+
+@compiled
+def _contributions(nodes: Any, features: np.ndarray) -> np.ndarray:
+    means = nodes.value.copy()  # LightGBM's own values at splits are not the means of their leaves
+    for node in range(len(means) - 1, -1, -1):
+        if nodes.feature[node] != LEAF:
+            left, right = nodes.cover[node + 1], nodes.cover[nodes.right[node]]
+            share = left / (left + right) if left + right > 0 else 0.5
+            means[node] = share * means[node + 1] + (1 - share) * means[nodes.right[node]]
+    found = np.zeros(features.shape)
+    for start in range(0, len(features), _ROWS_A_PASS):
+        for root in nodes.roots[:-1]:
+            for row in range(start, min(start + _ROWS_A_PASS, len(features))):
+                node = root
+                while nodes.feature[node] != LEAF:
+                    feature = nodes.feature[node]
+                    value = features[row, feature]
+                    turns_right = value > nodes.threshold[node]
+                    if np.isnan(value):
+                        turns_right = not nodes.missing_left[node]
+                    elif nodes.is_categorical[node]:
+                        turns_right = False
+                        for listed in range(nodes.category_starts[node], nodes.category_starts[node + 1]):
+                            turns_right |= nodes.categories[listed] == value
+                    child = nodes.right[node] if turns_right else node + 1
+                    found[row, feature] += means[child] - means[node]
+                    node = child
+    return found

@@ -1,0 +1,199 @@
+"""A scores folder joined to its labels, less the rows that must not be judged."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fraudray import clock
+from fraudray.errors import FraudrayError
+from fraudray.evaluation.labels import as_text, content_of, match_labels, places_in, read_facts
+from fraudray.features.keys import draws, keys_of
+from fraudray.features.label_book import keyed, merged
+from fraudray.pipelines.scoring_run import FORMAT_VERSION, MANIFEST
+from fraudray.reading.label_files import FRAUDS_ONLY, LabelFiles
+from fraudray.reading.listing import Listed, list_files
+from fraudray.reading.rows import KEPT
+from fraudray.reading.source import Source, inspect_all
+from fraudray.specs import Spec
+from fraudray.storage.location import Location
+from fraudray.storage.publishing import SUCCESS
+
+_WHY_LEFT_OUT = {
+    "without_label": "that have no usable label",
+    "training_period": "from the model's own training period",
+    "immature": "that are too young to have a label",
+}
+_ROLES = ("time", "card", "amount", "category")
+WHERE_FACTS_ARE = "The scored files have it; if they have moved, name them with --data."
+
+
+@dataclass(frozen=True)
+class ScoresFolder:
+    folder: Location
+    manifest: dict[str, Any]
+    spec: Spec
+
+    @classmethod
+    def open(cls, folder: Location) -> "ScoresFolder":
+        try:
+            manifest = (folder / MANIFEST).read_json()
+            is_whole, is_newer = (folder / SUCCESS).exists(), manifest["format_version"] > FORMAT_VERSION
+        except (OSError, ValueError, KeyError):
+            is_whole = is_newer = False
+        if not is_whole:
+            raise FraudrayError(f"{folder} is not a finished result of `score`: it needs {MANIFEST} and {SUCCESS}.")
+        if is_newer:
+            raise FraudrayError(f"{folder} was written by a newer fraudray. Upgrade this one.")
+        return cls(folder, manifest, Spec.model_validate(manifest["model"]["spec"]))
+
+    def read(self, by: Sequence[str]) -> pa.Table:
+        folder, kept = self.folder, [name for name in by if name in self.manifest["options"]["keep"]]
+        columns = ["source_file", "source_row", "score", "alert", *filter(None, [self.spec.id]), *kept]
+        try:
+            rows = pq.read_table(folder.path, filesystem=folder.filesystem, columns=columns, partitioning=None)
+        except (OSError, pa.ArrowException) as error:
+            raise FraudrayError(f"Cannot read the scores in {folder}: {str(error).splitlines()[0]}") from None
+        if len(rows) != self.manifest["rows_scored"]:
+            raise FraudrayError(
+                f"{folder} holds {len(rows):,} scores, but {self.manifest['rows_scored']:,} were written."
+            )
+        # In an order that does not depend on the partitions, since it settles ties.
+        return rows.sort_by([("source_file", "ascending"), ("source_row", "ascending")])
+
+    def scored_sources(self, moved: Sequence[Listed], but_not: Sequence[Source]) -> list[Source]:
+        """Those of the scored files that can still be found unchanged."""
+        wanted = set(map(content_of, self.manifest["inputs"])) - {content_of(s.fingerprint()) for s in but_not}
+        found = inspect_all(moved, self.spec)
+        for file in self.manifest["inputs"] if not moved else ():
+            # A URI is on record without the options that opened it, so it might lead to another store.
+            if content_of(file) in wanted and "://" not in file["path"]:
+                with suppress(FraudrayError):
+                    found += inspect_all(list_files(file["path"]).files, self.spec)
+        return [source for source in found if content_of(source.fingerprint()) in wanted]
+
+
+@dataclass(frozen=True)
+class JudgedRows:
+    scores: ScoresFolder
+    table: pa.Table  # the scores' own columns
+    facts: pd.DataFrame  # for `team_measures`
+    segments: dict[str, pd.Series]
+    clusters: np.ndarray  # a number for each card, and for each row without one
+    left_out: dict[str, int]
+    unmatched_labels: int
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Left out {n:,} scored row(s) {_WHY_LEFT_OUT[why]}." for why, n in self.left_out.items() if n]
+
+    @classmethod
+    def of(cls, scores: ScoresFolder, labels: LabelFiles, moved: Sequence[Listed], by: Sequence[str]) -> "JudgedRows":
+        spec, rows = scores.spec, scores.read(by)
+        known = _labels(labels, spec, by)
+        position = match_labels(rows, scores.manifest["inputs"], known, labels.sources, spec)
+        truth = _completed(known.take(position), rows, scores, scores.scored_sources(moved, labels.sources), by)
+        label = truth["label"].fill_null(-1).to_numpy().astype(np.int64)
+        if labels.complete_until is not None:
+            label[(label < 0) & rows[str(spec.id)].is_valid().to_numpy()] = 0
+        judged, left_out = np.ones(len(rows), bool), {}
+        for why, mask in zip(_WHY_LEFT_OUT, _excluded(scores, rows, truth, label, known, labels), strict=True):
+            left_out[why] = int(np.sum(judged & mask))
+            judged &= ~mask
+        rows, truth = rows.filter(judged), truth.filter(judged)
+        facts = rows.select(["score", "alert"]).to_pandas().assign(label=label[judged])
+        cards = truth["card"].fill_null(0).to_numpy()
+        clusters = np.where(cards == 0, draws(0, np.arange(len(cards))), cards)
+        if cards.any():
+            facts["card"] = clusters
+        if not truth["time"].null_count:
+            facts["day"] = clock.wall_clock(truth["time"].to_numpy(), spec.timezone) // clock.DAY
+        if not truth["amount"].null_count:
+            facts["amount"] = truth["amount"].to_numpy()
+        columns = {"category": truth["category"]} | {name: truth[KEPT + name] for name in by}
+        segments = {name: values.to_pandas() for name, values in columns.items() if values.null_count < len(values)}
+        for name in by if len(rows) else ():
+            if name not in segments:
+                raise FraudrayError(
+                    f"--by '{name}' is empty or in none of the files. If the scored files have moved, give --data."
+                )
+        matched = pc.count_distinct(position).as_py()
+        listed = (
+            pc.count_distinct(known["id"].filter(known["label"].is_valid())).as_py() or pc.count(known["label"]).as_py()
+        )
+        return cls(scores, rows, facts, segments, clusters, left_out, max(listed - matched, 0))
+
+    def rows_in(self, other: "JudgedRows") -> pa.ChunkedArray:
+        """For each row, its position in `other`, or null."""
+        ours, theirs = self.scores, other.scores
+        files = theirs.manifest["inputs"]
+        same_files = set(map(content_of, ours.manifest["inputs"])) == set(map(content_of, files))
+        if ours.spec.id and theirs.spec.id and not same_files:
+            keys = [one.table[str(one.scores.spec.id)].cast(pa.string()) for one in (self, other)]
+        else:
+            keys = [places_in(one.table, one.scores.manifest["inputs"], files) for one in (self, other)]
+        return pc.index_in(keys[0], keys[1].combine_chunks(), skip_nulls=True)
+
+
+def _labels(labels: LabelFiles, spec: Spec, by: Sequence[str]) -> pa.Table:
+    known, is_complete = (
+        read_facts(labels.sources, spec, ["id", "label", *_ROLES], by),
+        labels.complete_until is not None,
+    )
+    if not is_complete and pc.min(known["label"]).as_py() == 1:
+        raise FraudrayError(f"--labels has no legitimate transaction. {FRAUDS_ONLY}")
+    if not is_complete and not (spec.id and any(map(labels.time_columns, labels.sources))):
+        return known
+    # Such files are read as in training, which settles an id that is there twice.
+    parts = []
+    for source in labels.sources:
+        source.require([str(spec.id)], "Labels are joined to their transactions by it.")
+        parts += map(keyed, labels.read(source, range(len(source.group_rows))))
+    book = merged(parts, str(spec.id))
+    label = book["label"].take(pc.index_in(keys_of(known["id"].combine_chunks()), book["key"].combine_chunks()))
+    return known.set_column(known.column_names.index("label"), "label", label)
+
+
+def _completed(
+    truth: pa.Table, rows: pa.Table, scores: ScoresFolder, sources: Sequence[Source], by: Sequence[str]
+) -> pa.Table:
+    """What was scored counts before what the label files say of it: their amount may be a chargeback's."""
+    columns = dict(zip(truth.column_names, truth.columns, strict=True))
+    if sources:
+        own = read_facts(sources, scores.spec, _ROLES, by)
+        places = places_in(rows, scores.manifest["inputs"], [source.fingerprint() for source in sources])
+        own = own.take(pc.index_in(places, own["place"].combine_chunks()))
+        columns |= {name: pc.coalesce(own[name], columns[name]) for name in own.column_names}
+    columns |= {KEPT + name: as_text(name, rows[name]) for name in by if name in rows.column_names}
+    return pa.table(columns)
+
+
+def _excluded(
+    scores: ScoresFolder, rows: pa.Table, truth: pa.Table, label: np.ndarray, known: pa.Table, labels: LabelFiles
+) -> list[np.ndarray]:
+    """In the order of `_WHY_LEFT_OUT`."""
+    manifest, spec, training = scores.manifest, scores.spec, scores.manifest["model"]["training"]
+    trained_on = immature = np.zeros(len(rows), bool)
+    if not spec.time:
+        learnt = set(map(content_of, training["files"]))
+        seen = [file["path"] for file in manifest["inputs"] if content_of(file) in learnt]
+        trained_on = np.isin(rows["source_file"].to_numpy(), seen)
+    elif len(rows):
+        times = truth["time"].fill_null(clock.NO_TIME).to_numpy()
+        overlaps = manifest["first_time"] <= training["last_time"] and manifest["last_time"] >= training["first_time"]
+        by_age = spec.label_maturity or labels.complete_until is not None
+        if (overlaps or by_age) and ((label >= 0) & (times == clock.NO_TIME)).any():
+            reason = "the model's training period" if overlaps else "their age"
+            raise FraudrayError(f"Each row's '{spec.time}' is needed, to leave rows out by {reason}. {WHERE_FACTS_ARE}")
+        trained_on = (times >= training["first_time"]) & (times <= training["last_time"])
+        immature = times >= labels.settled_before
+        if spec.label_maturity and labels.complete_until is None:
+            newest = max(times.max(), pc.max(known["time"]).as_py() or clock.NO_TIME)
+            immature = times > newest - clock.duration(spec.label_maturity)
+    return [label < 0, trained_on, immature]

@@ -1,0 +1,47 @@
+"""`_metrics.prom`: a scoring run in Prometheus's text format."""
+
+from datetime import datetime
+from typing import Any
+
+_Samples = list[tuple[dict[str, str], float]]
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def prometheus_text(manifest: dict[str, Any]) -> str:
+    def one(value: float) -> _Samples:
+        return [({}, value)]
+
+    def by_feature(key: str) -> _Samples:
+        return [({"feature": name}, row[key]) for name, row in drift["features"].items() if key in row]
+
+    gauges = {
+        "rows": ("Input rows, by outcome.", [({"outcome": k}, manifest[f"rows_{k}"]) for k in ("scored", "rejected")]),
+        "alerts": ("Rows that reached the threshold.", one(manifest["alerts"])),
+        "duration_seconds": ("How long the run took.", one(manifest["timings"]["total_seconds"])),
+        "finished_timestamp_seconds": ("When it ended.", one(datetime.fromisoformat(manifest["created"]).timestamp())),
+    }
+    if drift := manifest["drift"]:
+        gauges |= {
+            "drift_warnings": ("Kinds of change from the training profile.", one(len(drift["changes"]))),
+            "score_psi": ("Population stability index of the scores.", one(drift["scores_psi"])),
+            "feature_psi": ("Population stability index of each feature.", by_feature("psi")),
+            "feature_missing_ratio": ("Share of rows where a feature is missing.", by_feature("missing")),
+            "feature_unseen_ratio": ("Share of rows with a rare or unseen category.", by_feature("unseen")),
+        }
+        for name, key, text in (
+            ("alert_ratio", "alert_rate", "Share of rows that reach the model's own threshold."),
+            ("rows_a_day", "rows_a_day", "Rows on a typical day."),
+        ):
+            gauges[name] = text, [({"of": "run"}, drift[key]), ({"of": "training"}, drift[f"usual_{key}"])]
+    lines = []
+    for name, (text, samples) in gauges.items():
+        lines += [f"# HELP fraudray_{name} {text}", f"# TYPE fraudray_{name} gauge"]
+        for labels, value in samples:
+            listed = ",".join(
+                f"{key}={_quoted(its)}" for key, its in ({"model": manifest["model_id"]} | labels).items()
+            )
+            lines.append(f"fraudray_{name}{{{listed}}} {value}")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,24 @@
+"""Arrow files in the scratch folder, with one record batch for each task that is to read them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraudray.storage.location import Location
+
+
+def write_batches(
+    place: Location, rows: pa.Table, readers: np.ndarray | None = None, count: int = 1, durable: bool = False
+) -> None:
+    """`readers` has each row's batch. Within a batch, rows keep their order."""
+    sizes = np.array([len(rows)]) if readers is None else np.bincount(readers, minlength=count)
+    rows = rows if readers is None else rows.take(pc.sort_indices(readers))
+    batch = pa.record_batch([column.combine_chunks() for column in rows.columns], rows.schema)
+    with place.writing(durable) as stream, pa.ipc.new_file(stream, batch.schema) as writer:
+        for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
+            writer.write_batch(batch.slice(start, size))
+
+
+def read_batch(place: Location, reader: int = 0) -> pa.RecordBatch:
+    with pa.memory_map(place.path) if place.is_local else place.open() as file:
+        return pa.ipc.open_file(file).get_batch(reader)
