@@ -23,10 +23,11 @@ def judge(title: str, out: Path, training: dict[str, Any], scoring: dict[str, An
     seconds = time.perf_counter() - started
     fraudray.score(**scoring, model=out / "model", out=out / "scores", overwrite=True)
     found = fraudray.evaluate(out / "scores", labels=scoring["data"], out=out / "evaluation", overwrite=True).metrics
-    low, high = found["intervals"]["average_precision"]
+    (low, high), alerts = found["intervals"]["average_precision"], found["calibration"]["alerts"]
     print(
         f"{title}: AP {found['average_precision']:.4f} ({low:.3f} to {high:.3f}), ROC AUC {found['roc_auc']:.4f}, "
-        f"F1 {found['f1']:.3f}; held-out AP {trained.validation['average_precision']:.4f}; {seconds:.0f} s to train",
+        f"F1 {found['f1']:.3f}; held-out AP {trained.validation['average_precision']:.4f}; {seconds:.0f} s to train; "
+        f"alerts' mean score {alerts['predicted']:.3f}, and their fraud rate {alerts['observed']:.3f}",
         flush=True,
     )
     return found
@@ -69,17 +70,15 @@ def european(data: Path, out: Path, model: str) -> None:
     print(f"European, mean: AP {means['average_precision']:.4f}, ROC AUC {means['roc_auc']:.4f}")
 
 
-def others(data: Path, out: Path, model: str) -> None:
-    for name, cut in (("handbook", "2018-08-15"), ("transactions50k", "2023-10-20")):
-        judge(
-            name, out / name, {"data": data / name, "model": model, "until": cut}, {"data": data / name, "since": cut}
-        )
+def transactions50k(data: Path, out: Path, model: str) -> None:
+    name, cut = "transactions50k", "2023-10-20"
+    judge(name, out / name, {"data": data / name, "model": model, "until": cut}, {"data": data / name, "since": cut})
 
 
 def main(data: Path, out: Path, model: str = DEFAULT_MODEL) -> None:
     out.mkdir(parents=True, exist_ok=True)
     with fraudray.ray_session():
-        for study in (european, sparkov, others):
+        for study in (european, sparkov, transactions50k):
             study(data, out, model)
 
 

@@ -125,8 +125,16 @@ def test_the_teams_measures(full_run, dumps, all_rows, out):
 
 def test_card_precision_skips_cards_caught_earlier_and_the_best_threshold_is_the_best():
     rows = pd.DataFrame(
-        [(0, 1, 0.9, 0, 5), (0, 1, 0.2, 1, 100), (0, 2, 0.8, 0, 5), (0, 3, 0.1, 1, 1)]
-        + [(1, 1, 0.99, 1, 50), (1, 2, 0.7, 0, 5), (1, 3, 0.6, 0, 5), (1, 4, 0.5, 1, 9)],
+        [
+            (0, 1, 0.9, 0, 5),
+            (0, 1, 0.2, 1, 100),
+            (0, 2, 0.8, 0, 5),
+            (0, 3, 0.1, 1, 1),
+            (1, 1, 0.99, 1, 50),
+            (1, 2, 0.7, 0, 5),
+            (1, 3, 0.6, 0, 5),
+            (1, 4, 0.5, 1, 9),
+        ],
         columns=["day", "card", "score", "label", "amount"],
     ).assign(alert=False)
     assert card_precision(rows.astype({"card": np.uint64}), 2) == (1 / 2 + 0) / 2

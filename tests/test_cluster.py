@@ -103,6 +103,17 @@ def test_the_nightly_and_backfill_jobs(cluster, model, dumps, night, reference, 
     assert_same_scores(tmp_path / "days", reference, len(night))
 
 
+def test_the_tune_and_compare_jobs(cluster, dumps, tmp_path, out):
+    quick = [dumps, "--until", TRAIN_UNTIL, "--set=trees=10"]
+    status, log = cluster.submit("jobs/tune.py", *quick, "--trials", 4, "--out", tmp_path / "model")
+    assert (status, "Ran 4 trial(s)" in log, "Trained lightgbm" in log) == (0, True, True), log
+    status, log = cluster.submit(
+        "jobs/compare.py", *quick, "--models", "lightgbm,xgboost", "--repeats", 2, "--out", out
+    )
+    assert status == 0, log
+    assert [len(entry["runs"]) for entry in json.loads((out / "results.json").read_text())["leaderboard"]] == [2, 2]
+
+
 def test_what_can_never_work_is_refused(cluster, model, dumps, out):
     status, log = cluster.submit("jobs/score.py", dumps, "--model", model, "--out", "scores")
     assert (status != 0, "temporary working folder" in log) == (True, True), log

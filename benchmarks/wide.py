@@ -1,0 +1,104 @@
+"""The default model on a generated wide table, beside LightGBM after a search of 30 trials.
+
+python benchmarks/wide.py OUT [search|defaults]
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import optuna
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit
+from sklearn.metrics import average_precision_score
+
+import fraudray
+
+ROWS, NUMBERS, CATEGORIES, FRAUD_RATE, TRIALS = 500_000, 90, 20, 0.03, 30
+VALIDATION_FROM, TEST_FROM = 360_000, 400_000
+
+
+def wide_table(seed: int = 0) -> pd.DataFrame:
+    """Fraud follows many weak effects, alone and in twos and threes. Up to half of a column is missing."""
+    random = np.random.default_rng(seed)
+    columns, signals = {}, []
+    for number in range(NUMBERS):
+        values = random.normal(size=ROWS)
+        signals.append([values, np.abs(values) * 1.6 - 1.3, (values > 0.8) * 2.4 - 0.5][number % 3])
+        columns[f"n{number}"] = pd.Series(np.exp(values) if number % 2 else values, dtype="float32")
+    for number in range(CATEGORIES):
+        count = int(np.geomspace(3, 300, CATEGORIES)[number])
+        codes = (count * random.random(ROWS) ** 2).astype(int)
+        signals.append(random.normal(size=count)[codes])
+        columns[f"c{number}"] = pd.Series(pd.Categorical.from_codes(codes, [f"v{code}" for code in range(count)]))
+    risk = np.zeros(ROWS)
+    for order, terms, weight in ((1, 50, 0.45), (2, 60, 0.35), (3, 20, 0.15)):
+        for _ in range(terms):
+            chosen = random.choice(60, order, replace=False) * len(signals) // 60
+            risk += weight * random.normal() * np.prod([signals[i] for i in chosen], axis=0)
+    base = brentq(lambda shift: expit(risk + shift).mean() - FRAUD_RATE, -30, 0)
+    table = pd.DataFrame(
+        {name: values.mask(random.random(ROWS) < 0.5 * random.random() ** 2) for name, values in columns.items()}
+    )
+    times = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.arange(ROWS) * 30, "s")
+    return table.assign(time=times, fraud=(random.random(ROWS) < expit(risk + base)).astype("int8"))
+
+
+def search(table: pd.DataFrame) -> None:
+    features, labels = table.drop(columns=["time", "fraud"]), table["fraud"]
+    fixed = {"objective": "binary", "verbosity": -1, "bagging_freq": 1, "feature_pre_filter": False}
+    train = lightgbm.Dataset(features[:VALIDATION_FROM], labels[:VALIDATION_FROM], params=fixed)
+    held_out = slice(VALIDATION_FROM, TEST_FROM)
+    validation, boosters = train.create_valid(features[held_out], labels[held_out]), {}
+
+    def attempt(trial: optuna.Trial) -> float:
+        params = {
+            "learning_rate": trial.suggest_float("learning_rate", 0.03, 0.2, log=True),
+            "num_leaves": trial.suggest_int("num_leaves", 8, 255, log=True),
+            "min_data_in_leaf": trial.suggest_int("min_data_in_leaf", 10, 1000, log=True),
+            "lambda_l2": trial.suggest_float("lambda_l2", 0.1, 300, log=True),
+            "feature_fraction": trial.suggest_float("feature_fraction", 0.15, 0.8),
+            "bagging_fraction": trial.suggest_float("bagging_fraction", 0.5, 1),
+            "cat_smooth": trial.suggest_float("cat_smooth", 5, 300, log=True),
+        }
+        stop = lightgbm.early_stopping(50, verbose=False)
+        booster = boosters[trial.number] = lightgbm.train(fixed | params, train, 2000, [validation], callbacks=[stop])
+        return float(average_precision_score(labels[held_out], booster.predict(features[held_out])))
+
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=0))
+    study.optimize(attempt, TRIALS)
+    found = average_precision_score(labels[TEST_FROM:], boosters[study.best_trial.number].predict(features[TEST_FROM:]))
+    print(f"LightGBM after {TRIALS} trials: AP {found:.4f}, held-out AP {study.best_value:.4f}, {study.best_params}")
+
+
+def defaults(table: pd.DataFrame, out: Path) -> None:
+    table[:TEST_FROM].to_parquet(past := out / "past.parquet")
+    table[TEST_FROM:].to_parquet(future := out / "future.parquet")
+    numeric, categorical = (tuple(table.filter(regex=rf"^{kind}\d")) for kind in "nc")
+    spec = fraudray.Spec(time="time", label="fraud", calendar=(), numeric=numeric, categorical=categorical)
+    started = time.perf_counter()
+    with fraudray.ray_session():
+        trained = fraudray.train(past, spec=spec, out=out / "model", overwrite=True)
+        seconds = time.perf_counter() - started
+        fraudray.score(future, model=out / "model", out=out / "scores", overwrite=True)
+    found = fraudray.evaluate(out / "scores", labels=future, out=out / "evaluation", overwrite=True).metrics
+    print(
+        f"fraudray's defaults: AP {found['average_precision']:.4f}, "
+        f"held-out AP {trained.validation['average_precision']:.4f}, {seconds:.0f} s to train"
+    )
+
+
+def main(out: Path, only: str = "") -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    table = wide_table()
+    if only != "search":
+        defaults(table, out)
+    if only != "defaults":
+        search(table)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), *sys.argv[2:3])
