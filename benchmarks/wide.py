@@ -49,22 +49,22 @@ def wide_table(seed: int = 0) -> pd.DataFrame:
 
 def search(table: pd.DataFrame) -> None:
     features, labels = table.drop(columns=["time", "fraud"]), table["fraud"]
-    fixed = {"objective": "binary", "verbosity": -1, "bagging_freq": 1, "feature_pre_filter": False}
+    fixed = {"objective": "binary", "verbosity": -1, "force_col_wise": True, "feature_pre_filter": False}
     train = lightgbm.Dataset(features[:VALIDATION_FROM], labels[:VALIDATION_FROM], params=fixed)
     held_out = slice(VALIDATION_FROM, TEST_FROM)
     validation, boosters = train.create_valid(features[held_out], labels[held_out]), {}
 
     def attempt(trial: optuna.Trial) -> float:
         params = {
-            "learning_rate": trial.suggest_float("learning_rate", 0.03, 0.2, log=True),
-            "num_leaves": trial.suggest_int("num_leaves", 8, 255, log=True),
+            "learning_rate": trial.suggest_float("learning_rate", 0.08, 0.3, log=True),
+            "num_leaves": trial.suggest_int("num_leaves", 6, 128, log=True),
             "min_data_in_leaf": trial.suggest_int("min_data_in_leaf", 10, 1000, log=True),
             "lambda_l2": trial.suggest_float("lambda_l2", 0.1, 300, log=True),
-            "feature_fraction": trial.suggest_float("feature_fraction", 0.15, 0.8),
-            "bagging_fraction": trial.suggest_float("bagging_fraction", 0.5, 1),
-            "cat_smooth": trial.suggest_float("cat_smooth", 5, 300, log=True),
+            "feature_fraction": trial.suggest_float("feature_fraction", 0.15, 0.6),
+            "cat_smooth": trial.suggest_float("cat_smooth", 10, 2000, log=True),
+            "cat_l2": trial.suggest_float("cat_l2", 10, 2000, log=True),
         }
-        stop = lightgbm.early_stopping(50, verbose=False)
+        stop = lightgbm.early_stopping(30, verbose=False)
         booster = boosters[trial.number] = lightgbm.train(fixed | params, train, 2000, [validation], callbacks=[stop])
         return float(average_precision_score(labels[held_out], booster.predict(features[held_out])))
 

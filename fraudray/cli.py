@@ -201,7 +201,9 @@ def compare(
         str | None, Option(metavar="NAME", help="time (the default), rolling, stratified or kfold.")
     ] = None,
     folds: Annotated[int | None, Option(help="Of a rolling (4) or kfold (5) split.")] = None,
-    test_share: Annotated[float, Option(metavar="SHARE", help="Of the rows, in each test period.")] = 0.2,
+    test_share: Annotated[
+        float | None, Option(metavar="SHARE", help="Of the rows, in each test period; else 0.2, or 0.5 in all.")
+    ] = None,
     label_delay: Annotated[
         str | None, Option(metavar="TIME", help="Train on no row this close before the test: 7d. Else the spec's.")
     ] = None,

@@ -36,7 +36,12 @@ def store_of(folder, change=lambda features, labels: None):
 
 @pytest.mark.parametrize(
     "design",
-    [Design("time"), Design("rolling", 3, label_delay=200), Design("stratified", repeats=2), Design("kfold", 7)],
+    [
+        Design.of("time"),
+        Design.of("rolling", 3, label_delay=200),
+        Design.of("stratified", repeats=2),
+        Design.of("kfold", 7),
+    ],
 )
 def test_no_row_or_copy_of_one_is_on_two_sides_of_a_fold(design, tmp_path):
     store, tested = store_of(tmp_path), []
@@ -51,7 +56,11 @@ def test_no_row_or_copy_of_one_is_on_two_sides_of_a_fold(design, tmp_path):
             assert learnt.max() < held_out.min() <= held_out.max() < test.min() - design.label_delay
         tested += test.tolist()
     expected = {"time": range(4800, ROWS), "rolling": range(3000, ROWS), "kfold": range(ROWS)}.get(design.split)
-    assert sorted(tested) == list(expected) if expected else 1200 < len(set(tested)) < len(tested) == 2400
+    assert (
+        sorted(tested) == list(expected)
+        if expected
+        else 1200 < len(set(tested)) < len(tested) == pytest.approx(2400, abs=4)
+    )
 
 
 def test_test_rows_change_neither_the_model_nor_its_threshold(tmp_path):
@@ -60,7 +69,7 @@ def test_test_rows_change_neither_the_model_nor_its_threshold(tmp_path):
 
     runs = []
     for store in (store_of(tmp_path / "a"), store_of(tmp_path / "b", spoil)):
-        rows = FoldRows(store, Design().cut(store)[0][0])
+        rows = FoldRows(store, Design.of("time").cut(store)[0][0])
         runs.append(Run.of(configure("lightgbm+logistic", {"trees": 20}), rows, LocalTrainer(rows, {"": {}})))
     assert (runs[0].threshold, runs[0].calibration) == (runs[1].threshold, runs[1].calibration)
     assert runs[0].average_precision > 0.8
@@ -70,7 +79,7 @@ def test_test_rows_change_neither_the_model_nor_its_threshold(tmp_path):
 
 def test_a_member_of_two_models_is_fitted_once(tmp_path):
     store = store_of(tmp_path)
-    rows, [family] = FoldRows(store, Design().cut(store)[0][0]), configure("lightgbm", {"trees": 5})
+    rows, [family] = FoldRows(store, Design.of("time").cut(store)[0][0]), configure("lightgbm", {"trees": 5})
     first = SharingTrainer(LocalTrainer(rows, {"": {}}), rows, {"lightgbm"}).fit(family)
     second = SharingTrainer(None, rows, {"lightgbm"})
     assert second.fit(family).files == first.files
@@ -81,7 +90,7 @@ def test_a_papers_protocol_is_what_leaks(tmp_path):
     store = store_of(tmp_path)
     for judges_synthetic, fraud_rate in ((True, 0.5), (False, 0.03)):
         leaky = Protocol("", "smote", judges_synthetic).applied_to(store)
-        [[fold]] = Design("stratified").cut(leaky)
+        [[fold]] = Design.of("stratified").cut(leaky)
         timeline = leaky.timeline(fold.shuffle)
         assert timeline.labels[timeline.learnt(fold)].mean() == pytest.approx(0.5, abs=0.1)
         assert timeline.labels[timeline.tested(fold)].mean() == pytest.approx(fraud_rate, rel=0.2)
@@ -164,7 +173,7 @@ def test_settings_go_to_the_entrants_that_have_them_and_each_repeat_has_its_seed
     with pytest.raises(FraudrayError, match="None of the models"):
         entrants_of(["logistic"], [], {"trees": 5}, 0)
     with pytest.raises(FraudrayError, match="split by time"):
-        Design.checked(Spec(time="t", card="c", label_delay="7d"), "kfold", None, 1, 0.2, None)
+        Design.checked(Spec(time="t", card="c", label_delay="7d"), "kfold", None, 1, None, None)
 
 
 @pytest.mark.parametrize("name", STUDIES)

@@ -61,6 +61,12 @@ def plainly(row, frame):
     logs = np.log1p(past["amount"].abs())
     expected["card.amount_z"] = (np.log1p(abs(row.amount)) - logs.mean()) / max(logs.std(ddof=0), 0.25)
     latest_first = past.sort_values(["time", "amount"], ascending=False)
+    recent = latest_first[latest_first["time"] >= row.time - pd.Timedelta("3d")][:12]
+    large = recent["time"][np.log1p(recent["amount"].abs()) > logs.mean() + np.log(4)]
+    expected |= {
+        "card.large_count": len(large),
+        "card.seconds_since_first_large": (row.time - large).dt.total_seconds().max(),
+    }
     for lag in (1, 2, 3):
         there = len(past) >= lag
         earlier = latest_first.iloc[lag - 1] if there else None

@@ -97,7 +97,7 @@ def book_of(tmp_path, text, until=None, spec=SPEC):
     [
         "id,known_at\n7,2025-01-13\n8,\n7,2025-01-20\n",
         "Chargebacks, January\n\nID;Y;Reported At\n7.0;yes;13/01/2025\n\n8;TRUE;\n",
-        "id,y,label_time\n7,0,2025-01-02\n7,1,13 Jan 2025\n8,1,\n",
+        "id,y,Chargeback Time\n7,0,2025-01-02\n7,1,13 Jan 2025\n8,1,\n",
     ],
 )
 def test_label_files_as_people_save_them(text, tmp_path):
@@ -111,10 +111,11 @@ def test_label_files_as_people_save_them(text, tmp_path):
     ("text", "until", "message"),
     [
         ("id\n7\n", None, "--labels-until"),
-        ("id,chargeback\n7,0\n", "2025-02-01", "but the label is 'y'"),
+        ("id,fraud_flag\n7,0\n", "2025-02-01", "but the label is 'y'"),
         ("id,y\n7,1\n7,0\n", None, "both fraud and legitimate"),
         ("id,y\n7,1\n8,perhaps\n", None, "Record 2"),
         ("id,y,known_at\n7,1,03/04/2025\n", None, "day and month"),
+        ("id,y,date\n7,1,2025-01-09\n", None, "Does column 'date'.*--label-time none"),
         ("txn,y\n7,1\n", None, "no column 'id'"),
         ("id\n7\n", "soon", "not a time"),
     ],

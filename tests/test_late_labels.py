@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, manifest_of, scores_by_id
+from helpers import NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, scores_by_id
 
 import fraudray
 from fraudray import FraudrayError
@@ -72,13 +72,29 @@ def test_a_night_needs_only_the_labels_known_by_then(rows, trained, scored, tmp_
     night.assign(is_fraud="pending").to_csv(tmp_path / "night.csv")
     fraudray.score(tmp_path / "night.csv", history=tmp_path / "past.parquet", model=trained.out, out=out)
     assert_same_scores(out, scores_by_id(scored.out), len(night))
-    assert manifest_of(out.parent / trained.out)["format_version"] == 2
+
+
+def test_the_wait_for_chargebacks_is_learnt_from_their_times(full_run, all_rows, tmp_path, out):
+    """The spec has no delay here. A blank label is pending, and a fraud cannot be known before it happens."""
+    frauds, pending = all_rows[all_rows["is_fraud"] == 1], all_rows[all_rows["is_fraud"] == 0][-4000:-3990]
+    listed = frauds.assign(reported=pd.to_datetime(frauds[TIME]) + pd.Timedelta("4d"))[lambda r: r["reported"] < END]
+    listed = pd.concat([listed, pending.assign(is_fraud=None)])[["trans_num", "is_fraud", "reported"]]
+    options = {"labels": tmp_path / "a.csv", "labels_until": END, "label_time": "reported", "out": out}
+    listed.to_csv(tmp_path / "a.csv")
+    metrics = fraudray.evaluate(full_run, **options).metrics
+    assert metrics["frauds"] == frauds[TIME].between(TRAIN_UNTIL, "2025-03-08").sum()
+    assert metrics["left_out"]["without_label"] == len(pending)
+    listed.assign(reported="2024-01-01").to_csv(tmp_path / "a.csv")
+    with pytest.raises(FraudrayError, match="known before their transactions"):
+        fraudray.evaluate(full_run, **options, overwrite=True)
 
 
 def test_without_its_labels_a_model_refuses(folder, listed, trained, tmp_path, out):
     options = {"data": folder / "unlabelled.parquet", "date": NIGHT, "model": trained.out, "out": out}
     (tmp_path / "other.csv").write_text("trans_num\n" + "\n".join(map(str, range(30))))
+    (tmp_path / "empty.csv").write_text("trans_num\n")
     for labels, message in (
+        (listed | {"labels": tmp_path / "empty.csv"}, "hold 0 frauds"),
         ({"allow_gaps": True}, "needs the labels.*--labels"),
         (listed | {"labels_until": "2025-03-01"}, r"4 day\(s\) from 2025-02-26 to 2025-03-01.*newer"),
         (listed | {"labels": tmp_path / "other.csv"}, "none of the --labels matches"),

@@ -40,6 +40,19 @@ def test_two_workers_share_the_rows_and_learn_as_well_as_one(model, all_rows, tm
     assert covers[1:] == pytest.approx([covers[0]] * 2, rel=0.1)
 
 
+def test_faint_signals_get_a_model_to_suit_also_on_two_workers(tmp_path, out):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(30_000, 4)), columns=list("abcd")).assign(
+        kind=random.integers(0, 200, 30_000)
+    )
+    table.assign(y=random.random(30_000) < 0.05 * np.exp(table["a"] / 2)).to_parquet(tmp_path / "a.parquet")
+    spec = Spec(label="y", numeric=list("abcd"), categorical=["kind"])
+    fraudray.train(tmp_path / "a.parquet", spec=spec, workers=2, settings={"lambda_l2": 7}, out=out)
+    chosen = manifest_of(out)["members"]["lightgbm"]
+    assert (chosen["lambda_l2"], chosen["cat_l2"], chosen["num_leaves"] < 31) == (7, 1000, True)
+    assert manifest_of(out)["validation"]["roc_auc"] > 0.6
+
+
 def test_a_plain_table_with_no_card_time_or_id(tmp_path, out):
     random = np.random.default_rng(0)
     for name in ("old.csv", "new.csv"):

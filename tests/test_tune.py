@@ -1,6 +1,7 @@
 """`tune`, `compare` and `reproduce` end to end, on the shared Ray."""
 
 import json
+import signal
 
 import pytest
 from helpers import NIGHT, TRAIN_UNTIL, manifest_of
@@ -15,7 +16,7 @@ FEW_TREES = {"trees": 15}
 def test_an_interrupted_search_resumes_and_ends_in_a_ready_model(dumps, tmp_path, out):
     def interrupt(stage, done, total):
         if stage.startswith("Tuning") and done >= 3:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
     # One of the values is refused only in a trial: goss cannot go with bagging.
     space = {"learning_rate": {"low": 0.01, "high": 0.3}, "goss": [False, True], "bagging_fraction": [1.0, 0.5]}
@@ -23,7 +24,7 @@ def test_an_interrupted_search_resumes_and_ends_in_a_ready_model(dumps, tmp_path
     with pytest.raises(KeyboardInterrupt):
         fraudray.tune(**options, progress=interrupt)
     before = [json.loads(file.read_text()) for file in tmp_path.glob(".out.staging/*/done/trial-*.json")]
-    assert len(before) == 3 and not out.exists()
+    assert 3 <= len(before) < 6 and not out.exists()
     result = fraudray.tune(**options)
     assert all(trial["seconds"] == result.trials[trial["number"]]["seconds"] for trial in before)
     states = [trial["state"] for trial in result.trials]

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fraudray.errors import FraudrayError, suggestion
-from fraudray.evaluation.profile import AMOUNTS, BINS_A_DECADE, EMPTY, SCORES, Counts, Profile
+from fraudray.evaluation.profile import AMOUNTS, BINS_A_DECADE, EMPTY, ROWS, SCORES, Counts, Profile
 from fraudray.features.feature_set import FeatureSet
 from fraudray.reading.rows import fields
 from fraudray.specs import Spec, plain
@@ -50,7 +50,9 @@ class Drift:
     counts: Counts
     rows: int
 
-    def report(self, alert_rate: float, day_rows: float, usual_day: float, accepted: Collection[str]) -> dict[str, Any]:
+    def report(
+        self, alert_rate: float, day_rows: float, usual_day: float, accepted: Collection[str], history: Counts
+    ) -> dict[str, Any]:
         """`alert_rate` is by the model's own threshold."""
         usual, table = self.profile.counts, {}
         for name, codes in zip(self.features.names, self.features.layout.codes, strict=False):
@@ -65,7 +67,8 @@ class Drift:
             "rows_a_day": day_rows,
             "usual_rows_a_day": usual_day,
         }
-        broken = dict(self._broken())
+        past = replace(self, counts=history, rows=sum(history.get(ROWS, [])))
+        broken = {column: f"In the history: {text}" for column, text in past._broken()} | dict(self._broken())
         return measures | {
             "features": table,
             "changes": [*self._changes(table, measures), *(f"{broken[c]} Accepted." for c in broken if c in accepted)],
@@ -89,7 +92,7 @@ class Drift:
 
     def _amount_fault(self) -> str | None:
         found, usual = self.counts[AMOUNTS], self.profile.counts[AMOUNTS]  # of those that are not zero
-        if not sum(found) and sum(usual) >= _NEARLY_ALWAYS * sum(self.profile.counts["amount"]):
+        if not sum(found) and sum(usual) >= _NEARLY_ALWAYS * sum(self.profile.counts[ROWS]):
             return f"zero in all {self.rows:,} rows"
         if min(sum(found), sum(usual)) * 2 < ENOUGH_ROWS:
             return None

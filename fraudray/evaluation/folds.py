@@ -74,6 +74,10 @@ class Timeline:
         """Rows in the `delay` before the test rows are left out, as their labels would not be known yet."""
         known = self.natural & (self.order < test_from - delay)
         order, labels = self.order[known], self.labels[known]
+        if delay and not labels.any():
+            raise FraudrayError(
+                "No fraud comes a whole label delay before the test rows. Shorten it, or give more data."
+            )
         start = validation_start(order, labels)
         learnt = np.sort(order[(labels == 1) & (order < start)])
         edges = int(learnt[len(learnt) // 2]), start, test_from - delay, test_from, test_until

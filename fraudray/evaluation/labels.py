@@ -31,10 +31,8 @@ def content_of(file: Fingerprint) -> tuple[int, str]:
 
 
 def read_facts(sources: Sequence[Source], spec: Spec, roles: Sequence[str], by: Sequence[str]) -> pa.Table:
-    """`place`, the `roles` and the `by` columns (as text, under `kept.NAME`), with null where a file lacks a value."""
-    schema = pa.schema(
-        {"place": pa.int64()} | {r: _FACTS[r] for r in roles} | {KEPT + name: pa.string() for name in by}
-    )
+    """`place`, the facts and the `by` columns (as text, under `kept.NAME`); null where not in a file or in `roles`."""
+    schema = pa.schema({"place": pa.int64()} | _FACTS | {KEPT + name: pa.string() for name in by})
     tables = [schema.empty_table()]
     for file, source in enumerate(sources):
         its_roles = [role for role in roles if getattr(spec, role) and source.find([getattr(spec, role)])]
@@ -71,15 +69,25 @@ def places_in(scores: pa.Table, scored_files: Sequence[Fingerprint], files: Sequ
 
 
 def match_labels(
-    scores: pa.Table, scored_files: Sequence[Fingerprint], labels: pa.Table, sources: Sequence[Source], spec: Spec
+    scores: pa.Table,
+    scored_files: Sequence[Fingerprint],
+    labels: pa.Table,
+    sources: Sequence[Source],
+    spec: Spec,
+    checked: bool,
 ) -> pa.Array:
-    """For each scored row, its position in `labels`, or null."""
+    """For each scored row, its position in `labels`, or null. Unless they are `checked`, labels must not conflict."""
     label_files = [source.fingerprint() for source in sources]
     contents = set(map(content_of, label_files))
     others = [file["path"] for file in scored_files if content_of(file) not in contents]
     # The very files that were scored give the same answer as ids, and also where ids repeat or are missing.
     if spec.id and others:
-        return _by_id(scores[spec.id].cast(pa.string()), labels, spec.id)
+        ids = scores[spec.id].cast(pa.string())
+        return (
+            pc.index_in(ids, labels["id"].combine_chunks(), skip_nulls=True)
+            if checked
+            else _by_id(ids, labels, spec.id)
+        )
     for path in sorted(set(others) & {file["path"] for file in label_files}):
         raise FraudrayError(
             f"{path} has changed since it was scored, and spec '{spec.name}' has no id to match its rows by. "

@@ -12,9 +12,9 @@ from fraudray.features.row import Columns
 from fraudray.reading.rows import fields
 from fraudray.specs import Spec
 
-# By feature: rows in each bin, and then the missing ones. There are also AMOUNTS, SCORES and `empty.COLUMN`.
+# By feature: rows in each bin, and then the missing ones. There are also ROWS, AMOUNTS, SCORES and `empty.COLUMN`.
 Counts = dict[str, list[int]]
-AMOUNTS, SCORES, EMPTY = "all.amounts", "all.scores", "empty."
+ROWS, AMOUNTS, SCORES, EMPTY = "all.rows", "all.amounts", "all.scores", "empty."
 SCORE_EDGES = np.geomspace(1e-6, 1, 25)[1:-1]
 BINS_A_DECADE, _SMALLEST_DECADE, _DECADES = 10, -4, 17
 _BINS = 10
@@ -31,7 +31,7 @@ class Profile(BaseModel):
     alert_rate: float = 0
 
     @classmethod
-    def of(cls, features: FeatureSet, matrix: np.ndarray, empty: Counts) -> "Profile":
+    def of(cls, features: FeatureSet, matrix: np.ndarray, inputs: Counts) -> "Profile":
         edges = {}
         for name, codes, values in zip(features.names, features.layout.codes, matrix.T, strict=False):
             known = values[~np.isnan(values)]
@@ -40,7 +40,7 @@ class Profile(BaseModel):
             elif name != "weekday":  # every night has just one
                 deciles = np.quantile(known if len(known) else [0], np.arange(1, _BINS) / _BINS, method="lower")
                 edges[name] = np.unique(deciles).tolist()
-        return cls(edges=edges, counts=cls(edges=edges, counts={}).count(features, matrix) | empty)
+        return cls(edges=edges, counts=cls(edges=edges, counts={}).count(features, matrix) | inputs)
 
     def with_scores(self, scores: np.ndarray, threshold: float) -> "Profile":
         counts = self.counts | count_scores(scores)
@@ -53,11 +53,6 @@ class Profile(BaseModel):
                 missing = np.count_nonzero(np.isnan(values))
                 above = [len(values) - missing, *(np.count_nonzero(values > edge) for edge in self.edges[name]), 0]
                 counts[name] = [*(-np.diff(np.array(above))).tolist(), int(missing)]
-            if name == "amount":
-                decades = np.log10(np.abs(values[values != 0])).clip(min=_SMALLEST_DECADE) - _SMALLEST_DECADE
-                counts[AMOUNTS] = np.bincount(
-                    (decades * BINS_A_DECADE).astype(int), None, _DECADES * BINS_A_DECADE
-                ).tolist()
         return counts
 
 
@@ -65,9 +60,13 @@ def count_scores(scores: np.ndarray) -> Counts:
     return {SCORES: np.bincount(np.searchsorted(SCORE_EDGES, scores), minlength=len(SCORE_EDGES) + 1).tolist()}
 
 
-def count_empty(spec: Spec, columns: Columns, rows: np.ndarray) -> Counts:
-    """For each input column, its filled and its empty rows."""
-    counts = {}
+def count_inputs(spec: Spec, columns: Columns, rows: np.ndarray) -> Counts:
+    """For each input column, its filled and its empty rows. For the amount, those that are not zero, by size."""
+    counts = {ROWS: [len(rows)]}
+    if spec.amount:
+        sizes = np.abs(columns["amount"][rows])
+        decades = np.log10(sizes[sizes != 0]).clip(min=_SMALLEST_DECADE) - _SMALLEST_DECADE
+        counts[AMOUNTS] = np.bincount((decades * BINS_A_DECADE).astype(int), None, _DECADES * BINS_A_DECADE).tolist()
     for field in fields(spec):
         if field.role not in _NEVER_EMPTY:
             values = columns[field.role]

@@ -32,21 +32,24 @@ def validation_start(order: np.ndarray, labels: np.ndarray) -> int:
     return start
 
 
-def refuse_collapsed_labels(times: np.ndarray, labels: np.ndarray, cards: np.ndarray | None) -> None:
-    """Chargebacks take weeks, so the newest rows may be labelled legitimate only because they are new."""
+def has_collapsed(late: np.ndarray, labels: np.ndarray, cards: np.ndarray | None) -> bool:
+    """Chargebacks take weeks, so the `late` rows may be labelled legitimate only because they are new."""
+    if late.all() or not late.any():
+        return False
     is_fraud = labels == 1
     # A stolen card's frauds come together, so by chance they vary as cards do, not as rows do.
     cases = len(np.unique(cards[is_fraud])) if cards is not None else 0
     frauds_a_case = max(is_fraud.sum() / cases, 1) if cases > 1 else 1
-    for share in (VALIDATION_SHARE, VALIDATION_SHARE / 3):
-        late = times > np.quantile(times, 1 - share)
-        if not late.any():
-            continue
-        usual, found = is_fraud[~late].mean(), is_fraud[late].mean()
-        expected, seen = (rate * late.sum() / frauds_a_case for rate in (usual, found))
-        if found < usual * _COLLAPSED_BELOW and pdtr(np.ceil(seen), expected) < _BY_CHANCE:
+    usual, found = is_fraud[~late].mean(), is_fraud[late].mean()
+    expected, seen = (rate * late.sum() / frauds_a_case for rate in (usual, found))
+    return bool(found < usual * _COLLAPSED_BELOW and pdtr(np.ceil(seen), expected) < _BY_CHANCE)
+
+
+def refuse_collapsed_labels(times: np.ndarray, labels: np.ndarray, cards: np.ndarray | None, delay: int = 0) -> None:
+    for start in (*np.quantile(times, [1 - VALIDATION_SHARE, 1 - VALIDATION_SHARE / 3]), times.max() - delay):
+        if has_collapsed(late := times > start, labels, cards):
             raise FraudrayError(
-                f"The fraud rate falls from {usual:.3%} to {found:.3%} in the last {share:.0%} of the training "
-                "rows, as it does when recent frauds are not yet reported. Set label_maturity in the spec "
-                "(such as 30d), or an earlier --until, to leave those rows out."
+                f"The fraud rate falls from {labels[~late].mean():.3%} to {labels[late].mean():.3%} in the last "
+                f"{late.mean():.0%} of the training rows, as it does when recent frauds are not yet reported. Set "
+                "label_maturity in the spec (such as 30d), or an earlier --until, to leave those rows out."
             )

@@ -15,6 +15,7 @@ from fraudray.evaluation.metrics import curve_of
 BUDGETS = (10, 25, 50, 100, 250, 500, 1000, 5000)
 _SCORE_BINS = (0, 0.001, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
 _MOST_GROUPS = 50
+_THIN_DAY = 0.1
 _Z = 1.96
 
 
@@ -142,8 +143,16 @@ def _largest(values: pd.Series) -> pd.Series:
     """Many different numbers go into fifths. Of many different texts, the commonest keep their own group."""
     sizes = values.value_counts()
     if len(sizes) > _MOST_GROUPS and (numbers := pd.to_numeric(values, errors="coerce")).count() == values.count():
+        numbers = numbers.where(np.isfinite(numbers))
         return pd.qcut(numbers, 5, duplicates="drop").cat.add_categories("(empty)").fillna("(empty)")
     return values.where(values.isin(sizes.index[:_MOST_GROUPS]) | values.isna(), "(all others)").fillna("(empty)")
+
+
+def _review_days(days: pd.Series) -> np.ndarray:
+    """A few late rows make no day's work of their own, and join that of the next full day."""
+    sizes = days.value_counts()
+    full = np.sort(sizes.index[sizes >= _THIN_DAY * days.map(sizes).median()])
+    return full[np.minimum(np.searchsorted(full, days), len(full) - 1)]
 
 
 def team_measures(rows: pd.DataFrame, segments: Mapping[str, pd.Series], k: int, review_cost: float) -> dict[str, Any]:
@@ -152,6 +161,7 @@ def team_measures(rows: pd.DataFrame, segments: Mapping[str, pd.Series], k: int,
     if "amount" in rows:
         groups["amount band"] = _amount_bands(rows["amount"])
     days = by_group(rows, rows["day"]) if dated else []
+    rows = rows.assign(day=_review_days(rows["day"])) if dated else rows
     return {
         "k": k,
         "card_precision_at_k": card_precision(rows, k) if dated and "card" in rows else None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, get_args
+from typing import Any
 
 from fraudray import clock
 from fraudray.errors import FraudrayError, suggestion
@@ -12,9 +12,8 @@ from fraudray.models.contract import Model
 from fraudray.models.registry import configure, parameters_named
 from fraudray.specs import Spec
 
-Split = Literal["time", "rolling", "stratified", "kfold"]
 _USUAL_FOLDS = {"time": 1, "rolling": 4, "stratified": 1, "kfold": 5}
-_MOST_BACKTESTED = 0.5
+_TEST_SHARE, _BACKTESTED = 0.2, 0.5
 MOST_RUNS = 10_000
 
 
@@ -66,30 +65,47 @@ def entrants_of(
 
 @dataclass(frozen=True)
 class Design:
-    split: Split = "time"
-    folds: int = 1
-    repeats: int = 1
-    test_share: float = 0.2
-    label_delay: int = 0
+    split: str
+    folds: int
+    repeats: int
+    test_share: float  # of each fold
+    label_delay: int
+
+    @classmethod
+    def of(cls, split: str, folds: int = 1, repeats: int = 1, label_delay: int = 0) -> "Design":
+        """With the usual share of the rows in each fold's test."""
+        share = 1 / max(folds, 1) if split == "kfold" else min(_TEST_SHARE, _BACKTESTED / max(folds, 1))
+        return cls(split, folds, repeats, share, label_delay)
 
     @classmethod
     def checked(
-        cls, spec: Spec, split: str | None, folds: int | None, repeats: int, test_share: float, label_delay: str | None
+        cls,
+        spec: Spec,
+        split: str | None,
+        folds: int | None,
+        repeats: int,
+        test_share: float | None,
+        label_delay: str | None,
     ) -> "Design":
         split = (split or ("time" if spec.time else "stratified")).lower().replace("-", "")
-        if split not in get_args(Split):
-            raise FraudrayError(f"There is no split '{split}'; {suggestion(split, get_args(Split))}")
+        if split not in _USUAL_FOLDS:
+            raise FraudrayError(f"There is no split '{split}'; {suggestion(split, _USUAL_FOLDS)}")
         try:
             delay = clock.duration(label_delay or spec.label_delay or "0s")
         except ValueError as error:
             raise FraudrayError(f"--label-delay: {error}.") from None
-        design = cls(split, _USUAL_FOLDS[split] if folds is None else folds, repeats, test_share, delay)  # type: ignore[arg-type]
+        design = cls.of(split, _USUAL_FOLDS[split] if folds is None else folds, repeats, delay)
+        design = design if test_share is None else replace(design, test_share=test_share)
         faults = {
             "--repeats must be at least 1.": repeats < 1,
-            "--test-share must be between 0 and 1, such as 0.2.": not 0 < test_share < 1,
+            "--test-share must be between 0 and 1, such as 0.2.": test_share is not None and not 0 < test_share < 1,
             "--folds needs --split rolling or kfold.": _USUAL_FOLDS[split] == 1 and design.folds != 1,
             f"--split {split} needs at least 2 --folds.": _USUAL_FOLDS[split] > 1 and design.folds < 2,
             f"--split {split} needs a spec with a 'time' column.": not design.is_random and not spec.time,
+            f"The spec's features use labels that are {spec.label_delay} old. Change its label_delay, and leave out "
+            "--label-delay.": spec.uses_labels and delay != spec.label_delay_span,
+            "--test-share is not for kfold, and rolling periods cannot add up to over 0.8.": test_share is not None
+            and (split == "kfold" or (split == "rolling" and design.test_share * design.folds > 0.8)),
             "A label delay needs a split by time, or later labels would reach earlier rows. Use --split time or "
             "rolling.": design.is_random and delay > 0,
         }
@@ -104,10 +120,11 @@ class Design:
     def cut(self, store: FeatureStore) -> list[list[Fold]]:
         """For each repeat, its folds. Only random splits differ from one repeat to the next."""
         if not self.is_random:
-            share = min(self.test_share * self.folds, max(_MOST_BACKTESTED, self.test_share))
-            return [store.timeline().latest(share, self.folds, self.label_delay)] * self.repeats
-        share = self.test_share if self.split == "stratified" else 1 / self.folds
+            return [store.timeline().latest(self.test_share * self.folds, self.folds, self.label_delay)] * self.repeats
         return [
-            [store.timeline(Shuffle(repeat, fold / self.folds)).last_of_shuffle(share) for fold in range(self.folds)]
+            [
+                store.timeline(Shuffle(repeat, fold / self.folds)).last_of_shuffle(self.test_share)
+                for fold in range(self.folds)
+            ]
             for repeat in range(self.repeats)
         ]

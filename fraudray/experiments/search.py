@@ -1,5 +1,6 @@
 """Which settings to try next, given the trials so far. Those are all of its state, so a search can resume."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -13,6 +14,7 @@ from fraudray.experiments.spaces import Range, Space, grid_size, points_of
 Method = Literal["optuna", "random", "grid"]
 METHODS = get_args(Method)
 _RANDOM_AT_FIRST = 8
+_FEW_POINTS = 29
 
 
 @dataclass
@@ -44,7 +46,13 @@ class Search:
     @property
     def size(self) -> int | None:
         """How many different trials there are, where they can be listed."""
-        return 1 + grid_size(self.space) if self.method == "grid" else None
+        return 1 + grid_size(self.space) if self._is_listed else None
+
+    @property
+    def _is_listed(self) -> bool:
+        """A few lists are run through as a grid, since drawing from them would repeat trials."""
+        sizes = [math.inf if isinstance(values, Range) else len(values) for values in self.space.values()]
+        return self.method == "grid" or math.prod(sizes) <= _FEW_POINTS
 
     @property
     def best(self) -> Trial | None:
@@ -53,7 +61,7 @@ class Search:
 
     def ask(self) -> Trial:
         number = min(set(range(len(self.trials) + 1)) - set(self.trials))
-        propose = self._from_grid if self.method == "grid" else self._from_optuna
+        propose = self._from_grid if self._is_listed else self._from_optuna
         self.trials[number] = Trial(number, propose(number) if number else self.first)
         return self.trials[number]
 

@@ -66,7 +66,7 @@ def load_space(model: str, settings: Mapping[str, Any], given: Mapping[str, Any]
             raise FraudrayError(f"'{key}' is both in the space and fixed by --set. Keep one.")
         space[key] = _values(key, values, whole=int in map(type, parameters_named(model, key).values()))
     if not space:
-        raise FraudrayError("There is nothing to search: the space is empty, or --set fixes all of it.")
+        raise FraudrayError(f"There is nothing to search for {model}: its space is empty, or --set fixes all of it.")
     return space
 
 

@@ -9,7 +9,7 @@ from fraudray import clock
 from fraudray.compiling import compiled
 from fraudray.features.keys import NO_KEY
 from fraudray.features.row import Columns, Features, hour_of, kilometres
-from fraudray.features.windows import alike, first_rows, maxima, totals
+from fraudray.features.windows import alike, exceeding, first_rows, maxima, totals
 from fraudray.specs import Spec
 
 WINDOWS = ("1h", "6h", "24h", "48h", "7d")
@@ -19,6 +19,8 @@ STEP = "step_"
 _FIXED_POINT = 10_000
 _NIGHT_FROM, _NIGHT_UNTIL = 22, 4
 _HOURS_IN_BAND = 4
+_SPREE, _MOST_IN_A_SPREE = 3 * clock.DAY, 12
+_LARGE = round(math.log(4) * _FIXED_POINT)  # times the card's geometric mean
 
 
 class _Past:
@@ -143,6 +145,20 @@ def _spending(spec: Spec, past: _Past, columns: Columns, night: np.ndarray) -> F
         )
         if "hour" in spec.calendar:
             yield f"card.night_sum_{window}", past.total(fixed * night, window) / _FIXED_POINT
+    yield from _large_amounts(past, columns, logs, usual)
     if spec.category:
         counts, sums = past.alike(columns["category"], fixed)
         yield "card.amount_to_category_mean", _ratio(amount * counts, sums / _FIXED_POINT)
+
+
+def _large_amounts(past: _Past, columns: Columns, logs: np.ndarray, usual: np.ndarray) -> Features:
+    """Whether a spree is under way, and since when."""
+    times = columns["time"]
+    starts = np.maximum(past.start["all"], first_rows(columns["card"], times, past.rows, _SPREE))
+    count, first, last = exceeding(logs, usual + _LARGE, np.maximum(starts, past.stop - _MOST_IN_A_SPREE), past.stop)
+    yield "card.large_count", count
+    for name, rows in (("first", first), ("last", last)):
+        yield (
+            f"card.seconds_since_{name}_large",
+            np.where(count > 0, (times[past.rows] - times[rows]) / clock.SECOND, np.nan),
+        )

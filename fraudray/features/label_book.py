@@ -1,12 +1,13 @@
 """Labels in the order of their ids' keys, for any reading task to look up."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from fraudray.clock import NO_TIME
+from fraudray.clock import DAY, NO_TIME
 from fraudray.errors import FraudrayError
 from fraudray.features.keys import NO_KEY, keys_of
 
@@ -26,7 +27,7 @@ def merged(parts: Sequence[pa.Table], id_column: str) -> pa.Table:
     is_first = np.append(True, key[1:] != key[:-1])[: len(key)]
     first = np.maximum.accumulate(np.arange(len(key)) * is_first)
     # A payment that passed as legitimate until its chargeback came is no contradiction.
-    contradicts = (label != label[first]) & ((known == NO_TIME) | (known >= known[first])) & (key != NO_KEY)
+    contradicts = (label == 0) & (label[first] == 1) & ((known == NO_TIME) | (known >= known[first])) & (key != NO_KEY)
     if contradicts.any():
         raise FraudrayError(
             f"{len(np.unique(key[contradicts])):,} value(s) of '{id_column}' are labelled both fraud and legitimate "
@@ -41,8 +42,13 @@ class Found:
     known: np.ndarray
     places: np.ndarray  # in the book, of those that it has
 
+    def days_until_known(self, times: np.ndarray) -> Counter[int]:
+        """How many frauds took each number of days, rounded up, to be reported."""
+        timed = (self.labels == 1) & (self.known != NO_TIME) & (times != NO_TIME)
+        return Counter((-((times[timed] - self.known[timed]) // DAY)).tolist())
 
-def look_up(book: pa.RecordBatch, ids: pa.Array, is_settled: np.ndarray | np.bool_) -> Found:
+
+def look_up(book: pa.RecordBatch | pa.Table, ids: pa.Array, is_settled: np.ndarray) -> Found:
     """A settled transaction that is not in the book is legitimate."""
     keys, listed = keys_of(ids), book["key"].to_numpy()
     places = np.searchsorted(listed, keys)

@@ -9,6 +9,20 @@ from fraudray.reading.rows import KEPT
 _NOT_CONTENT = {"file", "row", "problem", "wanted", "card", "time", "id", "label", "known"}
 
 
+def in_order(rows: pa.Table) -> tuple[pa.Table, np.ndarray, np.ndarray]:
+    """`usable_in_order`, where the row that stays takes a label that only a later delivery of it has."""
+    order, copies = usable_in_order(rows)
+    if "label" in rows.column_names and len(copies):
+        labels, times = (
+            rows[name].to_numpy() if name in rows.column_names else np.zeros(len(rows)) for name in ("label", "time")
+        )
+        best_first = copies[np.argsort(-labels[copies], kind="stable")]
+        found = pc.index_in(rows["id"], rows["id"].take(best_first).combine_chunks()).fill_null(-1).to_numpy()
+        copy = np.where((found >= 0) & (times[best_first[found]] == times), best_first[found], np.arange(len(rows)))
+        rows = rows.set_column(rows.column_names.index("label"), "label", [np.maximum(labels, labels[copy])])
+    return rows, order, copies
+
+
 def usable_in_order(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """Positions of the usable rows in order, and positions of the duplicates that are left out.
 
@@ -28,13 +42,10 @@ def usable_in_order(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
         return order, order[:0]
 
     content = [name for name in names if name not in _NOT_CONTENT and not name.startswith(KEPT)]
-    content += [name for name in ("id", "file", "row") if name in names]
+    content += [name for name in ("id", "label", "file", "row") if name in names]
     ties = rows.select([*content, "wanted"]).take(order[tied])
     ties = ties.append_column("instant", [np.cumsum(~same_as_previous)[tied]])
     by_content = [(name, "ascending") for name in content]
-    if "label" in names:  # among copies, a later delivery may have the label that an earlier one lacked
-        ties = ties.append_column("label", rows["label"].take(order[tied]))
-        by_content.insert(content.index("file") if "file" in content else -1, ("label", "descending"))
     copy = np.zeros(len(tied), bool)
     if "id" in names:
         first = [("instant", "ascending"), ("id", "ascending"), ("wanted", "descending")]

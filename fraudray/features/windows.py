@@ -71,3 +71,17 @@ def alike(
         entered, left = stops[i], starts[i]
         counts[i], sums[i] = count_of[kinds[row]], sum_of[kinds[row]]
     return counts, sums
+
+
+@compiled
+def exceeding(
+    values: np.ndarray, limits: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How many rows of each window are above its own limit, and the first and last of them. For short windows."""
+    counts, firsts, lasts = np.zeros((3, len(starts)), np.int64)
+    for i in range(len(starts)):
+        for row in range(starts[i], stops[i]):
+            if values[row] > limits[i]:
+                firsts[i], lasts[i] = firsts[i] if counts[i] else row, row
+                counts[i] += 1
+    return counts, firsts, lasts

@@ -68,6 +68,14 @@
 'step_(?P<m>\d+)\.hour':
   says: "this card's {nth} was between {v:02.0f}:00 and {v:02.0f}:59"
   missing: "this card's {nth}"
+'card\.large_count':
+  says: "this card made {v:,.0f} unusually large payment(s) in the last 3 days"
+'card\.seconds_since_first_large':
+  says: "this card's unusually large payments began {wait} earlier"
+  missing: "a recent large payment"
+'card\.seconds_since_last_large':
+  says: "this card made an unusually large payment {wait} earlier"
+  missing: "a recent large payment"
 'card\.km_from_previous':
   says: "{v:,.0f} km from this card's previous merchant"
   missing: "the distance from the previous merchant"

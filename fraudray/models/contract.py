@@ -16,7 +16,7 @@ from fraudray.sampling.options import SamplingOptions
 from fraudray.sampling.resampling import Resampling
 
 Files = dict[str, bytes]
-SAMPLING_FILE = "sampling.json"
+SAMPLING_FILE, ADAPTED_FILE = "sampling.json", "adapted.json"
 
 
 def under(folder: str, files: Files) -> Files:
@@ -163,7 +163,8 @@ class Family(Model, SamplingOptions):
 
     def sized_for(self, rows: int, frauds: int) -> Self:
         suited = self._defaults_for(rows, frauds)
-        return self.model_copy(update={key: suited[key] for key in suited.keys() - self.model_fields_set})
+        values = dict(self) | {key: suited[key] for key in suited.keys() - self.model_fields_set}
+        return self.model_construct(self.model_fields_set, **values)
 
     def _defaults_for(self, rows: int, frauds: int) -> dict[str, Any]:
         return {}

@@ -1,12 +1,30 @@
 """LightGBM, under its own parameter names."""
 
+import math
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from fraudray.forest.importing import from_lightgbm
 from fraudray.models.boosted import FOREST_FILE, MANY_ROWS, BoostedTrees
-from fraudray.models.contract import Files, Fitting
+from fraudray.models.contract import ADAPTED_FILE, Files, Fitting, json_file
+
+_FRAUDS_TO_ADAPT = 1000
+_PILOT = {"trees": 25, "learning_rate": 0.3, "num_leaves": 15, "lambda_l2": 5.0, "cat_l2": 100.0}
+_FAINT_BELOW, _PLAIN_FROM = 0.5, 0.8  # the share of the log loss that the pilot explains
+# Nearly separable classes leave small Hessians, which a strong penalty would drown.
+_FOR_PLAIN = {"num_leaves": 15, "lambda_l2": 1.0}
+# Many weak signals want many small steps, and most of all a brake on splits by category, which fit noise best.
+_FOR_FAINT: dict[str, Any] = {
+    "trees": 5000,
+    "learning_rate": 0.05,
+    "lambda_l2": 50.0,
+    "feature_fraction": 0.3,
+    "goss": False,
+}
+_FOR_FAINT |= {"cat_smooth": 300.0, "cat_l2": 1000.0, "patience": 100}
+_SIZES = (6, 20, 64)
 
 
 class LightGBM(BoostedTrees):
@@ -23,8 +41,10 @@ class LightGBM(BoostedTrees):
     bagging_fraction: float = Field(1.0, gt=0, le=1)
     max_bin: int = Field(255, ge=2, le=65_535)
     cat_smooth: float = Field(10.0, ge=0)
+    cat_l2: float = Field(10.0, ge=0)
     extra_trees: bool = False
     goss: bool = False  # each tree sees the tenth of the rows with most error, and another tenth at random
+    adapt: bool = True  # suit the parameters that are not set to how plain fraud is
 
     @model_validator(mode="after")
     def _one_way_of_sampling(self) -> Self:
@@ -38,28 +58,60 @@ class LightGBM(BoostedTrees):
     def _fit(self, fitting: Fitting, natural_odds: float) -> Files:
         import lightgbm  # scoring does without it
 
-        params = self._library_parameters("goss", "passes") | {
+        train = lightgbm.Dataset(
+            fitting.train.features,
+            fitting.train.labels,
+            categorical_feature=fitting.layout.categorical,
+            params=self._parameters(fitting),
+        )
+        validation = train.create_valid(fitting.validation.features, fitting.validation.labels)
+
+        # Workers stay joined for as long as this booster lives. A port cannot be bound again at once for each fit.
+        joined = lightgbm.Booster(self._parameters(fitting) | dict(fitting.peers), train) if fitting.peers else None
+
+        def boosted(changes: dict[str, Any]) -> tuple[float, str]:
+            """The held-out loss, and the model."""
+            family = self.model_copy(update=changes)
+            stop = lightgbm.early_stopping(family.patience, verbose=False)
+            booster = lightgbm.train(family._parameters(fitting), train, family.trees, [validation], callbacks=[stop])
+            return booster.best_score["valid_0"]["binary_logloss"], booster.model_to_string(booster.best_iteration)
+
+        adapted = self._adapted(fitting, lambda changes: boosted(changes)[0])
+        # The parameters at the end would name the workers' addresses; the manifest has those that matter.
+        text = boosted(adapted)[1].partition("\nparameters:")[0]
+        del joined
+        files = {"model.txt": text.encode(), FOREST_FILE: from_lightgbm(text).to_bytes()}
+        return files | ({ADAPTED_FILE: json_file(adapted)} if adapted else {})
+
+    def _adapted(self, fitting: Fitting, loss_with: Callable[[dict[str, Any]], float]) -> dict[str, Any]:
+        """A short pilot shows how plain fraud is in these rows. What the user has set stays."""
+        if not self.adapt or len(fitting.all_frauds) < _FRAUDS_TO_ADAPT:
+            return {}
+
+        def unset(changes: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in changes.items() if key not in self.model_fields_set}
+
+        rate = fitting.validation.labels.mean()
+        explained = 1 - loss_with(_PILOT) / -(rate * math.log(rate) + (1 - rate) * math.log(1 - rate))
+        if explained >= _FAINT_BELOW:
+            return unset(_FOR_PLAIN) if explained >= _PLAIN_FROM else {}
+        sizes = [unset(_FOR_FAINT | {"num_leaves": leaves}) for leaves in _SIZES]
+        if "num_leaves" in self.model_fields_set:
+            return sizes[0]
+        return min(sizes, key=lambda changes: loss_with(changes | {"learning_rate": 0.2, "patience": 20}))
+
+    def _parameters(self, fitting: Fitting) -> dict[str, Any]:
+        params = self._library_parameters("goss", "passes", "adapt") | {
             "objective": "binary",
             "bagging_freq": 1,
             "deterministic": True,
             "force_col_wise": True,
+            "feature_pre_filter": False,  # so that one binning serves every fit
             "num_threads": fitting.threads,
             "verbosity": -1,
         }
         if self.goss:
             params |= {"data_sample_strategy": "goss", "top_rate": 0.1, "other_rate": 0.1}
         if fitting.peers:
-            params |= {"tree_learner": "data_parallel", "pre_partition": True, **fitting.peers}
-        train = lightgbm.Dataset(
-            fitting.train.features, fitting.train.labels, categorical_feature=fitting.layout.categorical
-        )
-        booster = lightgbm.train(
-            params,
-            train,
-            self.trees,
-            [train.create_valid(fitting.validation.features, fitting.validation.labels)],
-            callbacks=[lightgbm.early_stopping(self.patience, verbose=False)],
-        )
-        # The parameters at the end would name the workers' addresses; the manifest has those that matter.
-        text = booster.model_to_string(booster.best_iteration).partition("\nparameters:")[0]
-        return {"model.txt": text.encode(), FOREST_FILE: from_lightgbm(text).to_bytes()}
+            params |= {"tree_learner": "data_parallel", "pre_partition": True, "num_machines": fitting.workers}
+        return params

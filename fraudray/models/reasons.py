@@ -30,6 +30,7 @@ def reasons_for(
             name, text = features.names[column], wording.sentence(column, value)
             if name == "amount" and against_mean and not np.isnan(ratio := float(batch[place // count, against_mean])):
                 text += wording.sentence(against_mean, ratio).replace("amount is", ",")
+            text += " (which did not raise the score)" * (size <= 0)
             found.append((name, wording.value(column, value), size, text))
     offsets = np.append(0, np.cumsum(alerts * count)).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, pa.array(found, _REASON), mask=pa.array(~alerts))

@@ -16,6 +16,7 @@ from fraudray.models.logistic import Logistic
 from fraudray.models.mlp import Mlp
 from fraudray.models.ngboost import NGBoost
 from fraudray.models.sklearn_trees import AdaBoost, DecisionTree, RandomForest
+from fraudray.models.subsampled import RowLimited
 from fraudray.models.svm import Svm, SvmEnsemble
 from fraudray.models.tabnet import TabNet
 from fraudray.models.xgb_lstm import XgbLstm
@@ -100,5 +101,9 @@ def describe_models() -> dict[str, tuple[str, dict[str, Any]]]:
     described = {}
     for name, kind in MODELS.items():
         extras = ",".join(training_extras(kind()))
-        described[name] = kind.summary + (f" (extras: {extras})" if extras else ""), dict(_flat(kind().model_dump()))
+        limit = "; learns from max_rows rows at most, frauds first" * issubclass(kind, RowLimited)
+        described[name] = (
+            kind.summary + limit + (f" (extras: {extras})" if extras else ""),
+            dict(_flat(kind().model_dump())),
+        )
     return described

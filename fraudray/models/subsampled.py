@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from pydantic import Field
@@ -25,10 +26,22 @@ def subsample(rows: Examples, most: int, random: np.random.Generator) -> tuple[E
     return rows if keep.all() else rows.where(keep), shift
 
 
-class Subsampled(Family):
+class RowLimited(Family):
     is_distributed = False
 
     max_rows: int = Field(200_000, ge=10)
+
+
+def subsampling_warnings(families: Sequence[Family], rows: int) -> list[str]:
+    limits = {f"{f.name} {f.max_rows:,}": None for f in families if isinstance(f, RowLimited) and f.max_rows < rows}
+    return [
+        f"Of the {rows:,} training rows, some models learn from a sample that keeps the frauds: {', '.join(limits)}. "
+        "--set max_rows=N changes that."
+    ] * bool(limits)
+
+
+class Subsampled(RowLimited):
+    """It is fitted once, on one sample."""
 
     def _fit(self, fitting: Fitting, natural_odds: float) -> Files:
         return self._fit_sample(fitting, *subsample(fitting.train, self.max_rows, np.random.default_rng(self.seed)))

@@ -5,9 +5,9 @@ from pydantic import Field
 
 from fraudray.evaluation.calibration import Calibration
 from fraudray.examples import Examples
-from fraudray.models.contract import Family, Files, Fitting
+from fraudray.models.contract import Files, Fitting
 from fraudray.models.dense import DenseEncoding, DensePredictor
-from fraudray.models.subsampled import subsample
+from fraudray.models.subsampled import RowLimited, subsample
 
 _ONE_SET_ASIDE_IN = 5
 
@@ -33,10 +33,9 @@ class _Kernel(DensePredictor):
         return 2 * self.weights["gamma"] * (pulls @ self.support - pulls.sum(axis=1)[:, None] * vectors)
 
 
-class Svm(Family):
+class Svm(RowLimited):
     name = "svm"
-    summary = "A support vector machine with a radial kernel, fitted on a sample of the rows"
-    is_distributed = False
+    summary = "A support vector machine with a radial kernel"
 
     max_rows: int = Field(20_000, ge=10, le=500_000)  # the time to fit grows with its square
     C: float = Field(1.0, gt=0)
@@ -53,7 +52,11 @@ class Svm(Family):
         vectors = encoding.vectors(samples[0][0].features)
         gamma = self.gamma_scale / (vectors.shape[1] * float(vectors.var()) or 1)
         supports, coefficients, intercepts = zip(
-            *(self._machine(Examples(encoding.vectors(s.features), s.labels), gamma) for s, _ in samples), strict=True
+            *(
+                self._machine(Examples(encoding.vectors(s.features), s.labels), gamma, n)
+                for n, (s, _) in enumerate(samples)
+            ),
+            strict=True,
         )
         # With one kernel, the machines' mean is itself a machine.
         support, which = np.unique(np.vstack(supports).astype(np.float32), axis=0, return_inverse=True)
@@ -64,13 +67,13 @@ class Svm(Family):
             gamma=gamma,
         )
 
-    def _machine(self, rows: Examples, gamma: float) -> tuple[np.ndarray, np.ndarray, float]:
+    def _machine(self, rows: Examples, gamma: float, number: int) -> tuple[np.ndarray, np.ndarray, float]:
         """Its distances become log-odds by Platt scaling on rows that it was not fitted on."""
         from sklearn.svm import SVC
 
         aside = np.zeros(len(rows.labels), bool)
         for label in (0, 1):
-            aside[np.flatnonzero(rows.labels == label)[1::_ONE_SET_ASIDE_IN]] = True
+            aside[np.roll(np.flatnonzero(rows.labels == label), number)[1::_ONE_SET_ASIDE_IN]] = True
         machine = SVC(C=self.C, gamma=gamma).fit(rows.features[~aside], rows.labels[~aside])
         platt = Calibration.fit(machine.decision_function(rows.features[aside]), rows.labels[aside])
         return machine.support_vectors_, platt.slope * machine.dual_coef_[0], platt.log_odds(machine.intercept_)[0]

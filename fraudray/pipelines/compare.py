@@ -6,6 +6,7 @@ from typing import Any
 
 from fraudray.errors import FraudrayError
 from fraudray.experiments.design import Design, entrants_of
+from fraudray.models.subsampled import subsampling_warnings
 from fraudray.pipelines.comparing import Comparison
 from fraudray.pipelines.equipment import Equipment
 from fraudray.pipelines.session import output_folder
@@ -39,7 +40,7 @@ def compare(
     repeats: int = 3,
     split: str | None = None,
     folds: int | None = None,
-    test_share: float = 0.2,
+    test_share: float | None = None,
     label_delay: str | None = None,
     trials: int = 0,
     settings: Mapping[str, Any] | None = None,
@@ -73,6 +74,7 @@ def compare(
         run_tasks(TrainingRows.refuse_unreported_frauds, [rows], "Checking the latest labels", progress)
         results = comparison.run(rows.store, Bench(equipment), staging.done, progress)
         warnings = rows.warnings + [f"{name} failed: {error}" for name, error in results["failed"].items()]
+        warnings += subsampling_warnings(equipment.families, results["folds"][0][-1]["rows"])
         if comparison.design.is_random and labelled.spec.time:
             warnings.append("A random split lets models learn from the future, so these figures flatter them.")
         results |= {"spec": labelled.spec.name, "inputs": labelled.plan["inputs"], "warnings": warnings}

@@ -15,7 +15,7 @@ from fraudray.experiments.search import Method, Search
 from fraudray.experiments.spaces import extremes, load_space
 from fraudray.experiments.trainers import FoldRows, SharingTrainer
 from fraudray.models.contract import Model
-from fraudray.pipelines.searching import Rungs, run_search
+from fraudray.pipelines.searching import NoTrialError, Rungs, run_search
 from fraudray.pipelines.tasks import Progress, run_tasks
 from fraudray.pipelines.trials import Agenda, Bench, Report, run_trials
 from fraudray.storage.location import Location
@@ -36,7 +36,7 @@ class Comparison:
         members = []
         for entrant in self.entrants:
             if entrant.trials and self.design.is_random and self.design.folds * self.design.repeats > 1:
-                raise FraudrayError("--trials needs rows that no fold tests on. Use --split time or rolling.")
+                raise FraudrayError("--trials needs rows that no fold tests on. Split by time, or give --repeats 1.")
             space = load_space(entrant.model, entrant.settings) if entrant.trials else {}
             members += entrant.members() + extremes(entrant.model, entrant.settings, space)
         return members
@@ -85,7 +85,10 @@ class Comparison:
         [folds] = run_tasks(lambda s: s.timeline(fold.shuffle).for_tuning(*within), [store], "Cutting folds", progress)
         search = Search(load_space(entrant.model, entrant.settings), self.search, first=dict(entrant.first_trial))
         rungs = Rungs(entrant.model, entrant.settings, store, folds, fold, bench, asha=len(folds) > 1)
-        best = run_search(search, rungs, entrant.trials, None, done, progress)
+        try:
+            best = run_search(search, rungs, entrant.trials, None, done, progress)
+        except NoTrialError:  # its own runs then say why it fails, and the others go on
+            return entrant
         return replace(entrant, settings={**entrant.settings, **best.settings})
 
 

@@ -90,7 +90,7 @@ class Exchange:
             has_label = needs_labels and not self.labels and bool(piece.source.find([str(spec.label)]))
             keep = list(self.keep) * (piece.file != HISTORY)
             for rows in read_rows(piece.source, piece.groups, spec, roles + ["label"] * has_label, keep, self.training):
-                rows = self._with_labels(rows, book, matched) if needs_labels else rows
+                rows = self._with_labels(rows, book, matched, tally) if needs_labels else rows
                 rows, seen = self._chosen(piece, rows)
                 tally.add(seen)
                 if len(rows):
@@ -98,13 +98,14 @@ class Exchange:
                     yield self._with_kept_types(with_keys(rows, self.card_salt))
         tally.labels_matched = np.packbits(matched) if self.labels else None
 
-    def _with_labels(self, rows: pa.Table, book: pa.RecordBatch | None, matched: np.ndarray) -> pa.Table:
+    def _with_labels(self, rows: pa.Table, book: pa.RecordBatch | None, matched: np.ndarray, tally: Tally) -> pa.Table:
         labels, known = np.full(len(rows), -1, np.int8), np.full(len(rows), NO_TIME)
         if "label" in rows.column_names:
             labels, rows = rows["label"].to_numpy(), rows.drop_columns("label")
         elif self.labels:
-            is_settled = rows["time"].to_numpy() < self.labels.settled_before if self.spec.time else np.False_
-            found = look_up(book, rows["id"].combine_chunks(), is_settled)
+            times = rows["time"].to_numpy() if self.spec.time else np.full(len(rows), NO_TIME)
+            found = look_up(book, rows["id"].combine_chunks(), (times != NO_TIME) & (times < self.labels.due_before))
+            tally.label_lags.update(found.days_until_known(times))
             labels, known, matched[found.places] = found.labels, found.known, True
         rows = rows.append_column("label", [labels])
         return rows.append_column("known", [known]) if self.spec.uses_labels else rows
@@ -122,7 +123,8 @@ class Exchange:
             tally.wanted = Activity.of(times[wanted & (problem == 0)], spec.timezone)
             tally.found = Activity.of(times[problem == 0], spec.timezone)
         if spec.uses_labels:
-            tally.labelled = Activity.of(times[(problem == 0) & (rows["label"].to_numpy() >= 0)], spec.timezone)
+            labels = np.where(problem == 0, rows["label"].to_numpy(), -1)
+            tally.labelled, tally.frauds = (Activity.of(times[labels >= least], spec.timezone) for least in (0, 1))
         counts = pa.table({"span": span[wanted], "problem": problem[wanted]})
         for count in counts.group_by(["span", "problem"], use_threads=False).aggregate([([], "count_all")]).to_pylist():
             tally.rows[count["span"], piece.file, count["problem"]] = count["count_all"]

@@ -13,6 +13,7 @@ from fraudray.pipelines.tally import TIMELESS, Tally
 
 _RARELY = 0.05
 _FEWEST_LABELS = 20
+_FRAUDS_TO_TELL, _FAR_OFF = 100, 15
 _FAR_MORE = 0.1  # only each card's first row of the night shows it
 
 
@@ -23,6 +24,7 @@ class InputChecks:
     inputs: Sequence[str]
     options: ScoreOptions
     must_have_rows: bool
+    accepted: Sequence[str]
 
     def run(self, spans: int, has_older_rows: bool) -> tuple[list[int], list[str]]:
         """Refuse; or return the days whose rows are to be rejected as strays, and warnings."""
@@ -49,7 +51,11 @@ class InputChecks:
         return list(strays), warnings
 
     def _refuse_lost_cards(self) -> None:
-        if self.model.training.without_card > _RARELY or self.options.cold_start:
+        if (
+            self.model.training.without_card > _RARELY
+            or self.options.cold_start
+            or self.model.features.spec.card in self.accepted
+        ):
             return
         for file, rows in self.tally.without_card.items():
             usable = sum(n for (_, its_file, problem), n in self.tally.rows.items() if its_file == file and not problem)
@@ -64,18 +70,23 @@ class InputChecks:
         spec, tally = self.model.features.spec, self.tally
         if not spec.uses_labels:
             return []
-        delay = spec.label_delay_span // clock.DAY + 1
+        delay = -(-spec.label_delay_span // clock.DAY) + 1  # to the last day that is wholly due
         needed = {
             day - delay - age for day in set(tally.wanted.days) - set(strays) for age in range(spec.label_lookback_days)
         }
         found = {day: facts[0] for day, facts in tally.found.days.items() if day in needed}
         fewest = self.model.training.labelled_share / 2
         lacking = sorted(day for day, rows in found.items() if tally.labelled.days.get(day, (0,))[0] < rows * fewest)
+        frauds = sum(facts[0] for day, facts in tally.frauds.days.items() if day in needed)
+        expected = sum(found.values()) * self.model.training.frauds / self.model.training.rows
         if lacking:
             fault = f"{len(lacking)} day(s) from {clock.day_of(lacking[0])} to {clock.day_of(lacking[-1])} lack theirs"
             cure = "Give newer --labels" if counts else f"Give them with --labels, or in a column '{spec.label}'"
         elif found and counts and counts["read"] == counts["unmatched"] >= _FEWEST_LABELS:
             fault, cure = "none of the --labels matches a transaction", f"Check how they spell '{spec.id}'"
+        elif max(frauds, expected) >= _FRAUDS_TO_TELL and not expected / _FAR_OFF < frauds < expected * _FAR_OFF:
+            fault = f"they hold {frauds:,} frauds where training suggests about {expected:,.0f}"
+            cure = "Check that the labels are whole, and cover all of the history"
         else:
             return []
         if self.options.allow_gaps and len(lacking) < len(found):

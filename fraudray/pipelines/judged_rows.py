@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from fraudray import clock
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.labels import as_text, content_of, match_labels, places_in, read_facts
-from fraudray.features.keys import draws, keys_of
-from fraudray.features.label_book import keyed, merged
+from fraudray.evaluation.split import has_collapsed
+from fraudray.features.keys import draws
+from fraudray.features.label_book import keyed, look_up, merged
 from fraudray.pipelines.scoring_run import FORMAT_VERSION, MANIFEST
 from fraudray.reading.label_files import FRAUDS_ONLY, LabelFiles
 from fraudray.reading.listing import Listed, list_files
@@ -95,15 +96,35 @@ class JudgedRows:
 
     @classmethod
     def of(cls, scores: ScoresFolder, labels: LabelFiles, moved: Sequence[Listed], by: Sequence[str]) -> "JudgedRows":
-        spec, rows = scores.spec, scores.read(by)
-        known = _labels(labels, spec, by)
-        position = match_labels(rows, scores.manifest["inputs"], known, labels.sources, spec)
-        truth = _completed(known.take(position), rows, scores, scores.scored_sources(moved, labels.sources), by)
-        label = truth["label"].fill_null(-1).to_numpy().astype(np.int64)
-        if labels.complete_until is not None:
-            label[(label < 0) & rows[str(spec.id)].is_valid().to_numpy()] = 0
+        spec, rows, inputs = scores.spec, scores.read(by), scores.manifest["inputs"]
+        own = scores.scored_sources(moved, labels.sources)
+        # A label file's other columns are read only where they are needed, since they may be spelt in any way.
+        has_all = len({content_of(source.fingerprint()) for source in own}) == len(set(map(content_of, inputs)))
+        roles = ["time"] * bool(spec.label_maturity) if has_all else _ROLES
+        known = read_facts(labels.sources, spec, ["id", "label", *roles], by)
+        book = _book(labels, spec)
+        position = match_labels(rows, inputs, known, labels.sources, spec, checked=book is not None)
+        truth = _completed(known.take(position), rows, scores, own, by)
+        times = truth["time"].fill_null(clock.NO_TIME).to_numpy()
+        newest = max(times.max(initial=clock.NO_TIME), pc.max(known["time"]).as_py() or clock.NO_TIME)
+        if book is None:
+            label, settled_before = truth["label"].fill_null(-1).to_numpy().astype(np.int64), clock.LATEST
+            ids = pc.count_distinct(known["id"].filter(known["label"].is_valid())).as_py()
+            unmatched = max((ids or pc.count(known["label"]).as_py()) - pc.count_distinct(position).as_py(), 0)
+        else:
+            is_listed_whole = np.full(len(rows), labels.complete_until is not None)
+            found = look_up(book, rows[str(spec.id)].combine_chunks().cast(pa.string()), is_listed_whole)
+            label, settled_before = found.labels.astype(np.int64), labels.settled_before(found.days_until_known(times))
+            newest, unmatched = (
+                max(newest, book["known"].to_numpy().max(initial=newest)),
+                len(book) - len(set(found.places)),
+            )
+        if labels.complete_until is None:
+            if len(known) and pc.min(known["label"]).as_py() == 1:
+                raise FraudrayError(f"--labels has no legitimate transaction. {FRAUDS_ONLY}")
+            settled_before = _mature_before(spec, truth, label, times, newest)
         judged, left_out = np.ones(len(rows), bool), {}
-        for why, mask in zip(_WHY_LEFT_OUT, _excluded(scores, rows, truth, label, known, labels), strict=True):
+        for why, mask in zip(_WHY_LEFT_OUT, _excluded(scores, rows, times, label, settled_before), strict=True):
             left_out[why] = int(np.sum(judged & mask))
             judged &= ~mask
         rows, truth = rows.filter(judged), truth.filter(judged)
@@ -123,11 +144,7 @@ class JudgedRows:
                 raise FraudrayError(
                     f"--by '{name}' is empty or in none of the files. If the scored files have moved, give --data."
                 )
-        matched = pc.count_distinct(position).as_py()
-        listed = (
-            pc.count_distinct(known["id"].filter(known["label"].is_valid())).as_py() or pc.count(known["label"]).as_py()
-        )
-        return cls(scores, rows, facts, segments, clusters, left_out, max(listed - matched, 0))
+        return cls(scores, rows, facts, segments, clusters, left_out, unmatched)
 
     def rows_in(self, other: "JudgedRows") -> pa.ChunkedArray:
         """For each row, its position in `other`, or null."""
@@ -141,23 +158,24 @@ class JudgedRows:
         return pc.index_in(keys[0], keys[1].combine_chunks(), skip_nulls=True)
 
 
-def _labels(labels: LabelFiles, spec: Spec, by: Sequence[str]) -> pa.Table:
-    known, is_complete = (
-        read_facts(labels.sources, spec, ["id", "label", *_ROLES], by),
-        labels.complete_until is not None,
-    )
-    if not is_complete and pc.min(known["label"]).as_py() == 1:
-        raise FraudrayError(f"--labels has no legitimate transaction. {FRAUDS_ONLY}")
-    if not is_complete and not (spec.id and any(map(labels.time_columns, labels.sources))):
-        return known
-    # Such files are read as in training, which settles an id that is there twice.
-    parts = []
+def _book(labels: LabelFiles, spec: Spec) -> pa.Table | None:
+    """Lists of frauds, and labels with their times, are read as in training."""
+    if labels.complete_until is None and not (spec.id and any(map(labels.time_columns, labels.sources))):
+        return None
+    parts: list[pa.Table] = []
     for source in labels.sources:
         source.require([str(spec.id)], "Labels are joined to their transactions by it.")
         parts += map(keyed, labels.read(source, range(len(source.group_rows))))
-    book = merged(parts, str(spec.id))
-    label = book["label"].take(pc.index_in(keys_of(known["id"].combine_chunks()), book["key"].combine_chunks()))
-    return known.set_column(known.column_names.index("label"), "label", label)
+    return merged(parts, str(spec.id))
+
+
+def _mature_before(spec: Spec, truth: pa.Table, label: np.ndarray, times: np.ndarray, newest: int) -> int:
+    """By the spec's maturity; or by its delay, if the rows that are younger than that lack their frauds."""
+    if spec.label_maturity:
+        return int(newest) - clock.duration(spec.label_maturity) + 1
+    due_before, known = int(newest) - spec.label_delay_span, (label >= 0) & (times != clock.NO_TIME)
+    cards = truth["card"].fill_null(0).to_numpy()[known]
+    return due_before if known.any() and has_collapsed(times[known] > due_before, label[known], cards) else clock.LATEST
 
 
 def _completed(
@@ -175,7 +193,7 @@ def _completed(
 
 
 def _excluded(
-    scores: ScoresFolder, rows: pa.Table, truth: pa.Table, label: np.ndarray, known: pa.Table, labels: LabelFiles
+    scores: ScoresFolder, rows: pa.Table, times: np.ndarray, label: np.ndarray, settled_before: int
 ) -> list[np.ndarray]:
     """In the order of `_WHY_LEFT_OUT`."""
     manifest, spec, training = scores.manifest, scores.spec, scores.manifest["model"]["training"]
@@ -185,15 +203,11 @@ def _excluded(
         seen = [file["path"] for file in manifest["inputs"] if content_of(file) in learnt]
         trained_on = np.isin(rows["source_file"].to_numpy(), seen)
     elif len(rows):
-        times = truth["time"].fill_null(clock.NO_TIME).to_numpy()
         overlaps = manifest["first_time"] <= training["last_time"] and manifest["last_time"] >= training["first_time"]
-        by_age = spec.label_maturity or labels.complete_until is not None
+        by_age = settled_before != clock.LATEST
         if (overlaps or by_age) and ((label >= 0) & (times == clock.NO_TIME)).any():
             reason = "the model's training period" if overlaps else "their age"
             raise FraudrayError(f"Each row's '{spec.time}' is needed, to leave rows out by {reason}. {WHERE_FACTS_ARE}")
         trained_on = (times >= training["first_time"]) & (times <= training["last_time"])
-        immature = times >= labels.settled_before
-        if spec.label_maturity and labels.complete_until is None:
-            newest = max(times.max(), pc.max(known["time"]).as_py() or clock.NO_TIME)
-            immature = times > newest - clock.duration(spec.label_maturity)
+        immature = times >= settled_before
     return [label < 0, trained_on, immature]

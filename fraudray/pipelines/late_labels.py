@@ -12,7 +12,7 @@ from fraudray import clock
 from fraudray.errors import FraudrayError
 from fraudray.features import label_book
 from fraudray.features.known_labels import daily_totals, summed
-from fraudray.features.ordering import usable_in_order
+from fraudray.features.ordering import in_order
 from fraudray.pipelines.nodes import cluster_cpus
 from fraudray.pipelines.plan import Piece, pieces_within, read_tasks
 from fraudray.pipelines.tasks import Progress, run_tasks
@@ -32,7 +32,7 @@ _PARTITIONS_A_BUCKET = 16
 class FiledLabels:
     book: Location
     count: int
-    settled_before: int  # an earlier transaction that is not in the book is legitimate
+    due_before: int  # an earlier transaction that is not in the book is legitimate
 
     @classmethod
     def of(cls, files: LabelFiles, scratch: Location, progress: Progress) -> "FiledLabels":
@@ -43,7 +43,11 @@ class FiledLabels:
         parts = run_tasks(partial(_key_labels, files), orders, "Reading labels", progress)
         book = scratch / "labels.arrow"
         [count] = run_tasks(partial(_file_labels, files, book), [parts], "Filing labels", progress)
-        return cls(book, count, clock.EARLIEST if files.complete_until is None else files.settled_before)
+        return cls(
+            book,
+            count,
+            clock.EARLIEST if files.complete_until is None else files.complete_until - files.spec.label_delay_span,
+        )
 
     def unmatched(self, matched: np.ndarray | None) -> int:
         return self.count - (0 if matched is None else int(np.bitwise_count(matched).sum()))
@@ -58,7 +62,7 @@ def _key_labels(files: LabelFiles, order: tuple[Location, Sequence[Piece]]) -> L
 
 def _file_labels(files: LabelFiles, place: Location, parts: Sequence[Location]) -> int:
     book = label_book.merged([pa.table(read_batch(part)) for part in parts], str(files.spec.id))
-    if files.complete_until is None and book["label"].to_numpy().all():
+    if files.complete_until is None and not np.any(book["label"].to_numpy() == 0):
         raise FraudrayError(f"--labels has no legitimate transaction. {FRAUDS_ONLY}")
     write_batches(place, book)
     return len(book)
@@ -85,8 +89,7 @@ class MerchantTotals:
 
 
 def _total(exchange: "Exchange", spills: Sequence[str], buckets: int, partition: int) -> Location:
-    rows = exchange.read(spills, partition)
-    order, _ = usable_in_order(rows)
+    rows, order, _ = in_order(exchange.read(spills, partition))
     roles = {"merchant", "time", "label", "known", "amount"} & set(rows.column_names)
     totals = daily_totals(exchange.spec, {role: rows[role].to_numpy()[order] for role in roles}, "merchant")
     place = exchange.scratch / f"totals-{partition}.arrow"

@@ -28,7 +28,10 @@ from fraudray.studies.protocols import sampled
 from fraudray.studies.study import Experiment, Study
 from fraudray.studies.tables import findings, three_columns
 
-_HELD_OUT = "Under both protocols a tenth of the training rows is held out, to stop the training."
+_HELD_OUT = (
+    "Under both protocols the last tenth of the training rows is held out to stop the training, or more where it "
+    "takes more to hold 50 frauds."
+)
 
 
 def reproduce(
@@ -91,9 +94,11 @@ def reproduce(
     return CompareResult(str(folder), results, results["warnings"])
 
 
-def _comparison(study: Study, experiment: Experiment, leaky: bool, settings: Mapping[str, Any]) -> Comparison:
+def _comparison(
+    study: Study, experiment: Experiment, leaky: bool, settings: Mapping[str, Any], label_delay: int = 0
+) -> Comparison:
     entrants = study.entrants(experiment, leaky, settings)
-    return Comparison(entrants, experiment.design(leaky), at_half=leaky, search="random", tuning_folds=1)
+    return Comparison(entrants, experiment.design(leaky, label_delay), at_half=leaky, search="random", tuning_folds=1)
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ class _Reproduction:
             title, both = f"{experiment.title}, on {spec.name}", []
             for leaky, store in stores[spec].items():
                 stage = f"{title}, {'leaky' if leaky else 'leak-free'}"
-                comparison = _comparison(self.study, experiment, leaky, self.settings)
+                comparison = _comparison(self.study, experiment, leaky, self.settings, spec.label_delay_span)
                 progress = partial(self._within, stage)
                 both.append(comparison.run(store, Bench(self.equipment), done / f"{number}-{leaky}", progress))
                 self.results["warnings"] += [

@@ -91,7 +91,7 @@ class Output:
 
     def commit_nothing(self, destination: Destination, partition: int) -> None:
         facts: dict[str, np.ndarray] = {"time": np.zeros(0, np.int64), "amount": np.zeros(0, np.float32)}
-        summary = {"without_past": 0, "usual_alerts": 0, "counts": {}}
+        summary = {"without_past": 0, "usual_alerts": 0, "counts": {}, "history_counts": {}}
         self.commit(destination, partition, self.schema.empty_table(), facts, REJECT_SCHEMA.empty_table(), summary)
 
     def _queue(self, alerts: pa.Table, facts: dict[str, np.ndarray]) -> pa.Table:

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray import clock
-from fraudray.evaluation.profile import Counts, count_empty, count_scores
-from fraudray.features.ordering import usable_in_order
+from fraudray.evaluation.profile import Counts, count_inputs, count_scores
+from fraudray.features.ordering import in_order
 from fraudray.models.bundle import Bundle
 from fraudray.models.reasons import reasons_for
 from fraudray.pipelines.exchange import Exchange, span_numbers
@@ -39,6 +39,7 @@ class Prepared:
     for_model: Any
     for_reasons: np.ndarray | None
     outputs: list[_Unscored]
+    history_counts: Counts
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,7 @@ class PartitionScorer:
         """All that a CPU does best: features, and any trees."""
         bundle = self._bundle()
         features = bundle.manifest.features
-        rows = self.exchange.read(self.spills, partition)
-        order, copies = usable_in_order(rows)
+        rows, order, copies = in_order(self.exchange.read(self.spills, partition))
         wanted, problem = rows["wanted"].to_numpy(), rows["problem"].to_numpy().copy()
         if self.stray_days:
             days = clock.wall_clock(rows["time"].to_numpy()[order], features.spec.timezone) // clock.DAY
@@ -84,14 +84,15 @@ class PartitionScorer:
             rejects = self._rejects(rows, rejected, problem[rejected])
             places = place[scored]
             facts = {role: rows[role].to_numpy()[scored] for role in ("time", "amount") if role in columns}
-            counts = count_empty(features.spec, columns, positions[places])
+            counts = count_inputs(features.spec, columns, positions[places])
             if profile := bundle.manifest.profile:
                 its_rows = matrix if len(places) == len(matrix) else np.asfortranarray(matrix[places])
                 counts |= profile.count(features, its_rows)
             without_past = int(np.sum(~has_past[places]))
             outputs.append(_Unscored(self._columns(rows, scored), facts, places, rejects, without_past, counts))
         for_reasons = matrix if self.output.with_reasons else None
-        return Prepared(partition, bundle.predictor.prepare(matrix), for_reasons, outputs)
+        history_counts = count_inputs(features.spec, columns, np.flatnonzero(~wanted[order]))
+        return Prepared(partition, bundle.predictor.prepare(matrix), for_reasons, outputs, history_counts)
 
     def finish(self, prepared: Prepared) -> None:
         bundle, schema = self._bundle(), self.output.schema
@@ -108,6 +109,7 @@ class PartitionScorer:
             summary = {
                 "without_past": unscored.without_past,
                 "usual_alerts": int(np.sum(own["score"].to_numpy() >= bundle.manifest.threshold)),
+                "history_counts": prepared.history_counts,
                 "counts": unscored.counts | count_scores(own["score"].to_numpy()),
             }
             table = table.select(schema.names).cast(schema)

@@ -115,9 +115,13 @@ class ScoringRun:
         filed = FiledLabels.of(self.labels, scratch, self.progress) if self.labels else None
         exchange = Exchange(self.spec, spans, reach, partitions, scratch, keep=keep, labels=filed)
         tally = exchange.write(pieces, self.progress)
-        checks = InputChecks(self.bundle.manifest, tally, list(self._numbers()), self.options, self.must_have_rows)
+        checks = InputChecks(
+            self.bundle.manifest, tally, list(self._numbers()), self.options, self.must_have_rows, self.accepted
+        )
         strays, warnings = checks.run(len(targets), has_older_rows)
         labels = {"read": filed.count, "unmatched": filed.unmatched(tally.labels_matched)} if filed else None
+        if self.labels:
+            self.labels.refuse_known_too_early(tally.label_lags)
         warnings += checks.labels(strays, labels)
         marks.append(time.monotonic())
         output = Output(self.spec, self._passthrough(tally), self.options.reasons)
@@ -256,7 +260,11 @@ class ScoringRun:
         if scored and (profile := self.bundle.manifest.profile):
             alert_rate = sum(record["usual_alerts"] for record in records) / scored
             drift = Drift(self.bundle.manifest.features, profile, counts, scored).report(
-                alert_rate, days.usual_row_day, training.rows_a_day, self.accepted
+                alert_rate,
+                days.usual_row_day,
+                training.rows_a_day,
+                self.accepted,
+                added(record["history_counts"] for record in records),
             )
         manifest = {
             "format_version": FORMAT_VERSION,

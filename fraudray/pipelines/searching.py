@@ -19,7 +19,13 @@ from fraudray.pipelines.trials import Agenda, Bench, Report, run_trials
 from fraudray.storage.location import Location
 
 _ONE_GOES_ON_IN = 3
+_FAILURES_TO_GIVE_UP = 10
+_SPENT = "seconds-spent.json"
 _FIRST_LOOK = 0.125  # of the legitimate rows
+
+
+class NoTrialError(FraudrayError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ def run_search(
         trial.state = "stopped" if trial.state == "running" else trial.state
     if not search.best:
         done.remove()
-        raise FraudrayError(f"Every trial of {rungs.model} failed. The first: {search.trials[0].error}")
+        raise NoTrialError(f"No trial of {rungs.model} ran to its end. The first: {search.trials[0].error}")
     return search.best
 
 
@@ -69,11 +75,12 @@ class _Trials(Agenda):
         from ray.tune.schedulers import ASHAScheduler
 
         self.search, self.rungs, self.most, self.done, self.progress = search, rungs, most, done, progress
-        self.deadline = time.monotonic() + (seconds or math.inf)
+        self.began = time.monotonic() - ((done / _SPENT).read_json() if (done / _SPENT).exists() else 0)
+        self.deadline = self.began + (seconds or math.inf)
         last = _ONE_GOES_ON_IN ** len(rungs.steps)
         self.asha = ASHAScheduler("effort", "value", "max", max_t=last, reduction_factor=_ONE_GOES_ON_IN)
         for name in done.files():
-            if name.endswith(".json"):
+            if name.startswith("trial-"):
                 trial = Trial(**(done / name).read_json())
                 search.trials[trial.number] = trial
                 for step in range(len(trial.rungs)):
@@ -81,15 +88,16 @@ class _Trials(Agenda):
         self._show()
 
     def has_more(self) -> bool:
-        return self.most is None or len(self.search.trials) < self.most
+        return 0 not in self.search.trials or (not self.is_over() and len(self.search.trials) < (self.most or math.inf))
 
     def next_order(self) -> Trial | None:
         return self.search.ask() if self.has_more() else None
 
     def is_over(self) -> bool:
         """Not before the first trial has ended, so that the result is never worse than the defaults."""
-        first = self.search.trials.get(0)
-        return time.monotonic() > self.deadline and first is not None and first.state != "running"
+        first, ends = self.search.trials.get(0), [t.state for t in self.search.trials.values() if t.state != "running"]
+        is_hopeless = ends.count("failed") == len(ends) >= _FAILURES_TO_GIVE_UP
+        return (time.monotonic() > self.deadline or is_hopeless) and first is not None and first.state != "running"
 
     def record(self, order: Trial, step: int, report: Report) -> bool:
         trial = order
@@ -108,6 +116,7 @@ class _Trials(Agenda):
                 trial.state = "stopped"
         if trial.state != "running":
             (self.done / f"trial-{trial.number}.json").write_json(asdict(trial))
+            (self.done / _SPENT).write_json(time.monotonic() - self.began)
             self._show()
         return trial.state == "running"
 

@@ -31,6 +31,8 @@ class Tally:
     wanted: Activity = field(default_factory=Activity)
     found: Activity = field(default_factory=Activity)
     labelled: Activity = field(default_factory=Activity)  # where labels make features
+    frauds: Activity = field(default_factory=Activity)
+    label_lags: Counter[int] = field(default_factory=Counter)
     labels_matched: np.ndarray | None = None  # a bit for each label of `--labels`
     categories: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     text_types: dict[str, set[pa.DataType]] = field(default_factory=dict)
@@ -45,6 +47,8 @@ class Tally:
         self.wanted = Activity.merged([self.wanted, other.wanted])
         self.found = Activity.merged([self.found, other.found])
         self.labelled = Activity.merged([self.labelled, other.labelled])
+        self.frauds = Activity.merged([self.frauds, other.frauds])
+        self.label_lags.update(other.label_lags)
         if other.labels_matched is not None:
             self.labels_matched = other.labels_matched | (0 if self.labels_matched is None else self.labels_matched)
         for column, fitting in other.text_types.items():

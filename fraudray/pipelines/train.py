@@ -21,9 +21,10 @@ from fraudray.features.coverage import LONGEST_GAP, longest_usual_gap
 from fraudray.features.keys import NO_KEY
 from fraudray.models.bundle import MANIFEST, Manifest, Training, save_bundle
 from fraudray.models.cascade import cascade_warnings
-from fraudray.models.contract import SAMPLING_FILE, Model
+from fraudray.models.contract import ADAPTED_FILE, SAMPLING_FILE, Model
 from fraudray.models.ensemble import train_members
 from fraudray.models.registry import DEFAULT_MODEL, configure
+from fraudray.models.subsampled import subsampling_warnings
 from fraudray.pipelines.equipment import Equipment
 from fraudray.pipelines.fitting import RayTrainer
 from fraudray.pipelines.session import output_folder
@@ -128,7 +129,9 @@ class Finishing:
         threshold = choose_threshold(scores, trainer.labels, alert_rate)
         validation = measure(scores, scores >= threshold, trainer.labels)
         manifest = Manifest(
-            members={member.name: member.model_dump() for member in members},
+            members={
+                m.name: m.model_dump() | json.loads(fitted.files.get(f"{m.name}/{ADAPTED_FILE}", "{}")) for m in members
+            },
             features=self.rows.features,
             calibration=calibration,
             threshold=threshold,
@@ -142,6 +145,7 @@ class Finishing:
         )
         bundle = save_bundle(manifest, fitted.files, staged)
         warnings = self.rows.warnings + cascade_warnings(fitted.files)
+        warnings += subsampling_warnings([family for member in members for family in member.families], fold.rows)
         if validation["frauds"] < _FEW_FRAUDS:
             warnings.append(f"The threshold and calibration rest on only {validation['frauds']} fraud(s).")
         sampling = {
@@ -178,7 +182,7 @@ def _profile(rows: TrainingRows, timeline: Timeline, fold: Fold) -> Profile:
     chosen = timeline.natural & (timeline.order >= start)
     chosen &= timeline.index["draw"].to_numpy() <= END * min(_ROWS_PROFILED / chosen.sum(), 1.0)
     [sample] = rows.store.examples(timeline, [chosen], rows.store.layout.own)
-    return Profile.of(rows.features, np.asfortranarray(sample.features), rows.empty)
+    return Profile.of(rows.features, np.asfortranarray(sample.features), rows.input_counts)
 
 
 def _versions(libraries: set[str]) -> dict[str, str]:

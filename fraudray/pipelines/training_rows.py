@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from fraudray import __version__, clock
 from fraudray.errors import FraudrayError
-from fraudray.evaluation.profile import Counts, added, count_empty
+from fraudray.evaluation.profile import Counts, added, count_inputs
 from fraudray.evaluation.split import refuse_collapsed_labels
 from fraudray.experiments.feature_store import FeatureStore
 from fraudray.features.coverage import Activity
 from fraudray.features.feature_set import FeatureSet, categorical_roles
 from fraudray.features.keys import draws
 from fraudray.features.new_cards import as_new_cards
-from fraudray.features.ordering import usable_in_order
+from fraudray.features.ordering import in_order
 from fraudray.models.contract import Family
 from fraudray.pipelines.exchange import Exchange
 from fraudray.pipelines.late_labels import FiledLabels, MerchantTotals
@@ -38,7 +38,7 @@ class TrainingRows:
     store: FeatureStore
     features: FeatureSet
     days: Activity
-    empty: Counts  # of each input column
+    input_counts: Counts
     labelled_share: float
     warnings: list[str]
 
@@ -46,7 +46,8 @@ class TrainingRows:
         if self.features.spec.time:
             timeline = self.store.timeline()
             cards = timeline.index["card"].to_numpy()
-            refuse_collapsed_labels(*(column[timeline.natural] for column in (timeline.order, timeline.labels, cards)))
+            times, labels, cards = (column[timeline.natural] for column in (timeline.order, timeline.labels, cards))
+            refuse_collapsed_labels(times, labels, cards, self.features.spec.label_delay_span)
 
 
 @dataclass(frozen=True)
@@ -123,10 +124,10 @@ class LabelledData:
             mature_until = newest - clock.duration(spec.label_maturity)
             if mature_until < tally.wanted.first:
                 raise FraudrayError(f"Every row is younger than the spec's label_maturity of {spec.label_maturity}.")
-        if self.labels and self.labels.complete_until is not None:
-            mature_until = min(mature_until, self.labels.settled_before - 1)
+        if self.labels and spec.time:
+            mature_until = min(mature_until, self.labels.settled_before(tally.label_lags) - 1)
             if mature_until < tally.wanted.first:
-                raise FraudrayError("Every row is too young to have a label by --labels-until, given the spec's delay.")
+                raise FraudrayError("Every row is too young to have had its label by --labels-until.")
         features = FeatureSet.fit(spec, tally.categories, steps)
         store = FeatureStore(scratch, partitions, features.layout, features.coded_like)
         merchants = MerchantTotals.of(exchange, tally.spills, progress)
@@ -138,11 +139,11 @@ class LabelledData:
         warnings = [f"Left out {rows:,} {kind} row(s)." for kind, rows in counts.items() if rows]
         if filed and (unmatched := filed.unmatched(tally.labels_matched)):
             warnings.append(f"{unmatched:,} of {filed.count:,} label(s) match no transaction that was read.")
-        empty, labelled = (
-            added(empty for _, empty in built),
+        inputs, labelled = (
+            added(its for _, its in built),
             tally.labelled.typical_day / max(tally.found.typical_day, 1),
         )
-        return TrainingRows(store, features, tally.wanted, empty, min(labelled, 1), self.warnings + warnings)
+        return TrainingRows(store, features, tally.wanted, inputs, min(labelled, 1), self.warnings + warnings)
 
 
 @dataclass(frozen=True)
@@ -156,10 +157,9 @@ class _Builder:
     seed: int
 
     def __call__(self, partition: int) -> tuple[dict[str, int], Counts]:
-        """Write one partition, and count the rows that it leaves out and the inputs that are empty."""
+        """Write one partition, and count the rows that it leaves out, and its inputs."""
         spec = self.features.spec
-        rows = self.exchange.read(self.spills, partition)
-        order, duplicates = usable_in_order(rows)
+        rows, order, duplicates = in_order(self.exchange.read(self.spills, partition))
         columns, labels = self.features.columns_of(rows, order), rows["label"].to_numpy()[order]
         wanted = rows["wanted"].to_numpy()[order]
         mature = columns["time"] <= self.mature_until if spec.time else np.True_
@@ -189,4 +189,4 @@ class _Builder:
             "unlabelled": int(np.sum(wanted & mature & (labels < 0))),
             "too young": int(np.sum(wanted & ~mature)),
         }
-        return left_out, count_empty(spec, columns, chosen)
+        return left_out, count_inputs(spec, columns, chosen)

@@ -1,9 +1,12 @@
 """Running trials on Ray Tune. Outcomes go to the caller as they arrive, so Tune's own state is never needed."""
 
 import os
+import signal
+import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 from unittest.mock import patch
@@ -20,7 +23,7 @@ from fraudray.storage.location import Location
 
 Report = dict[str, Any]
 _SETTINGS = {
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # else an interrupted search would go on to publish
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "RAY_AIR_NEW_OUTPUT": "0",  # the new one prints even when told to be silent
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
@@ -77,7 +80,7 @@ def run_trials(work: Callable[[Any, int], Report], agenda: Agenda, bench: Bench,
 
     class Orders(tune.search.Searcher):
         def suggest(self, trial_id: str) -> Any:
-            if agenda.is_over() or (order := agenda.next_order()) is None:
+            if interrupt.is_set() or agenda.is_over() or (order := agenda.next_order()) is None:
                 return self.FINISHED
             orders[trial_id], steps[trial_id] = order, 0
             return {"order": _Sealed(order)}
@@ -99,13 +102,13 @@ def run_trials(work: Callable[[Any, int], Report], agenda: Agenda, bench: Bench,
             return trial_id not in steps
 
         def stop_all(self) -> bool:
-            return agenda.is_over()
+            return interrupt.is_set() or agenda.is_over()
 
         def __reduce__(self) -> Any:
             return tune.stopper.NoopStopper, ()
 
     trainable = tune.with_parameters(_trainable(), work=work)
-    with patch.dict(os.environ, _SETTINGS):
+    with patch.dict(os.environ, _SETTINGS), _deferring_interrupt() as interrupt:
         tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([bench.resources])),
             tune_config=tune.TuneConfig(
@@ -121,6 +124,20 @@ def run_trials(work: Callable[[Any, int], Report], agenda: Agenda, bench: Bench,
                 verbose=0,
             ),
         ).fit()
+
+
+@contextmanager
+def _deferring_interrupt() -> Iterator[threading.Event]:
+    """Ctrl-C is raised once Tune has ended its trials, which would otherwise keep their CPUs in a Ray that lives on."""
+    interrupt, is_main = threading.Event(), threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGINT, lambda *_: interrupt.set()) if is_main else None
+    try:
+        yield interrupt
+    finally:
+        if is_main:
+            signal.signal(signal.SIGINT, before)
+    if interrupt.is_set():
+        raise KeyboardInterrupt
 
 
 @dataclass(frozen=True)

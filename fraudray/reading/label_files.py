@@ -1,6 +1,9 @@
 """Labels that arrive apart from their transactions, as chargebacks do."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,14 +14,18 @@ from fraudray import clock
 from fraudray.errors import FraudrayError
 from fraudray.reading.batch import ColumnError, decoded, is_text, tidy
 from fraudray.reading.listing import Listing, Paths, as_list, list_files
+from fraudray.reading.numbers import to_labels
 from fraudray.reading.rows import KEPT, read_rows
 from fraudray.reading.source import Source, inspect_all
 from fraudray.reading.span import Moment, to_time
 from fraudray.reading.times import TimeRules, to_times
-from fraudray.specs import Spec
+from fraudray.specs import Spec, plain
 
-_TIME_NAMES = ("label_time", "known_at", "reported_at", "chargeback_date")
-_LABEL_NAMES = ("label", "is_fraud", "fraud", "class", "target", "chargeback", "is_chargeback", "outcome")
+_A_TIME = re.compile(r"date|time|(known|ed)(at|on)$")
+_OF_A_LABEL = re.compile(r"known|report|chargeback|label|confirm|dispute|receiv|arriv")
+_A_LABEL = re.compile(r"fraud|label|chargeback|class|target|outcome|status|flag")
+_NO_COLUMN = "none"
+_WAIT_COVERS, _MOST_TOO_EARLY = 0.95, 0.02  # shares of the frauds
 FRAUDS_ONLY = "If it lists only frauds, give --labels-until DATE, the date up to which it is complete."
 
 
@@ -36,18 +43,13 @@ class LabelFiles:
         sources = inspect_all(listing.files, spec)
         if until is not None and not (spec.time and spec.id):
             raise FraudrayError("--labels-until needs a spec with 'id' and 'time' columns.")
+        complete_until = None if until is None else to_time("--labels-until", until, spec)
+        files = cls(listing, sources, spec, time_column, complete_until)
         for source in sources:
-            source.require([time_column] if time_column else [], "--label-time must name a column of every label file.")
+            source.require(files.time_columns(source), "--label-time must name a column of every label file.")
             if until is None:
                 source.require([spec.label or "label"], f"It is the label that the spec names. {FRAUDS_ONLY}")
-            elif not source.find([spec.label or "label"]) and (found := source.find(_LABEL_NAMES)):
-                raise FraudrayError(
-                    f"{source} has a column '{source.header[min(found.values())]}', but the label is '{spec.label}'. "
-                    "Rename it, or drop it if every row is a fraud."
-                )
-        return cls(
-            listing, sources, spec, time_column, None if until is None else to_time("--labels-until", until, spec)
-        )
+        return files
 
     @classmethod
     def to_join(cls, paths: Paths, spec: Spec, time_column: str | None, until: Moment | None) -> "LabelFiles | None":
@@ -63,12 +65,23 @@ class LabelFiles:
             source.require([spec.id], "Labels are joined to their transactions by it.")
         return files
 
-    @property
-    def settled_before(self) -> int:
+    @staticmethod
+    def refuse_known_too_early(lags: Counter[int]) -> None:
+        """`lags` counts the frauds by the days that they took to be reported."""
+        if sum(count for days, count in lags.items() if days < 0) > _MOST_TOO_EARLY * lags.total():
+            raise FraudrayError(
+                "Frauds in --labels became known before their transactions took place. Check that their times are "
+                f"written like 2025-04-30, and --label-time; give --label-time {_NO_COLUMN} to do without them."
+            )
+
+    def settled_before(self, lags: Counter[int]) -> int:
         """Later transactions are too young for the list to say whether they are frauds."""
+        self.refuse_known_too_early(lags)
         if self.complete_until is None:
             return clock.LATEST
-        return self.complete_until - max(self.spec.label_delay_span, clock.duration(self.spec.label_maturity or "0s"))
+        usual = np.quantile(list(lags), _WAIT_COVERS, method="inverted_cdf", weights=list(lags.values())) if lags else 0
+        maturity = clock.duration(self.spec.label_maturity) if self.spec.label_maturity else int(usual) * clock.DAY
+        return self.complete_until - max(self.spec.label_delay_span, maturity)
 
     @property
     def plan(self) -> dict[str, Any]:
@@ -76,21 +89,43 @@ class LabelFiles:
         return {"files": files, "time": self.time_column, "until": self.complete_until}
 
     def time_columns(self, source: Source) -> list[str]:
-        return [self.time_column] if self.time_column else [n for n in source.find(_TIME_NAMES) if n != self.spec.time]
+        """The one that says when each label became known, if there is one. To pass it over could let labels leak."""
+        spec = self.spec
+        if self.time_column:
+            return [self.time_column] * (self.time_column.lower() != _NO_COLUMN)
+        taken = source.find(filter(None, [*spec.columns, spec.label])).values()
+        timed = [name for at, name in enumerate(source.header) if at not in taken and _A_TIME.search(plain(name))]
+        if len(likely := [name for name in timed if _OF_A_LABEL.search(plain(name))]) == 1:
+            return likely
+        is_dump = len(source.find(spec.columns)) == len(spec.columns)
+        if (likely or (timed and not is_dump)) and (spec.uses_labels or self.complete_until is not None):
+            raise FraudrayError(
+                f"Does column '{(likely or timed)[0]}' of {source} say when each label became known? Give "
+                f"--label-time with the column that does, or --label-time {_NO_COLUMN}."
+            )
+        return []
 
     def read(self, source: Source, groups: Sequence[int]) -> Iterator[pa.Table]:
-        """`id`, `label` and `known` (NO_TIME where the file does not say) of the rows that have a label."""
-        timed = self.time_columns(source)
-        roles = ["id", "label"] if source.find([self.spec.label or "label"]) else ["id"]
-        for rows in read_rows(source, groups, self.spec, roles, timed[:1]):
+        """`id`, `label` (-1 where it is blank) and `known` (NO_TIME where the file does not say)."""
+        timed, has_label = self.time_columns(source), bool(source.find([self.spec.label or "label"]))
+        others = [] if has_label else [name for name in source.header if _A_LABEL.search(plain(name))]
+        for rows in read_rows(source, groups, self.spec, ["id", *["label"] * has_label], [*timed, *others]):
             if (unreadable := rows["problem"].to_numpy() != 0).any():
                 raise FraudrayError(
                     f"Record {rows['row'][int(unreadable.argmax())].as_py() + 1:,} of {source} has the wrong number of "
                     "fields, or a label that is not 0/1, true/false or yes/no. Mend it, or a fraud may be lost."
                 )
-            labels = rows["label"].to_numpy() if "label" in roles else np.ones(len(rows), np.int8)
+            for name in others:
+                with suppress(ColumnError):
+                    flags, unlike = to_labels(rows[KEPT + name].combine_chunks())
+                    if (flags == 0).any() and not unlike.any():
+                        raise FraudrayError(
+                            f"Column '{name}' of {source} looks like a label, but the label is '{self.spec.label}'. "
+                            "Rename it, or drop it if every row is a fraud."
+                        )
+            labels = rows["label"] if has_label else np.ones(len(rows), np.int8)
             known = self._times(source, timed[0], rows) if timed else np.full(len(rows), clock.NO_TIME)
-            yield pa.table({"id": rows["id"], "label": labels, "known": known}).filter(labels >= 0)
+            yield pa.table({"id": rows["id"], "label": labels, "known": known})
 
     def _times(self, source: Source, column: str, rows: pa.Table) -> np.ndarray:
         values = decoded(rows[KEPT + column].combine_chunks())

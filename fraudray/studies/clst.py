@@ -37,8 +37,9 @@ def study(quick: bool) -> Study:
         subject="a CNN and an LSTM side by side (Enhanced Credit Card Fraud Detection Using Deep Hybrid CLST Model)",
         spec="european",
         protocol=Protocol(
-            "It balances all rows with SMOTE before a random split, so it trains on synthetic frauds made from its "
-            "test frauds. It is judged on real rows only, since the paper's tables show the natural fraud rate.",
+            "Going by the order of the paper's steps, SMOTE balances all rows before a split, taken here to be random, "
+            "so the model trains on synthetic frauds made from its test frauds. It is judged on real rows only, since "
+            "the paper's tables show the natural fraud rate.",
             first="smote",
         ),
         experiments=[
@@ -67,7 +68,7 @@ def study(quick: bool) -> Study:
             ),
             Experiment(
                 "Cross-validation and throughput",
-                [Entrant("CLST", "clst", tuned)],
+                [Entrant("CLST", "clst", tuned | {"epochs": 1})],
                 ["accuracy", "log_loss", "f1", "average_precision"],
                 {"CLST": {"accuracy": 0.9989, "log_loss": 0.0101, "scoring_rows_a_second": 1_000_000}},
                 folds=folds,
@@ -81,7 +82,8 @@ def study(quick: bool) -> Study:
             "The paper's throughput is a lower bound, on a GPU. Ours is of one trial's device, by default one core.",
         ],
         reductions=[
-            f"{epochs} epochs in batches of 512, with a falling learning rate (the paper: 20 epochs, batches of 32).",
+            f"{epochs} epochs, and one in cross-validation, in batches of 512 with a falling learning rate "
+            "(the paper: 20 epochs, batches of 32).",
             f"The SVM learns from {svm_rows:,} rows at most.",
             *[f"A sample of at most {rows or 0:,} rows, and {folds} folds (the paper: all rows, and 10)."] * quick,
         ],

@@ -15,12 +15,12 @@ _ALL = 10**9
 # What the paper states, and for the rest the libraries' own defaults, in place of fraudray's.
 _STATED: dict[str, dict[str, Any]] = {
     "lightgbm": {"num_leaves": 31, "learning_rate": 0.05, "trees": 100, "patience": 100, "max_delta_step": 0}
-    | {"lambda_l2": 0, "min_sum_hessian_in_leaf": 0.001, "feature_fraction": 1, "cat_smooth": 10},
+    | {"lambda_l2": 0, "min_sum_hessian_in_leaf": 0.001, "feature_fraction": 1, "adapt": False},
     "xgboost": {"max_depth": 3, "learning_rate": 0.1, "trees": 100, "patience": 100, "max_delta_step": 0}
     | {"reg_lambda": 1, "min_child_weight": 1, "colsample_bytree": 1},
     "decision-tree": {"min_samples_leaf": 1, "max_rows": _ALL},
     "mlp": {"dense_layers": 1, "dense_units": 100, "dropout": 0, "learning_rate": 0.001, "cosine_decay": False}
-    | {"batch_size": 200, "r_maj": "all"},
+    | {"batch_size": 200, "r_maj": "all", "natural_rate": False},
     "random-forest": {"trees": 100, "min_samples_leaf": 1, "max_rows": _ALL},
     "svm": {"C": 1},
     "adaboost": {"trees": 50, "learning_rate": 1, "max_depth": 1, "max_rows": _ALL},
@@ -51,7 +51,7 @@ def _fraud_by_category_and_age(store: FeatureStore, features: FeatureSet) -> dic
 
 
 def study(quick: bool) -> Study:
-    rows, svm_rows, epochs = (30_000, 4000, 5) if quick else (109_651, 60_000, 50)
+    rows, svm_rows, epochs = (30_000, 4000, 5) if quick else (109_651, 200_000, 200)
     settings = {f"{model}.{key}": value for model, its in _STATED.items() for key, value in its.items()}
     settings |= {"svm.max_rows": svm_rows, "mlp.epochs": epochs}
     models = [*_STATED, *(f"lightgbm+{other}" for other in list(_STATED)[1:])]
@@ -81,7 +81,7 @@ def study(quick: bool) -> Study:
         ],
         reductions=[
             f"A sample of at most {rows:,} rows at the natural fraud rate (the paper: 109,651).",
-            f"The SVM learns from {svm_rows:,} rows at most, and the network for {epochs} epochs at most.",
+            *[f"The SVM learns from {svm_rows:,} rows at most, and the network for {epochs} epochs."] * quick,
         ],
         most_rows=rows,
         leak_free_settings={"sampler": "smote-enn"},

@@ -28,9 +28,9 @@ class Experiment:
     repeats: int = 1
     contest: Sequence[str] = ()  # entrants among which to name the winner by ROC AUC
 
-    def design(self, leaky: bool) -> Design:
+    def design(self, leaky: bool, label_delay: int) -> Design:
         splits = ("stratified", "kfold") if leaky else ("time", "rolling")
-        return Design(splits[self.folds > 1], self.folds, self.repeats)  # type: ignore[arg-type]
+        return Design.of(splits[self.folds > 1], self.folds, self.repeats, 0 if leaky else label_delay)
 
 
 @dataclass(frozen=True)

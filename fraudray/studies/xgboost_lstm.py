@@ -23,8 +23,8 @@ def study(quick: bool) -> Study:
         subject="XGBoost joined to an LSTM, with and without time-series features",
         spec="transactions50k",
         protocol=Protocol(
-            "It splits at random, so it learns from transactions that come after its test rows, and from the same "
-            "bursts of fraud. The paper gives no ratio; here it is 80:20."
+            "The paper does not say how it splits, so this assumes the usual 80:20 at random. That learns from "
+            "transactions that come after the test rows, and from the same bursts of fraud."
         ),
         experiments=[
             Experiment(
