@@ -128,6 +128,11 @@ def _spending(spec: Spec, past: _Past, columns: Columns, night: np.ndarray) -> F
         if window in (*past.recent, "all"):
             yield f"card.max_{window}", maxima(amounts, start, past.stop)
     yield "card.amount_to_mean", _ratio(amount, mean["all"])
+    if "7d" in past.start:  # a mean that the last week's frauds have not raised
+        older = past.start["all"], past.start["7d"]
+        older_mean = _ratio(totals(fixed, *older) / _FIXED_POINT, older[1] - older[0])
+        yield "card.amount_to_older_mean", _ratio(amount, older_mean)
+        yield "card.week_to_older_mean", _ratio(mean["7d"], older_mean)
     for lag in LAGS:
         yield f"card.amount_{lag}_back", past.earlier(amounts, lag)
 

@@ -68,6 +68,12 @@
 'step_(?P<m>\d+)\.hour':
   says: "this card's {nth} was between {v:02.0f}:00 and {v:02.0f}:59"
   missing: "this card's {nth}"
+'card\.amount_to_older_mean':
+  says: "amount is {times} this card's mean before the last week"
+  missing: "this card's mean before the last week"
+'card\.week_to_older_mean':
+  says: "this card's mean amount in the last week is {times} its mean before that"
+  missing: "the change in this card's mean amount"
 'card\.large_count':
   says: "this card made {v:,.0f} unusually large payment(s) in the last 3 days"
 'card\.seconds_since_first_large':

@@ -21,7 +21,7 @@ def _charts(metrics: dict[str, Any], curve: Curve) -> Iterator[Chart]:
     if money := metrics["money"]:
         thresholds, savings = money["curve"]
         across = Axis("Threshold", np.geomspace(1e-4, 1, 5).tolist(), log=True)
-        up = Axis.around("Net saving", [0, money["best_net_saving"]], "{:,.0f}", whole=True)
+        up = Axis.around("Net saving", np.multiply([-0.25, 1], money["best_net_saving"]), "{:,.0f}", whole=True)
         yield Chart("Net saving by threshold", across, up, [Series("Net saving", thresholds, savings)])
     if len(days := metrics["by_day"] or []) > 1:
         numbers = np.array([day["group"] for day in days], "datetime64[D]").astype(int)

@@ -26,13 +26,14 @@ def _outlier_projection(store: FeatureStore, features: FeatureSet) -> dict[str, 
 
 
 def study(quick: bool) -> Study:
-    rows, repeats, steps, sample = (40_000, 1, 30, 5000) if quick else (None, 10, 300, 20_000)
+    rows, repeats, steps, sample = (40_000, 1, 30, 5000) if quick else (None, 10, 200, 15_000)
     settings = {
         "encoder": _ENCODER,
         "ctgan_steps": steps,
         "gan-bert.r_maj": 25,
         "gan-bert.r_syn": "balance",
         "tabnet.r_maj": 50,
+        "tabnet.epochs": 8,
         "gan-bert.natural_rate": False,
         "ngboost.max_rows": sample,
         "random-forest.max_rows": 2 * sample,
@@ -64,7 +65,7 @@ def study(quick: bool) -> Study:
         reductions=[
             f"The encoder is {_ENCODER} (the paper: FinBERT), and CTGAN trains for {steps} steps.",
             f"NGBoost learns from {sample:,} rows, the random forest from {2 * sample:,}, each SVM from 5,000, and "
-            "TabNet from 50 legitimate rows a fraud each epoch.",
+            "TabNet from 50 legitimate rows a fraud in each of 8 epochs.",
             *[f"A sample of at most {rows or 0:,} rows, and {repeats} repeat (the paper: 10)."] * quick,
         ],
         most_rows=rows,
