@@ -1,8 +1,11 @@
 """What models and samplers are given: a float32 matrix, and what its columns are. Needs only NumPy."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
+
+Period = Literal["all", "earlier", "later"]  # of the training rows
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pytest
 from helpers import QUICK, TRAIN_UNTIL, assert_same_scores, can_run, killing_one, run, wait_for
 
 import fraudray
-from fraudray.pipelines import plan, score_partition, scoring_run
+from fraudray.pipelines import plan, score_output, scoring_run
 
 pytestmark = pytest.mark.slow
 KILLED_WHILE_SCORING = """
@@ -75,7 +75,7 @@ def test_a_staged_result_that_lost_a_file_is_not_published(model, dumps, referen
 
     def then_lose_one(scorer, *arguments):
         run_tasks(scorer, *arguments)
-        (scorer.destinations[0].result / score_partition.part_name(0, "parquet")).remove()
+        (scorer.destinations[0].result / score_output.part_name(0, "parquet")).remove()
 
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="Nothing was published"):
         patch.setattr(scoring_run, "run_tasks", then_lose_one)

@@ -13,7 +13,9 @@ def test_sparkov(shared_data, tmp_path, out):
     fraudray.train(past, out=tmp_path / "model")
     scored = fraudray.score(future, history=past, model=tmp_path / "model", out=out)
     assert scored.rows_scored == 569_950
-    assert fraudray.evaluate(out, labels=future, out=tmp_path / "judged").metrics["average_precision"] >= 0.985
+    metrics = fraudray.evaluate(out, labels=future, out=tmp_path / "judged").metrics
+    assert metrics["average_precision"] >= 0.985
+    assert metrics["calibration"]["alerts"]["predicted"] == pytest.approx(metrics["precision"], abs=0.03)
 
     options = {"model": tmp_path / "model", "out": out, "overwrite": True, "cold_start": True}
     assert fraudray.score(shared_data / "samples/kaggle_fraudTest_head.csv", **options).rows_scored == 2145

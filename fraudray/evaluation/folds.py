@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.split import validation_start
+from fraudray.examples import Period
 from fraudray.features.keys import draws
 
 END = 2**63 - 1
-Period = Literal["all", "earlier", "later"]
 _PLACES, _OFF_CENTRE = 2**50, 0.5**0.5
 _TUNED_ON = 0.4  # the share of frauds, the latest, that judge trials
 

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from fraudray.errors import FraudrayError
-from fraudray.evaluation.folds import END, Fold, Period, Timeline
-from fraudray.examples import Examples
+from fraudray.evaluation.folds import END, Fold, Timeline
+from fraudray.examples import Examples, Period
 from fraudray.experiments.feature_store import FeatureStore, in_draw_order
 from fraudray.models.contract import Family, Files, Fitted, Fitting, Predictor, Trainer, with_lead
 from fraudray.storage.location import UNFINISHED, Location

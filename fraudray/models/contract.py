@@ -10,8 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from fraudray.evaluation.calibration import sigmoid
-from fraudray.evaluation.folds import Period
-from fraudray.examples import Examples, Layout
+from fraudray.examples import Examples, Layout, Period
 from fraudray.sampling.options import SamplingOptions
 from fraudray.sampling.resampling import Resampling
 

@@ -11,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 
 from fraudray.errors import FraudrayError
-from fraudray.evaluation.folds import Period
+from fraudray.examples import Period
 from fraudray.experiments.trainers import FoldRows, files_in
 from fraudray.models.contract import SAMPLING_FILE, Family, Fitted, Fitting, Predictor
 from fraudray.pipelines.backends import join_peers, trainer_for

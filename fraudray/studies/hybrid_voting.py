@@ -51,7 +51,7 @@ def _fraud_by_category_and_age(store: FeatureStore, features: FeatureSet) -> dic
 
 
 def study(quick: bool) -> Study:
-    rows, svm_rows, epochs = (30_000, 4000, 5) if quick else (109_651, 200_000, 200)
+    rows, svm_rows, epochs = (30_000, 4000, 5) if quick else (109_651, 60_000, 50)
     settings = {f"{model}.{key}": value for model, its in _STATED.items() for key, value in its.items()}
     settings |= {"svm.max_rows": svm_rows, "mlp.epochs": epochs}
     models = [*_STATED, *(f"lightgbm+{other}" for other in list(_STATED)[1:])]
@@ -81,7 +81,7 @@ def study(quick: bool) -> Study:
         ],
         reductions=[
             f"A sample of at most {rows:,} rows at the natural fraud rate (the paper: 109,651).",
-            *[f"The SVM learns from {svm_rows:,} rows at most, and the network for {epochs} epochs."] * quick,
+            f"The SVM learns from {svm_rows:,} rows at most, and the network for {epochs} epochs at most.",
         ],
         most_rows=rows,
         leak_free_settings={"sampler": "smote-enn"},
