@@ -20,7 +20,7 @@ _STATED: dict[str, dict[str, Any]] = {
     | {"reg_lambda": 1, "min_child_weight": 1, "colsample_bytree": 1},
     "decision-tree": {"min_samples_leaf": 1, "max_rows": _ALL},
     "mlp": {"dense_layers": 1, "dense_units": 100, "dropout": 0, "learning_rate": 0.001, "cosine_decay": False}
-    | {"batch_size": 200, "r_maj": "all", "natural_rate": False},
+    | {"batch_size": 200, "r_maj": "all"},
     "random-forest": {"trees": 100, "min_samples_leaf": 1, "max_rows": _ALL},
     "svm": {"C": 1},
     "adaboost": {"trees": 50, "learning_rate": 1, "max_depth": 1, "max_rows": _ALL},
@@ -77,6 +77,8 @@ def study(quick: bool) -> Study:
         notes=[
             "Features come from the row alone, as in the paper, but not from its names, addresses or card number.",
             "No model is tuned: each has the parameters that the paper states.",
+            "Leak-free, the network's probabilities are at the natural rate and the others' at the resampled one, so "
+            "it has little weight in its vote.",
             "The paper chose LightGBM for the best ROC AUC, yet gives it 0.82 and XGBoost 0.89.",
         ],
         reductions=[
