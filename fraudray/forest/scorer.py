@@ -17,9 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fraudray.forest import kernel
-from fraudray.forest.kernel import GROUP, LOWEST, MOST_LEAVES, MOST_THRESHOLDS, STEP
 from fraudray.forest.trees import LEAF, Forest
+from fraudray.forest.vectors import LONGEST_PERMUTED, LOWEST, PLANES_A_WORD, STEP
 
+MOST_LEAVES, MOST_THRESHOLDS = 256, 255
 _SPLITS_A_PLANE = 7  # the sign bit stays clear
 
 
@@ -27,8 +28,8 @@ class Tables(NamedTuple):
     ladder_feature: np.ndarray
     ladder_depth: np.ndarray
     ladders: np.ndarray  # thresholds as a binary search tree: the children of n are 2n and 2n + 1
-    lookup_spans: np.ndarray  # feature, codes, planes, and where its lookups start
-    lookups: np.ndarray  # a plane's byte for each code, then for any other number, then for NaN
+    lookup_spans: np.ndarray  # feature, codes, words, and where its lookups start
+    lookups: np.ndarray  # four planes' bytes for each code, then for any other number, then for NaN
     steps: np.ndarray
     step_starts: np.ndarray
     needs_mask: np.ndarray
@@ -45,7 +46,7 @@ class ForestScorer:
         tests = np.zeros(len(forest.feature), STEP)
         ladders = _numeric_planes(forest, tests)
         spans, lookups = _categorical_planes(forest, tests, first_plane=2 * len(ladders[0]))
-        self._plane_count = 2 * len(ladders[0]) + int(spans[:, 2].sum())
+        self._plane_count = 2 * len(ladders[0]) + PLANES_A_WORD * int(spans[:, 2].sum())
         walks = _walks(forest, tests)
         self._tables = Tables(*ladders, spans, lookups, *walks, tests, forest.right.copy(), forest.value.copy())
 
@@ -81,35 +82,36 @@ def _numeric_planes(forest: Forest, tests: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def _categorical_planes(forest: Forest, tests: np.ndarray, first_plane: int) -> tuple[np.ndarray, np.ndarray]:
-    spans, lookups = [], [np.zeros(0, np.int8)]
+    spans, lookups = [], [np.zeros(0, np.uint32)]
     for feature in np.unique(forest.feature[forest.is_categorical]):
         nodes = np.flatnonzero(forest.is_categorical & (forest.feature == feature))
         codes = [forest.categories[forest.category_starts[n] : forest.category_starts[n + 1]] for n in nodes]
         code_count = int(np.concatenate(codes).max(initial=0)) + 1
-        turns_right = np.zeros((len(nodes), code_count + 2), np.int8)
+        turns_right = np.zeros((len(nodes), code_count + 2), np.uint8)
         turns_right[np.repeat(np.arange(len(nodes)), list(map(len, codes))), np.concatenate(codes)] = 1
         turns_right[:, -1] = ~forest.missing_left[nodes]
         distinct, which = np.unique(turns_right, axis=0, return_inverse=True)
         plane, bit = np.divmod(np.arange(len(distinct)), _SPLITS_A_PLANE)
-        packed = np.zeros((plane[-1] + 1, code_count + 2), np.int8)
-        np.bitwise_or.at(packed, plane, distinct << bit.astype(np.int8)[:, None])
+        word, byte = np.divmod(plane, PLANES_A_WORD)
+        packed = np.zeros((word[-1] + 1, code_count + 2), np.uint32)
+        np.bitwise_or.at(packed, word, distinct << (8 * byte + bit).astype(np.uint32)[:, None])
         tests["plane"][nodes] = first_plane + plane[which.ravel()]
         tests["mask"][nodes] = 1 << bit[which.ravel()]
         spans.append((feature, code_count, len(packed), sum(map(len, lookups))))
         lookups.append(packed.ravel())
-        first_plane += len(packed)
-    return np.array(spans, np.int64).reshape(-1, 4), np.concatenate(lookups)
+        first_plane += PLANES_A_WORD * len(packed)
+    return np.array(spans, np.int64).reshape(-1, 4), np.pad(np.concatenate(lookups), (0, LONGEST_PERMUTED))
 
 
 def _walks(forest: Forest, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The small trees' steps and leaves, padded with empty trees to whole groups, and the large trees."""
+    """The small trees' steps and leaves, and the large trees."""
     is_leaf = forest.feature == LEAF
     leaves_before = np.append(0, np.cumsum(is_leaf))
     is_small = np.diff(leaves_before[forest.roots]) <= MOST_LEAVES
     tree = np.repeat(np.arange(forest.tree_count), np.diff(forest.roots))
     first_leaf = leaves_before[:-1] - leaves_before[forest.roots][tree]
     slot = (np.cumsum(is_small) - 1)[tree]
-    slots = -(-int(is_small.sum()) // GROUP) * GROUP
+    slots = int(is_small.sum())
 
     splits, leaves = ~is_leaf & is_small[tree], is_leaf & is_small[tree]
     steps = tests[splits]
@@ -117,6 +119,5 @@ def _walks(forest: Forest, tests: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
     steps["there"] = first_leaf[forest.right[splits]]
     step_starts = np.append(0, np.cumsum(np.bincount(slot[splits], minlength=slots)))
     needs_mask = np.bincount(slot[splits & forest.is_categorical], minlength=slots) > 0
-    leaf_values = np.zeros((slots, MOST_LEAVES))
-    leaf_values[slot[leaves], first_leaf[leaves]] = forest.value[leaves]
+    leaf_values = np.pad(forest.value[leaves], (0, LONGEST_PERMUTED))
     return steps, step_starts, needs_mask, leaf_values, forest.roots[:-1][~is_small]
