@@ -109,9 +109,9 @@ class Drift:
     def _changes(self, table: dict[str, dict[str, float]], run: dict[str, Any]) -> Iterator[str]:
         large = _LARGE_PSI + _DEVIATIONS * 10 / self.rows  # ten bins alone give about 10 / rows
         moved = {name: f"{name} (PSI {row['psi']:.2f})" for name, row in table.items() if row["psi"] > large}
-        groups = {
-            "are spread unlike in training": [moved[name] for name in sorted(moved, key=lambda n: -table[n]["psi"])]
-        }
+        # The row's own features first: a change in one of them moves many of the card's.
+        causes_first = sorted(moved, key=lambda name: (name.startswith("card."), -table[name]["psi"]))
+        groups = {"are spread unlike in training": [moved[name] for name in causes_first]}
         for kind, verb in (("missing", "are missing"), ("unseen", "have rare or unseen values")):
             shares = {name: (row[kind], row[f"usual_{kind}"]) for name, row in table.items() if kind in row}
             groups[f"{verb} more often than in training"] = [
