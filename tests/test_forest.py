@@ -1,6 +1,7 @@
 """The compiled scorer against the libraries' own predictions, on seeded random models and hostile values."""
 
 import sys
+from pathlib import Path
 
 import lightgbm
 import numpy as np
@@ -21,7 +22,7 @@ def training_set(random, rows=4000):
     features[:, 1] = random.integers(-2, 3, rows)  # splits at zero
     features[:, 2] *= 1e6
     features[:, 4] = random.integers(0, 5, rows)
-    features[:, 5] = random.integers(0, random.choice([40, 700]), rows)
+    features[:, 5] = random.integers(0, random.choice([30, 31, 100, 700]), rows)
     margin = features[:, 0] + features[:, 1] * features[:, 3] + (features[:, 4] == 2) + np.sin(features[:, 5])
     for column in (3, 4):  # the other columns meet NaN only when scored
         missing = random.random(rows) < 0.15
@@ -54,7 +55,7 @@ def assert_agrees(forest, rows, expected):
     assert scorer.margins(rows[:0]).shape == (0,)
 
 
-@pytest.mark.parametrize("leaves", [2, 31, 256, 257, 900])
+@pytest.mark.parametrize("leaves", [2, 16, 17, 31, 33, 128, 129, 256, 257, 900])
 @pytest.mark.parametrize("seed", range(3))
 def test_lightgbm(seed, leaves):
     random = np.random.default_rng([seed, leaves])
@@ -64,7 +65,7 @@ def test_lightgbm(seed, leaves):
     booster = lightgbm.train(params, lightgbm.Dataset(features, labels, categorical_feature=CATEGORICAL), 13)
     forest = from_lightgbm(booster.model_to_string())
     assert np.sum(forest.feature[: forest.roots[1]] == LEAF) >= min(leaves, 257)
-    if seed == 2 and leaves > 31:
+    if seed == 2 and leaves > 200:
         assert len(np.unique(forest.threshold[forest.feature == 0])) > 255
     rows = hostile(random, features, forest, infinite=True)
     assert_agrees(forest, rows, booster.predict(rows, num_threads=1))
@@ -98,7 +99,10 @@ def test_what_cannot_be_compiled_is_refused(params):
         from_lightgbm(booster.model_to_string())
 
 
-def test_a_cpu_without_vector_extensions_gives_the_same_bits(tmp_path):
+@pytest.mark.parametrize("cpu", ["generic", "haswell"])
+def test_a_cpu_with_fewer_vector_extensions_gives_the_same_bits(cpu, tmp_path):
+    if cpu == "haswell" and " avx2 " not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("needs AVX2")
     random = np.random.default_rng(0)
     features, labels = training_set(random)
     data = lightgbm.Dataset(features, labels, categorical_feature=CATEGORICAL)
@@ -110,6 +114,10 @@ def test_a_cpu_without_vector_extensions_gives_the_same_bits(tmp_path):
         "import numpy as np; from fraudray.forest.scorer import Forest, ForestScorer;"
         "np.save('margins', ForestScorer(Forest.from_bytes(open('forest', 'rb').read())).margins(np.load('rows.npy')))"
     )
-    plain_cpu = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    plain_cpu = {
+        "NUMBA_CPU_NAME": cpu,
+        "NUMBA_CPU_FEATURES": "+avx2" * (cpu == "haswell"),
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
     assert run(sys.executable, "-c", program, cwd=tmp_path, env=plain_cpu).returncode == 0
     assert np.array_equal(np.load(tmp_path / "margins.npy"), ForestScorer(forest).margins(features))

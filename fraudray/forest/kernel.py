@@ -1,14 +1,190 @@
-"""The compiled loops of the forest scorer. `scorer.py` explains the method and builds their tables."""
+"""The compiled loops of the forest scorer. `scorer.py` explains the method and builds their tables.
 
+The inner ones are written as LLVM vectors, which LLVM lowers to whatever the CPU has. Only the table look-ups name
+an instruction, AVX-512's permute, and every CPU gets the same bits. All are in one file, because Numba's cache would
+not notice a change in another.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from fraudray.compiling import compiled
-from fraudray.forest import vectors
-from fraudray.forest.vectors import BLOCK, PLANES_A_WORD
 
-_CACHE_LINE = 64
+BLOCK = 512  # rows at a time: eight registers of bytes, which hides the wait for each compare
+# A plane's byte is signed, because that is what vector units compare.
+LOWEST, HIGHEST = -128, 127
+PLANES_A_WORD = 4
+LONGEST_PERMUTED = 128  # look-ups may read this far into any table
+STEP = np.dtype([("plane", np.uint32), ("mask", np.int8), ("above", np.int8), ("here", np.uint8), ("there", np.uint8)])
+
+_BYTE, _WORD = ir.IntType(8), ir.IntType(32)
+_FLOAT, _DOUBLE = ir.FloatType(), ir.DoubleType()
+_REGISTER_BITS, _CACHE_LINE = 512, 64
+_PERMUTES = {_WORD: ("d", 32), _FLOAT: ("ps", 32), _DOUBLE: ("pd", 64)}
+
+
+class _Code:
+    """LLVM's builder, with vectors read from and written to plain arrays."""
+
+    def __init__(self, context: Any, builder: Any) -> None:
+        self.builder = builder
+        self.has_permutes = "+avx512bw" in context.codegen().magic_tuple()[2].split(",")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.builder, name)
+
+    def at(self, array: Any, offset: Any) -> Any:
+        return self.gep(array, [_WORD(offset) if isinstance(offset, int) else offset])
+
+    def read(self, array: Any, lanes: int) -> Any:
+        return self.load(self.bitcast(array, ir.VectorType(array.type.pointee, lanes).as_pointer()), align=1)
+
+    def write(self, vector: Any, array: Any) -> None:
+        self.store(vector, self.bitcast(array, vector.type.as_pointer()), align=1)
+
+    def spread(self, value: Any, lanes: int) -> Any:
+        one = self.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, _WORD(0))
+        return self.shuffle_vector(one, one, ir.VectorType(_WORD, lanes)(None))
+
+    def narrowed(self, words: Any) -> Any:
+        return self.trunc(words, ir.VectorType(_BYTE, words.type.count))
+
+    def each(self, lanes: int, body: Callable[[Any], None]) -> None:
+        with cgutils.for_range(self.builder, cgutils.intp_t(BLOCK // lanes)) as loop:
+            body(self.mul(loop.index, loop.index.type(lanes)))
+
+    def look_up(self, table: Any, size: Any, places: Any, use: Callable[[Any, Any], None]) -> None:
+        """Call `use(row, entries)` for each run of rows. A table that fits in a few registers stays in them."""
+        lanes = _REGISTER_BITS // _PERMUTES[table.type.pointee][1]
+
+        def run(pairs: int) -> None:
+            if not self.has_permutes or pairs * 2 * lanes > LONGEST_PERMUTED:
+                self.each(lanes, lambda row: use(row, self._loaded(table, self.at(places, row), lanes)))
+                return
+            with self.if_else(self.icmp_signed("<=", size, size.type(pairs * 2 * lanes))) as (fits, longer):
+                with fits:
+                    registers = [self.read(self.at(table, i * lanes), lanes) for i in range(2 * pairs)]
+                    self.each(lanes, lambda row: use(row, self._permuted(registers, self.at(places, row))))
+                with longer:
+                    run(2 * pairs)
+
+        run(1)
+
+    def _loaded(self, table: Any, places: Any, lanes: int) -> Any:
+        entries = ir.VectorType(table.type.pointee, lanes)(ir.Undefined)
+        for lane in range(lanes):
+            place = self.zext(self.load(self.at(places, lane)), cgutils.intp_t)
+            entries = self.insert_element(entries, self.load(self.at(table, place)), _WORD(lane))
+        return entries
+
+    def _permuted(self, registers: Sequence[Any], places: Any) -> Any:
+        kind = registers[0].type
+        suffix, bits = _PERMUTES[kind.element]
+        index = self.zext(self.read(places, kind.count), ir.VectorType(ir.IntType(bits), kind.count))
+        if len(registers) == 2:
+            signature = ir.FunctionType(kind, [kind, index.type, kind])
+            permute = cgutils.get_or_insert_function(self.module, signature, f"llvm.x86.avx512.vpermi2var.{suffix}.512")
+            return self.call(permute, [registers[0], index, registers[1]])
+        half = len(registers) // 2
+        is_later = self.icmp_unsigned("!=", self.and_(index, index.type(half * kind.count)), index.type(0))
+        return self.select(is_later, self._permuted(registers[half:], places), self._permuted(registers[:half], places))
+
+
+def _emitted(emit: Callable[..., None]) -> Any:
+    """A function that compiled code can call. `emit` gets each contiguous array as a pointer to its start."""
+
+    @intrinsic
+    def call(_: Any, *given: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values = [
+                context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+                for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+            ]
+            emit(_Code(context, builder), *values)
+            return context.get_dummy_value()
+
+        return types.void(types.StarArgTuple.from_types(given)), generate
+
+    return call
+
+
+@_emitted
+def _descend(code: _Code, values: Any, ladder: Any, rungs: Any, ranks: Any) -> None:
+    """One level of a binary search, whose `rungs` thresholds begin at `ladder[rungs]`."""
+
+    def use(row: Any, thresholds: Any) -> None:
+        lanes = thresholds.type.count
+        rank = code.read(code.at(ranks, row), lanes)
+        is_above = code.fcmp_ordered(">", code.read(code.at(values, row), lanes), thresholds)
+        code.write(code.add(code.add(rank, rank), code.zext(is_above, rank.type)), code.at(ranks, row))
+
+    code.look_up(code.at(ladder, rungs), rungs, ranks, use)
+
+
+@_emitted
+def _store_ranks(code: _Code, values: Any, ranks: Any, planes: Any) -> None:
+    """Two planes: the ranks, among which NaN is lowest, and the same with NaN highest."""
+    lanes = 64
+
+    def store(row: Any) -> None:
+        low, value = code.narrowed(code.read(code.at(ranks, row), lanes)), code.read(code.at(values, row), lanes)
+        low = code.add(low, low.type(LOWEST))
+        code.write(low, code.at(planes, row))
+        high = code.select(code.fcmp_unordered("uno", value, value), low.type(HIGHEST), low)
+        code.write(high, code.at(code.at(planes, BLOCK), row))
+
+    code.each(lanes, store)
+
+
+@_emitted
+def _store_answers(code: _Code, words: Any, size: Any, codes: Any, planes: Any) -> None:
+    """A plane from each byte of the word that a row's code picks."""
+
+    def use(row: Any, word: Any) -> None:
+        for plane in range(PLANES_A_WORD):
+            answers = code.narrowed(code.lshr(word, word.type(8 * plane)))
+            code.write(answers, code.at(code.at(planes, plane * BLOCK), row))
+
+    code.look_up(words, size, codes, use)
+
+
+def _emit_walk(code: _Code, planes: Any, steps: Any, start: Any, stop: Any, leaves: Any, *, masked: bool) -> None:
+    """For each step of a tree, `leaf = there where leaf == here and plane > above`."""
+    lanes = BLOCK if code.has_permutes else BLOCK // 2  # as many as stay in registers
+    steps = code.bitcast(steps, _BYTE.as_pointer())
+    leaf = cgutils.alloca_once(code.builder, ir.VectorType(_BYTE, lanes))
+
+    def walk(row: Any) -> None:
+        code.store(leaf.type.pointee(0), leaf)
+        with cgutils.for_range(code.builder, stop, start=start) as loop:
+            step = code.at(steps, code.mul(loop.index, loop.index.type(STEP.itemsize)))
+            number = code.zext(code.load(code.bitcast(step, _WORD.as_pointer())), cgutils.intp_t)
+            mask, above, here, there = (code.spread(code.load(code.at(step, byte)), lanes) for byte in range(4, 8))
+            plane = code.read(code.at(code.at(planes, row), code.mul(number, number.type(BLOCK))), lanes)
+            passes = code.icmp_signed(">", code.and_(plane, mask) if masked else plane, above)
+            turns = code.and_(passes, code.icmp_signed("==", code.load(leaf), here))
+            code.store(code.select(turns, there, code.load(leaf)), leaf)
+        code.write(code.load(leaf), code.at(leaves, row))
+
+    code.each(lanes, walk)
+
+
+_walk, _walk_masked = _emitted(partial(_emit_walk, masked=False)), _emitted(partial(_emit_walk, masked=True))
+
+
+@_emitted
+def _add_leaves(code: _Code, values: Any, start: Any, count: Any, leaves: Any, sums: Any) -> None:
+    def use(row: Any, value: Any) -> None:
+        code.write(code.fadd(code.read(code.at(sums, row), value.type.count), value), code.at(sums, row))
+
+    code.look_up(code.at(values, start), count, leaves, use)
 
 
 @compiled
@@ -34,8 +210,8 @@ def _fill_planes(block: np.ndarray, tables: Any, ranks: np.ndarray, planes: np.n
         for row in range(BLOCK):
             ranks[row] = 0
         for level in range(tables.ladder_depth[i]):
-            vectors.descend(values, ladder, 1 << level, ranks)
-        vectors.store_ranks(values, ranks, planes[2 * i * BLOCK :])
+            _descend(values, ladder, 1 << level, ranks)
+        _store_ranks(values, ranks, planes[2 * i * BLOCK :])
     plane = 2 * len(tables.ladder_feature)
     for feature, code_count, word_count, start in tables.lookup_spans:
         values, other = block[feature * BLOCK :], np.float32(code_count)
@@ -44,7 +220,7 @@ def _fill_planes(block: np.ndarray, tables: Any, ranks: np.ndarray, planes: np.n
             ranks[row] = np.int32(value if (value >= 0) & (value < other) else other) + np.isnan(value)
         for word in range(word_count):
             words = tables.lookups[start + word * (code_count + 2) :]
-            vectors.store_answers(words, code_count + 2, ranks, planes[plane * BLOCK :])
+            _store_answers(words, code_count + 2, ranks, planes[plane * BLOCK :])
             plane += PLANES_A_WORD
 
 
@@ -54,10 +230,10 @@ def _add_small_trees(planes: np.ndarray, tables: Any, leaves: np.ndarray, sums: 
     for tree, needs_mask in enumerate(tables.needs_mask):
         start, stop = step_starts[tree], step_starts[tree + 1]
         if needs_mask:
-            vectors.walk_masked(planes, steps, start, stop, leaves)
+            _walk_masked(planes, steps, start, stop, leaves)
         else:
-            vectors.walk(planes, steps, start, stop, leaves)
-        vectors.add_leaves(leaf_values, start + tree, stop - start + 1, leaves, sums)  # one more leaf than splits
+            _walk(planes, steps, start, stop, leaves)
+        _add_leaves(leaf_values, start + tree, stop - start + 1, leaves, sums)  # one more leaf than splits
 
 
 @compiled

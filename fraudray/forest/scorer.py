@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fraudray.forest import kernel
+from fraudray.forest.kernel import LONGEST_PERMUTED, LOWEST, PLANES_A_WORD, STEP
 from fraudray.forest.trees import LEAF, Forest
-from fraudray.forest.vectors import LONGEST_PERMUTED, LOWEST, PLANES_A_WORD, STEP
 
 MOST_LEAVES, MOST_THRESHOLDS = 256, 255
 _SPLITS_A_PLANE = 7  # the sign bit stays clear
