@@ -1,5 +1,7 @@
 """`train` end to end, on the shared Ray."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,6 +53,18 @@ def test_faint_signals_get_a_model_to_suit_also_on_two_workers(tmp_path, out):
     chosen = manifest_of(out)["members"]["lightgbm"]
     assert (chosen["lambda_l2"], chosen["cat_l2"], chosen["num_leaves"] < 31) == (7, 1000, True)
     assert manifest_of(out)["validation"]["roc_auc"] > 0.6
+
+
+def test_plain_signals_are_learnt_from_thinned_rows_also_on_two_workers(tmp_path, out):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(100_000, 2)), columns=["a", "b"])
+    table.assign(y=table["a"] > 2.1).to_parquet(tmp_path / "a.parquet")
+    spec = Spec(label="y", numeric=["a", "b"])
+    result = fraudray.train(tmp_path / "a.parquet", spec=spec, workers=2, out=out)
+    assert manifest_of(out)["members"]["lightgbm"]["num_leaves"] == 15
+    assert result.validation["average_precision"] > 0.98
+    assert len({worker["weights"] for worker in manifest_of(out)["training"]["workers"]}) == 1
+    rows_at_root = re.search(r"internal_count=(\d+)", (out / "lightgbm/model.txt").read_text())[1]
+    assert result.frauds < int(rows_at_root) < result.rows / 2
 
 
 def test_a_plain_table_with_no_card_time_or_id(tmp_path, out):

@@ -4,17 +4,21 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from fraudray.forest.importing import from_lightgbm
+from fraudray.forest.scorer import ForestScorer
 from fraudray.models.boosted import FOREST_FILE, MANY_ROWS, BoostedTrees
 from fraudray.models.contract import ADAPTED_FILE, Files, Fitting, json_file
+from fraudray.sampling.thinning import Chances, by_risk, evenly, thinned
 
 _FRAUDS_TO_ADAPT = 1000
 _PILOT = {"trees": 25, "learning_rate": 0.3, "num_leaves": 15, "lambda_l2": 5.0, "cat_l2": 100.0}
 _FAINT_BELOW, _PLAIN_FROM = 0.5, 0.8  # the share of the log loss that the pilot explains
 # Nearly separable classes leave small Hessians, which a strong penalty would drown.
-_FOR_PLAIN = {"num_leaves": 15, "lambda_l2": 1.0}
+_FOR_PLAIN = {"num_leaves": 15, "lambda_l2": 1.0, "learning_rate": 0.05, "feature_fraction": 1.0}
+_FEW_CODES, _FOR_FEW_CODES = 32, {"cat_smooth": 1.0, "cat_l2": 1.0}
 # Many weak signals want many small steps, and most of all a brake on splits by category, which fit noise best.
 _FOR_FAINT: dict[str, Any] = {
     "trees": 5000,
@@ -44,7 +48,7 @@ class LightGBM(BoostedTrees):
     cat_l2: float = Field(10.0, ge=0)
     extra_trees: bool = False
     goss: bool = False  # each tree sees the tenth of the rows with most error, and another tenth at random
-    adapt: bool = True  # suit the parameters that are not set to how plain fraud is
+    adapt: bool = True  # thin the easy rows, and suit the parameters that are not set to how plain fraud is
 
     @model_validator(mode="after")
     def _one_way_of_sampling(self) -> Self:
@@ -58,16 +62,13 @@ class LightGBM(BoostedTrees):
     def _fit(self, fitting: Fitting, natural_odds: float) -> Files:
         import lightgbm  # scoring does without it
 
-        train = lightgbm.Dataset(
-            fitting.train.features,
-            fitting.train.labels,
-            categorical_feature=fitting.layout.categorical,
-            params=self._parameters(fitting),
-        )
-        validation = train.create_valid(fitting.validation.features, fitting.validation.labels)
-
-        # Workers stay joined for as long as this booster lives. A port cannot be bound again at once for each fit.
-        joined = lightgbm.Booster(self._parameters(fitting) | dict(fitting.peers), train) if fitting.peers else None
+        def binned(chances: Chances | None) -> tuple[Any, Any]:
+            random = np.random.default_rng(self.seed)  # every worker keeps the same held-out rows
+            held_out, held_out_weights = thinned(fitting.validation, chances, random)
+            rows, weights = thinned(fitting.train, chances, random)
+            shape = {"categorical_feature": fitting.layout.categorical, "params": self._parameters(fitting)}
+            train = lightgbm.Dataset(rows.features, rows.labels, weight=weights, **shape)
+            return train, train.create_valid(held_out.features, held_out.labels, held_out_weights)
 
         def boosted(changes: dict[str, Any]) -> tuple[float, str]:
             """The held-out loss, and the model."""
@@ -76,26 +77,36 @@ class LightGBM(BoostedTrees):
             booster = lightgbm.train(family._parameters(fitting), train, family.trees, [validation], callbacks=[stop])
             return booster.best_score["valid_0"]["binary_logloss"], booster.model_to_string(booster.best_iteration)
 
-        adapted = self._adapted(fitting, lambda changes: boosted(changes)[0])
+        adapts, adapted = self.adapt and len(fitting.all_frauds) >= _FRAUDS_TO_ADAPT, {}
+        train, validation = binned(evenly if adapts else None)
+        # Workers stay joined for as long as this booster lives. A port cannot be bound again at once for each fit.
+        joined = lightgbm.Booster(self._parameters(fitting) | dict(fitting.peers), train) if fitting.peers else None
+        if adapts:
+            loss, pilot = boosted(_PILOT)
+            train, validation = binned(by_risk(ForestScorer(from_lightgbm(pilot)).margins))
+            if validation.weight is not None:  # thinned, which does the work of goss
+                adapted = self._unset({"goss": False})
+            adapted |= self._adapted(fitting, loss, lambda changes: boosted(changes)[0])
         # The parameters at the end would name the workers' addresses; the manifest has those that matter.
         text = boosted(adapted)[1].partition("\nparameters:")[0]
         del joined
         files = {"model.txt": text.encode(), FOREST_FILE: from_lightgbm(text).to_bytes()}
         return files | ({ADAPTED_FILE: json_file(adapted)} if adapted else {})
 
-    def _adapted(self, fitting: Fitting, loss_with: Callable[[dict[str, Any]], float]) -> dict[str, Any]:
+    def _unset(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in changes.items() if key not in self.model_fields_set}
+
+    def _adapted(
+        self, fitting: Fitting, pilot_loss: float, loss_with: Callable[[dict[str, Any]], float]
+    ) -> dict[str, Any]:
         """A short pilot shows how plain fraud is in these rows. What the user has set stays."""
-        if not self.adapt or len(fitting.all_frauds) < _FRAUDS_TO_ADAPT:
-            return {}
-
-        def unset(changes: Mapping[str, Any]) -> dict[str, Any]:
-            return {key: value for key, value in changes.items() if key not in self.model_fields_set}
-
         rate = fitting.validation.labels.mean()
-        explained = 1 - loss_with(_PILOT) / -(rate * math.log(rate) + (1 - rate) * math.log(1 - rate))
+        explained = 1 - pilot_loss / -(rate * math.log(rate) + (1 - rate) * math.log(1 - rate))
+        if explained >= _PLAIN_FROM:
+            return self._unset(_FOR_PLAIN | (_FOR_FEW_CODES if max(fitting.layout.codes) <= _FEW_CODES else {}))
         if explained >= _FAINT_BELOW:
-            return unset(_FOR_PLAIN) if explained >= _PLAIN_FROM else {}
-        sizes = [unset(_FOR_FAINT | {"num_leaves": leaves}) for leaves in _SIZES]
+            return {}
+        sizes = [self._unset(_FOR_FAINT | {"num_leaves": leaves}) for leaves in _SIZES]
         if "num_leaves" in self.model_fields_set:
             return sizes[0]
         return min(sizes, key=lambda changes: loss_with(changes | {"learning_rate": 0.2, "patience": 20}))
