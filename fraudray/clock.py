@@ -59,6 +59,10 @@ def start_of(day: date, zone: str) -> int:
     return from_datetime(datetime.combine(day, datetime.min.time()), zone)
 
 
+def local_days(times: np.ndarray, zone: str) -> np.ndarray:
+    return wall_clock(times, zone) // DAY
+
+
 def wall_clock(times: np.ndarray, zone: str) -> np.ndarray:
     """Times shifted so that plain division gives the hour and day in `zone`."""
     if zone == "UTC":

@@ -37,3 +37,8 @@ def explain_invalid(error: "ValidationError", keys: Iterable[str]) -> str:
             message = finding["msg"].removeprefix("Value error, ")
             findings.append(f"'{key}': {message}" if key else message)
     return "; ".join(findings)
+
+
+def check_share(option: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise FraudrayError(f"{option} must be between 0 and 1, such as 0.05; got {value}.")

@@ -3,9 +3,10 @@ from datetime import date
 
 import pandas as pd
 import pytest
-from helpers import assert_same_scores
+from helpers import assert_same_scores, scores_by_id
 
 import fraudray
+from fraudray.pipelines import plan
 
 DAYS = [date(2025, 3, day) for day in (8, 9, 10, 11)]
 
@@ -56,3 +57,21 @@ def test_one_bad_day_cannot_hide_among_good_ones(model, dumps, tmp_path, out):
     day.assign(amt=day["amt"].where(day.index % 30 > 0)).to_parquet(archive / "2025-03-10.parquet")
     with pytest.raises(fraudray.FraudrayError, match=r"over the limit of 1%.*2025-03-10\.parquet"):
         fraudray.backfill(archive, model=model, out=out, since="2025-03-01", until="2025-03-12")
+
+
+def test_a_busy_card_s_work_is_not_resumed_for_other_days(model, all_rows, tmp_path, out, monkeypatch):
+    monkeypatch.setattr(plan, "ROWS_A_PARTITION", 6000)
+    monkeypatch.setattr(plan, "FEWEST_ROWS_A_TASK", 500)
+    all_rows.assign(cc_num=all_rows["cc_num"][0]).to_parquet(busy := tmp_path / "busy.parquet")
+    options = {"model": model, "since": "2025-03-01", "reasons": False}
+
+    def interrupt(stage, done, total):
+        if stage == "Scoring" and done == total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fraudray.backfill(busy, out=out, until="2025-03-04", progress=interrupt, **options)
+    assert len({part.name for part in out.glob(".*.staging/*/result/*.parquet")}) > 2
+    fraudray.backfill(busy, out=out, until="2025-03-10", **options)
+    fraudray.score(busy, out=tmp_path / "at once", until="2025-03-10", **options)
+    assert_same_scores(out, scores_by_id(tmp_path / "at once"))

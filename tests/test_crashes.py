@@ -31,14 +31,14 @@ def test_a_killed_worker(stage, model, dumps, reference, out, monkeypatch):
     monkeypatch.setattr(plan, "ROWS_A_PARTITION", 2000)
     monkeypatch.setattr(plan, "_MOST_ROWS_A_TASK", 2000)
     stages = []
-    with killing_one("ray::MapBatches", lambda: stage in stages):
+    with killing_one(f"ray::{stage}", lambda: stage in stages):
         fraudray.score(dumps, model=model, out=out, cold_start=True, progress=lambda now, *_: stages.append(now))
     assert_same_scores(out, reference)
     assert not list(out.rglob(".*"))
 
 
 def test_a_killed_training_worker(model, dumps, out):
-    with killing_one("ray::RayTrainWorker", lambda: True):
+    with killing_one("ray::Fitting", lambda: True):
         result = fraudray.train(dumps, out=out, until=TRAIN_UNTIL, settings=QUICK)
     assert result.model_id == json.loads((model / "manifest.json").read_text())["id"]
 

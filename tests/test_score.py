@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import NIGHT, TRAIN_UNTIL, assert_same_scores
+from helpers import NIGHT, TRAIN_UNTIL, assert_same_scores, scores_by_id
 from sklearn.metrics import average_precision_score
 
 import fraudray
 from fraudray import FraudrayError, NotDeliveredError
 from fraudray.pipelines import plan
+from fraudray.reading import csv_cuts
 from fraudray.specs import load_spec
 
 TIME = "trans_date_trans_time"
@@ -60,6 +61,36 @@ def test_order_files_formats_labels_and_partitions_change_no_score(model, all_ro
     result = fraudray.score(tmp_path / "in", model=model, out=tmp_path / "out", cold_start=True)
     assert result.manifest["partitions"] > 6
     assert_same_scores(tmp_path / "out", reference)
+
+
+def test_one_large_csv_file_is_read_by_several_tasks(model, all_rows, reference, tmp_path, out, monkeypatch):
+    monkeypatch.setattr(csv_cuts, "BYTES_A_CUT", 1 << 20)
+    all_rows.to_csv(tmp_path / "all.csv")
+    steps = set()
+    fraudray.score(tmp_path / "all.csv", model=model, out=out, cold_start=True, progress=lambda *step: steps.add(step))
+    assert max(total for stage, _, total in steps if stage == "Reading") > 1
+    assert_same_scores(out, reference)
+    assert list(pd.read_parquet(out).sort_values("source_row")["trans_num"]) == list(all_rows["trans_num"])
+
+
+def test_a_very_busy_card_is_shared_out_and_scores_the_same(model, all_rows, tmp_path, monkeypatch):
+    rows = all_rows.assign(cc_num=all_rows["cc_num"].where(all_rows.index % 3 == 0, all_rows["cc_num"][0]))
+    rows.loc[::5000, TIME] = "unreadable"
+    pd.concat([rows, rows[::700]]).to_parquet(tmp_path / "busy.parquet")
+
+    def scored(name, most_rows):
+        monkeypatch.setattr(plan, "ROWS_A_PARTITION", most_rows)
+        monkeypatch.setattr(plan, "FEWEST_ROWS_A_TASK", most_rows)
+        return fraudray.score(tmp_path / "busy.parquet", model=model, out=tmp_path / name, since="2025-02-01").manifest
+
+    whole, shared = scored("whole", 10**6), scored("shared", 9000)
+    assert whole["partitions"] == 1
+    assert (
+        max(len(pd.read_parquet(part)) for part in (tmp_path / "shared").glob("*.parquet")) < shared["rows_scored"] / 5
+    )
+    assert_same_scores(tmp_path / "shared", scores_by_id(tmp_path / "whole"))
+    for key in ("rows_read", "rows_rejected", "history_rows", "alerts", "drift"):
+        assert shared[key] == whole[key]
 
 
 def test_late_rows_are_scored_with_their_own_past(model, all_rows, night, reference, tmp_path, out):

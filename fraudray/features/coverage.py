@@ -26,7 +26,7 @@ class Activity:
 
     @classmethod
     def of(cls, times: np.ndarray, zone: str) -> "Activity":
-        table = pa.table({"day": clock.wall_clock(times, zone) // DAY, "time": times})
+        table = pa.table({"day": clock.local_days(times, zone), "time": times})
         measures = [("time", "count"), ("time", "min"), ("time", "max")]
         days = table.group_by("day", use_threads=False).aggregate(measures).to_pylist()
         return cls({day["day"]: (day["time_count"], day["time_min"], day["time_max"]) for day in days})

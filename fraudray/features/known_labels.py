@@ -25,7 +25,7 @@ _AMOUNTS = ("fraud_amount", "run_amount")
 
 
 def _days(spec: Spec, times: np.ndarray) -> np.ndarray:
-    return clock.wall_clock(times, spec.timezone) // clock.DAY
+    return clock.local_days(times, spec.timezone)
 
 
 def daily_totals(spec: Spec, columns: Columns, role: str) -> pa.Table:

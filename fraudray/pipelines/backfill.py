@@ -82,11 +82,8 @@ def backfill(
     bundle = load_bundle(Location.parse(model)).reading_with(settings or {})
     folder, listing = output_folder(out), list_files(data)
     spec = bundle.manifest.features.spec
-    threshold = bundle.manifest.threshold if threshold is None else threshold
-    options = ScoreOptions(
-        threshold, as_names(keep), cold_start, allow_gaps, max_rejects, dict(settings or {}), reasons
-    )
-    options, accepted = options.checked(bundle), accepted_columns(spec, as_names(accept_drift))
+    options = ScoreOptions.checked(bundle, threshold, keep, cold_start, allow_gaps, max_rejects, settings, reasons)
+    accepted = accepted_columns(spec, as_names(accept_drift))
     label_files, label_warnings = labels_for(bundle, labels, label_time, labels_until)
     first, end = to_day("--since", since), to_day("--until", until)
     span = Span.chosen(spec, first, end)

@@ -8,6 +8,7 @@ lost node loses no rows.
 import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,8 +23,10 @@ from fraudray.features.label_book import look_up
 from fraudray.pipelines.late_labels import FiledLabels
 from fraudray.pipelines.nodes import cluster_cpus, refuse_unseen
 from fraudray.pipelines.plan import HISTORY, Piece, read_tasks
+from fraudray.pipelines.shares import Share
 from fraudray.pipelines.tally import TIMELESS, Tally
 from fraudray.pipelines.tasks import Progress, run_tasks
+from fraudray.reading.csv_cuts import byte_ranges, find_cut, with_cuts
 from fraudray.reading.passthrough import types_that_fit
 from fraudray.reading.rows import KEPT, fields, read_rows
 from fraudray.reading.span import Span
@@ -33,6 +36,7 @@ from fraudray.storage.location import Location
 
 _BYTES_A_SPILL = 96 << 20
 _ROWS_A_RUN = 1024
+_REMOTE_READS = 32  # at once, since each mostly waits
 _PROBE = "probe"
 
 
@@ -61,15 +65,17 @@ class Exchange:
     def write(self, pieces: Sequence[Piece], progress: Progress) -> Tally:
         total = Tally()
         (self.scratch / _PROBE).write_bytes(b"")
-        orders = list(enumerate(read_tasks(pieces, cluster_cpus())))
+        orders = list(enumerate(read_tasks(_with_csv_cut(pieces, progress), cluster_cpus())))
         for tally in run_tasks(self._spill, orders, "Reading", progress):
             total.add(tally)
         return total
 
-    def read(self, spills: Sequence[str], partition: int) -> pa.Table:
-        """One partition's rows, the input's in file order. Adds `file`, and `wanted`."""
+    def read(self, spills: Sequence[str], share: Share) -> tuple[pa.Table, np.ndarray]:
+        """A share's rows, the input's in file order, and which are its own. Adds `file`, and `wanted`."""
         refuse_unseen([self.scratch / _PROBE])
-        return pa.Table.from_batches([read_batch(self.scratch / name, partition) for name in spills]).combine_chunks()
+        with ThreadPoolExecutor(1 if self.scratch.is_local else _REMOTE_READS) as threads:
+            batches = list(threads.map(lambda name: read_batch(self.scratch / name, share.partition), spills))
+        return share.rows_of(pa.Table.from_batches(batches), self.spec)
 
     def _spill(self, order: tuple[int, list[Piece]]) -> Tally:
         number, pieces = order
@@ -79,7 +85,9 @@ class Exchange:
             rows = pa.concat_tables(tables)
             tally.spills.append(f"rows-{number}-{len(tally.spills)}.arrow")
             spill = self.scratch / tally.spills[-1]
-            write_batches(spill, rows.drop_columns("partition"), rows["partition"].to_numpy(), self.partitions)
+            partitions = rows["partition"].to_numpy()
+            write_batches(spill, rows.drop_columns("partition"), partitions, self.partitions)
+            tally.by_partition.update(dict(enumerate(np.bincount(partitions[rows["wanted"].to_numpy()]).tolist())))
         return tally
 
     def _routed(self, pieces: Sequence[Piece], tally: Tally) -> Iterator[pa.Table]:
@@ -167,6 +175,19 @@ class Exchange:
                 raise FraudrayError(f"Cannot --keep '{name}': its types in the input files do not mix.") from None
             rows = rows.select([own for own in rows.column_names if own != column]).append_column(column, values)
         return rows
+
+
+def _with_csv_cut(pieces: Sequence[Piece], progress: Progress) -> list[Piece]:
+    """CSV files that are too large for one task's fair part of the rows, as many pieces each."""
+    fair = sum(piece.rows for piece in pieces) / max(cluster_cpus(), 1)
+    ranges = [byte_ranges(piece.source) if piece.rows > fair / 2 else [] for piece in pieces]
+    orders = [(piece.source, *span) for piece, spans in zip(pieces, ranges, strict=True) for span in spans]
+    cuts, cut_pieces = iter(run_tasks(lambda order: find_cut(*order), orders, "Finding lines", progress)), []
+    for piece, spans in zip(pieces, ranges, strict=True):
+        source = with_cuts(piece.source, [next(cuts) for _ in spans])
+        groups = piece.groups if source is piece.source else range(len(source.group_rows))
+        cut_pieces += [Piece(piece.file, source, (group,)) for group in groups]
+    return cut_pieces
 
 
 def _gathered(tables: Iterator[pa.Table]) -> Iterator[list[pa.Table]]:

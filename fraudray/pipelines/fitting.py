@@ -1,4 +1,4 @@
-"""Fitting each family of a model on Ray Train, data-parallel across workers."""
+"""Fitting each family of a model: in one task, or on Ray Train, data-parallel across workers."""
 
 import hashlib
 import tempfile
@@ -17,7 +17,7 @@ from fraudray.models.contract import SAMPLING_FILE, Family, Fitted, Fitting, Pre
 from fraudray.pipelines.backends import join_peers, trainer_for
 from fraudray.pipelines.equipment import Equipment
 from fraudray.pipelines.nodes import device_for, this_node, threads_for
-from fraudray.pipelines.tasks import Progress
+from fraudray.pipelines.tasks import Progress, no_progress, run_tasks
 from fraudray.storage.location import Location
 
 _RESTARTS = 2
@@ -37,9 +37,6 @@ class RayTrainer:
         return self.rows.validation_labels()
 
     def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
-        import ray.train
-
-        self.progress(f"Fitting {family.name}", 0, 0)
         folder = self.rows.store.folder / f"fit-{uuid4().hex[:8]}"
         for name, content in self.equipment.pretrained[family.starts_from].items():
             (folder / "pretrained" / name).write_bytes(content)
@@ -47,23 +44,13 @@ class RayTrainer:
         workers = self.equipment.workers if family.is_distributed else 1
         threads = self.threads or threads_for(workers, on_gpu)
         work = _Work(family, self.rows, period, lead, folder, workers, threads, device_for(on_gpu))
-        try:
-            trainer_for(family, workers)(
-                lambda: work.run(),
-                scaling_config=ray.train.ScalingConfig(
-                    num_workers=workers, use_gpu=on_gpu, resources_per_worker={"CPU": threads}
-                ),
-                run_config=ray.train.RunConfig(
-                    name=f"ray-train-{folder.name}",
-                    storage_path=folder.path,
-                    storage_filesystem=folder.filesystem,
-                    failure_config=ray.train.FailureConfig(max_failures=_RESTARTS),
-                    checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
-                ),
-            ).fit()
-        finally:
-            for refusal in files_in(folder / "refusals").values():
-                raise FraudrayError(refusal.decode()) from None
+        stage = f"Fitting {family.name}"
+        self.progress(stage, 0, 0)
+        if self.equipment.workers == 1 and not family.is_neural:
+            # No peer to meet and no checkpoint to keep, and Ray Train takes longer to start than most of these to fit.
+            run_tasks(work.fit, [0], stage, no_progress, threads)
+        else:
+            _on_ray_train(work, on_gpu)
         ranks = range(workers)
         self.reports += [(folder / f"worker-{rank}.json").read_json() for rank in ranks]
         margins = [np.frombuffer((folder / f"margins-{rank}").read_bytes()) for rank in ranks]
@@ -81,21 +68,25 @@ class _Work:
     threads: int
     device: str
 
-    def run(self) -> None:
+    def in_train_worker(self) -> None:
         import ray.train
 
         rank = ray.train.get_context().get_world_rank()
         if (self.folder / "refusals").files():
             return  # the other workers' failure has brought this restart
+        state = None
+        if checkpoint := ray.train.get_checkpoint():
+            with checkpoint.as_directory() as directory:
+                state = Path(directory, _CHECKPOINT_FILE).read_bytes()
         try:
-            self._fit(rank)
+            self.fit(rank, state)
         except FraudrayError as error:  # written, so that it reaches the user as itself
             (self.folder / "refusals" / str(rank)).write_bytes(str(error).encode())
             if self.workers > 1:
                 raise  # or the others would wait for this one
 
-    def _fit(self, rank: int) -> None:
-        fitting = self._fitting(rank)
+    def fit(self, rank: int, state: bytes | None = None) -> None:
+        fitting = self._fitting(rank, state)
         files = self.family.fit(fitting)
         for name, content in files.items() if rank == 0 else ():
             (self.folder / "weights" / name).write_bytes(content)
@@ -114,13 +105,7 @@ class _Work:
         }
         (self.folder / f"worker-{rank}.json").write_json(report)
 
-    def _fitting(self, rank: int) -> Fitting:
-        import ray.train
-
-        state = None
-        if checkpoint := ray.train.get_checkpoint():
-            with checkpoint.as_directory() as directory:
-                state = Path(directory, _CHECKPOINT_FILE).read_bytes()
+    def _fitting(self, rank: int, state: bytes | None) -> Fitting:
         return replace(
             self.rows.fitting(self.family, self.period, self.lead, rank, self.workers),
             pretrained=files_in(self.folder / "pretrained"),
@@ -130,6 +115,29 @@ class _Work:
             checkpoint=state,
             save_checkpoint=_save_checkpoint,
         )
+
+
+def _on_ray_train(work: _Work, on_gpu: bool) -> None:
+    import ray.train
+
+    folder = work.folder
+    try:
+        trainer_for(work.family, work.workers)(
+            lambda: work.in_train_worker(),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=work.workers, use_gpu=on_gpu, resources_per_worker={"CPU": work.threads}
+            ),
+            run_config=ray.train.RunConfig(
+                name=f"ray-train-{folder.name}",
+                storage_path=folder.path,
+                storage_filesystem=folder.filesystem,
+                failure_config=ray.train.FailureConfig(max_failures=_RESTARTS),
+                checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
+            ),
+        ).fit()
+    finally:
+        for refusal in files_in(folder / "refusals").values():
+            raise FraudrayError(refusal.decode()) from None
 
 
 def _save_checkpoint(state: bytes) -> None:

@@ -115,10 +115,7 @@ class JudgedRows:
             is_listed_whole = np.full(len(rows), labels.complete_until is not None)
             found = look_up(book, rows[str(spec.id)].combine_chunks().cast(pa.string()), is_listed_whole)
             label, settled_before = found.labels.astype(np.int64), labels.settled_before(found.days_until_known(times))
-            newest, unmatched = (
-                max(newest, book["known"].to_numpy().max(initial=newest)),
-                len(book) - len(set(found.places)),
-            )
+            newest, unmatched = book["known"].to_numpy().max(initial=newest), len(book) - len(set(found.places))
         if labels.complete_until is None:
             if len(known) and pc.min(known["label"]).as_py() == 1:
                 raise FraudrayError(f"--labels has no legitimate transaction. {FRAUDS_ONLY}")
@@ -134,7 +131,7 @@ class JudgedRows:
         if cards.any():
             facts["card"] = clusters
         if not truth["time"].null_count:
-            facts["day"] = clock.wall_clock(truth["time"].to_numpy(), spec.timezone) // clock.DAY
+            facts["day"] = clock.local_days(truth["time"].to_numpy(), spec.timezone)
         if not truth["amount"].null_count:
             facts["amount"] = truth["amount"].to_numpy()
         columns = {"category": truth["category"]} | {name: truth[KEPT + name] for name in by}

@@ -15,6 +15,7 @@ from fraudray.features.known_labels import daily_totals, summed
 from fraudray.features.ordering import in_order
 from fraudray.pipelines.nodes import cluster_cpus
 from fraudray.pipelines.plan import Piece, pieces_within, read_tasks
+from fraudray.pipelines.shares import Share
 from fraudray.pipelines.tasks import Progress, run_tasks
 from fraudray.reading.label_files import FRAUDS_ONLY, LabelFiles
 from fraudray.reading.span import Span
@@ -89,7 +90,7 @@ class MerchantTotals:
 
 
 def _total(exchange: "Exchange", spills: Sequence[str], buckets: int, partition: int) -> Location:
-    rows, order, _ = in_order(exchange.read(spills, partition))
+    rows, order, _ = in_order(exchange.read(spills, Share(partition))[0])
     roles = {"merchant", "time", "label", "known", "amount"} & set(rows.column_names)
     totals = daily_totals(exchange.spec, {role: rows[role].to_numpy()[order] for role in roles}, "merchant")
     place = exchange.scratch / f"totals-{partition}.arrow"

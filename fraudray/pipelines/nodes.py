@@ -8,10 +8,11 @@ from typing import Any
 
 from fraudray.errors import FraudrayError
 from fraudray.extras import require_extras
-from fraudray.pipelines.tasks import Progress
+from fraudray.pipelines.tasks import Progress, attempt
 from fraudray.storage.location import Location
 
 GROWTH_SECONDS = 900.0
+_SECONDS_TO_FREE = 1.5  # before the CPUs of a stage that has just ended show as free
 _GPU_DEVICE = "cuda"
 _MOST_THREADS = 16  # boosting gains little from more
 
@@ -114,6 +115,9 @@ def threads_for(workers: int, with_gpus: bool = False) -> int:
     """CPUs for each training worker: what is free now, in a shape that the nodes can hold."""
     import ray
 
+    deadline = time.monotonic() + _SECONDS_TO_FREE
+    while ray.available_resources().get("CPU", 0) < cluster_cpus() and time.monotonic() < deadline:
+        time.sleep(0.05)
     most = min(int(ray.available_resources().get("CPU", 0)) // workers, _MOST_THREADS)
     return next((n for n in range(most, 1, -1) if _most_workers(n, with_gpus) >= workers), 1)
 
@@ -134,15 +138,8 @@ def _other_nodes() -> list[dict[str, Any]]:
 def _check_on(places: Sequence[dict[str, Any]], check: Callable[[], None], **options: Any) -> None:
     import ray
 
-    def refusal() -> FraudrayError | None:  # returned, so that it reaches the user as itself
-        try:
-            check()
-        except FraudrayError as error:
-            return error
-        return None
-
-    ask = ray.remote(num_cpus=0, **options)(refusal)
-    for error in filter(None, ray.get([ask.options(**place).remote() for place in places])):
+    ask = ray.remote(num_cpus=0, **options)(attempt)
+    for error in filter(None, ray.get([ask.options(**place).remote(lambda _: check(), None) for place in places])):
         raise error
 
 

@@ -9,7 +9,7 @@ from fraudray.reading.span import Span
 # About 150 MB of features in a worker.
 ROWS_A_PARTITION = 400_000
 # Below this, a task's fixed cost outweighs running beside another.
-_FEWEST_ROWS_A_TASK = 20_000
+FEWEST_ROWS_A_TASK = 20_000
 _MOST_ROWS_A_TASK = 2_000_000
 _ORDINARY_WIDTH = 60
 
@@ -50,7 +50,7 @@ def _shares(rows: int, most_rows: int, cpus: int) -> int:
     """Enough shares to keep each under `most_rows`, in whole rounds of the cluster's CPUs."""
     cpus = max(cpus, 1)
     rounds = max(-(-rows // (most_rows * cpus)), 1)
-    return max(min(rounds * cpus, rows // _FEWEST_ROWS_A_TASK), -(-rows // most_rows), 1)
+    return max(min(rounds * cpus, rows // FEWEST_ROWS_A_TASK), -(-rows // most_rows), 1)
 
 
 def partition_count(pieces: Sequence[Piece], feature_count: int, cpus: int) -> int:

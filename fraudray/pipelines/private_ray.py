@@ -8,8 +8,9 @@ import os
 import secrets
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from unittest.mock import patch
 
@@ -25,6 +26,7 @@ _GUARDS = {
 }
 # A Unix socket's whole path must fit in 107 bytes, and Ray adds up to 85.
 _LONGEST_TEMP_PATH = 20
+_SECONDS_TO_REGISTER = 5
 # One token a process, since Ray reads it only once.
 _TOKEN = secrets.token_hex(32)
 
@@ -56,12 +58,24 @@ def private_ray(**options: Any) -> Iterator[None]:
     token = os.environ.get("RAY_AUTH_TOKEN") or _TOKEN
     with guarded(RAY_AUTH_TOKEN=token, RAY_enable_metrics_collection="0") as folder:
         import ray
+        from ray._private.node import Node
+
+        start_raylet = Node.start_raylet
+
+        def start_and_wait(node: Any, *arguments: Any) -> None:
+            """Ray itself looks for the new node only once a second."""
+            start_raylet(node, *arguments)
+            deadline = time.monotonic() + _SECONDS_TO_REGISTER
+            while not node.get_gcs_client().get_all_node_info() and time.monotonic() < deadline:
+                time.sleep(0.02)
 
         try:
             with (
                 # Even with the dashboard off, its process would start and ask the cloud metadata services.
                 patch("ray._private.node.Node.start_api_server"),
                 patch("ray._private.node.Node.start_monitor"),  # the autoscaler
+                patch.object(Node, "start_raylet", start_and_wait),
+                nullcontext() if options["log_to_driver"] else patch.object(Node, "start_log_monitor"),
                 # Makes the node's agent the minimal one, which opens no ports.
                 patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
             ):

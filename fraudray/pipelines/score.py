@@ -77,11 +77,8 @@ def score(
     model_folder, folder = Location.parse(model), output_folder(out)
     bundle = load_bundle(model_folder).reading_with(settings or {})
     spec = bundle.manifest.features.spec
-    threshold = bundle.manifest.threshold if threshold is None else threshold
-    options = ScoreOptions(
-        threshold, as_names(keep), cold_start, allow_gaps, max_rejects, dict(settings or {}), reasons
-    )
-    options, accepted = options.checked(bundle), accepted_columns(spec, as_names(accept_drift))
+    options = ScoreOptions.checked(bundle, threshold, keep, cold_start, allow_gaps, max_rejects, settings, reasons)
+    accepted = accepted_columns(spec, as_names(accept_drift))
     label_files, label_warnings = labels_for(bundle, labels, label_time, labels_until)
     span = Span.chosen(spec, since, until, date)
     expect_rows = expect_rows or date is not None

@@ -1,11 +1,11 @@
 """The options that `score` and `backfill` share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from fraudray.errors import FraudrayError
+from fraudray.errors import FraudrayError, check_share
 from fraudray.models.bundle import READING_KEYS, Bundle
 from fraudray.pipelines.nodes import cluster_total, require_equipped, require_gpus
 from fraudray.pipelines.tasks import Progress
@@ -27,13 +27,25 @@ class ScoreOptions:
     reading: dict[str, Any]
     reasons: bool
 
-    def checked(self, bundle: Bundle) -> "ScoreOptions":
-        for option, value in (("--threshold", self.threshold), ("--max-rejects", self.max_rejects)):
-            if not 0 <= value <= 1:
-                raise FraudrayError(f"{option} must be between 0 and 1, such as 0.05; got {value}.")
-        if taken := set(self.keep) & set(OUTPUT_COLUMNS):
+    @classmethod
+    def checked(
+        cls,
+        bundle: Bundle,
+        threshold: float | None,
+        keep: Sequence[str],
+        cold_start: bool,
+        allow_gaps: bool,
+        max_rejects: float,
+        reading: Mapping[str, Any] | None,
+        reasons: bool,
+    ) -> "ScoreOptions":
+        threshold = bundle.manifest.threshold if threshold is None else threshold
+        check_share("--threshold", threshold)
+        check_share("--max-rejects", max_rejects)
+        kept = tuple(name for name in dict.fromkeys(as_names(keep)) if name != bundle.manifest.features.spec.id)
+        if taken := set(kept) & set(OUTPUT_COLUMNS):
             raise FraudrayError(f"Cannot --keep '{taken.pop()}': the output has its own column of that name.")
-        return replace(self, keep=tuple(n for n in dict.fromkeys(self.keep) if n != bundle.manifest.features.spec.id))
+        return cls(threshold, kept, cold_start, allow_gaps, max_rejects, dict(reading or {}), reasons)
 
 
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ from fraudray.storage.batches import read_batch, write_batches
 from fraudray.storage.location import Location
 
 REJECTS, ALERTS, REPORT, PROMETHEUS = "_rejects", "_alerts.csv", "_report.html", "_metrics.prom"
+_REPETITIVE = ["source_file", "column", "reason"]
 REJECT_SCHEMA = pa.schema(
     {"source_file": pa.string(), "source_row": pa.int64(), "column": pa.string(), "reason": pa.string()}
 )
@@ -63,6 +64,11 @@ class Output:
         own += [f"reason_{place + 1}" for place in range(REASONS_A_ROW * self.with_reasons)]
         return ({"id": self.spec.id} if self.spec.id else {}) | {n: unused_name(n, self.schema.names) for n in own}
 
+    def _compression(self, table: pa.Table) -> dict[str, str]:
+        """Not for ids and scores: they hardly shrink, and trying takes most of the writing's time."""
+        reasons = [f"reasons.list.element.{field.name}" for field in REASONS.value_type]
+        return {name: "snappy" for name in (*table.column_names, *reasons) if name not in (self.spec.id, "score")}
+
     def commit(
         self,
         destination: Destination,
@@ -76,7 +82,7 @@ class Output:
         for folder, table in ((destination.result, scores), (destination.result / REJECTS, rejects)):
             if len(table) or partition == 0:  # an empty result still shows its columns
                 with (folder / part_name(partition, "parquet")).writing() as stream:
-                    pq.write_table(table, stream, use_dictionary=["source_file", "column", "reason"])
+                    pq.write_table(table, stream, use_dictionary=_REPETITIVE, compression=self._compression(table))
         alerts = scores["alert"].to_numpy()
         queue = self._queue(scores.filter(alerts), {role: values[alerts] for role, values in facts.items()})
         write_batches(destination.done / part_name(partition, "arrow"), queue, durable=True)

@@ -15,6 +15,7 @@ from fraudray.models.reasons import reasons_for
 from fraudray.pipelines.exchange import Exchange, span_numbers
 from fraudray.pipelines.late_labels import MerchantTotals
 from fraudray.pipelines.score_output import REJECT_SCHEMA, Destination, Output
+from fraudray.pipelines.shares import Share
 from fraudray.pipelines.tally import TIMELESS
 from fraudray.reading.rows import DUPLICATE, KEPT, problems
 
@@ -46,6 +47,7 @@ class Prepared:
 class PartitionScorer:
     exchange: Exchange
     spills: Sequence[str]
+    shares: Sequence[Share]  # the output has a partition for each
     merchants: MerchantTotals
     inputs: Sequence[str]
     destinations: Sequence[Destination]
@@ -63,10 +65,11 @@ class PartitionScorer:
         """All that a CPU does best: features, and any trees."""
         bundle = self._bundle()
         features = bundle.manifest.features
-        rows, order, copies = in_order(self.exchange.read(self.spills, partition))
-        wanted, problem = rows["wanted"].to_numpy(), rows["problem"].to_numpy().copy()
+        rows, in_share = self.exchange.read(self.spills, self.shares[partition])
+        rows, order, copies = in_order(rows)
+        wanted, problem = rows["wanted"].to_numpy() & in_share, rows["problem"].to_numpy().copy()
         if self.stray_days:
-            days = clock.wall_clock(rows["time"].to_numpy()[order], features.spec.timezone) // clock.DAY
+            days = clock.local_days(rows["time"].to_numpy()[order], features.spec.timezone)
             problem[order[np.isin(days, self.stray_days)]] = len(self._problems())
         problem[copies] = DUPLICATE
         positions = np.flatnonzero((wanted & (problem == 0))[order])
@@ -79,7 +82,7 @@ class PartitionScorer:
         outputs, has_past = [], features.has_past(matrix)
         for number, destination in enumerate(self.destinations):
             its_own = wanted & (span == number)
-            its_own |= (span == TIMELESS) & np.isin(file, list(destination.files))
+            its_own |= wanted & (span == TIMELESS) & np.isin(file, list(destination.files))
             scored, rejected = its_own & (problem == 0), its_own & (problem != 0)
             rejects = self._rejects(rows, rejected, problem[rejected])
             places = place[scored]
@@ -91,7 +94,7 @@ class PartitionScorer:
             without_past = int(np.sum(~has_past[places]))
             outputs.append(_Unscored(self._columns(rows, scored), facts, places, rejects, without_past, counts))
         for_reasons = matrix if self.output.with_reasons else None
-        history_counts = count_inputs(features.spec, columns, np.flatnonzero(~wanted[order]))
+        history_counts = count_inputs(features.spec, columns, np.flatnonzero((in_share & ~wanted)[order]))
         return Prepared(partition, bundle.predictor.prepare(matrix), for_reasons, outputs, history_counts)
 
     def finish(self, prepared: Prepared) -> None:

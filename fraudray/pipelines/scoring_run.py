@@ -17,6 +17,7 @@ from fraudray.evaluation.drift import Drift
 from fraudray.evaluation.profile import Counts, added
 from fraudray.features.coverage import Activity
 from fraudray.models.bundle import Bundle
+from fraudray.pipelines.actor_pool import ActorPool
 from fraudray.pipelines.exchange import Exchange
 from fraudray.pipelines.input_checks import InputChecks
 from fraudray.pipelines.late_labels import FiledLabels, MerchantTotals
@@ -25,8 +26,9 @@ from fraudray.pipelines.plan import Piece, partition_count
 from fraudray.pipelines.score_options import ScoreOptions
 from fraudray.pipelines.score_output import ALERTS, Destination, Output, part_name
 from fraudray.pipelines.score_partition import PartitionScorer
+from fraudray.pipelines.shares import Share, shares_of
 from fraudray.pipelines.tally import TIMELESS, Tally
-from fraudray.pipelines.tasks import ActorPool, Progress, run_tasks
+from fraudray.pipelines.tasks import Progress, run_tasks
 from fraudray.reading.label_files import LabelFiles
 from fraudray.reading.passthrough import common_type, narrowest
 from fraudray.reading.rows import KEPT
@@ -35,7 +37,7 @@ from fraudray.reading.span import Span
 from fraudray.reports.queue import MOST_ALERTS
 from fraudray.specs import Spec
 from fraudray.storage.location import without_secrets
-from fraudray.storage.publishing import Staging
+from fraudray.storage.publishing import Staging, digest_of
 
 FORMAT_VERSION = 1
 MANIFEST = "_manifest.json"
@@ -107,8 +109,9 @@ class ScoringRun:
         for piece in pieces:
             piece.source.require(self.spec.columns, NEEDED_BY_MODEL)
         partitions = self._partitions(targets, pieces)
-        for target in targets:
-            target.staging.begin(self.plan(target, partitions))
+        plans = [self.plan(target, partitions) for target in targets]
+        for target, plan in zip(targets, plans, strict=True):
+            target.staging.begin(plan)
         spans = [target.span for target in targets]
         keep = {name: self._stored_type(name) for name in self.options.keep}
         marks, scratch = [self.started, time.monotonic()], targets[0].staging.scratch
@@ -125,14 +128,17 @@ class ScoringRun:
         warnings += checks.labels(strays, labels)
         marks.append(time.monotonic())
         output = Output(self.spec, self._passthrough(tally), self.options.reasons)
-        resumed = self._score(exchange, tally, targets, strays, output)
+        shares = shares_of(tally.by_partition, partitions, self.spec)
+        for target in targets:  # where a partition is shared out, the edges depend on every target's rows
+            target.staging.divide_as(digest_of(plans) if len(shares) > partitions else None)
+        resumed = self._score(exchange, tally, shares, targets, strays, output)
         marks.append(time.monotonic())
         shared: dict[str, Any] = {
             "history_rows": tally.history_rows,
             "history_rows_unusable": tally.history_problems.total(),
             "label_counts": labels,
             "gpus": self.gpus,
-            "partitions": partitions,
+            "partitions": len(shares),
             "partitions_resumed": resumed,
             "timings": {
                 "start_seconds": round(marks[1] - marks[0], 3),
@@ -143,7 +149,7 @@ class ScoringRun:
         }
         manifests, refusals = [], []
         for number, target in enumerate(targets):
-            manifest, counts = self._manifest(number, target, tally, partitions, strays)
+            manifest, counts = self._manifest(number, target, tally, len(shares), strays)
             drift = manifest["drift"] or {"changes": [], "broken": {}}
             if drift["broken"]:  # other days of a backfill still publish
                 refusals.append((target, drift["broken"]))
@@ -199,19 +205,26 @@ class ScoringRun:
         return types
 
     def _score(
-        self, exchange: Exchange, tally: Tally, targets: Sequence[Target], strays: Sequence[int], output: Output
+        self,
+        exchange: Exchange,
+        tally: Tally,
+        shares: Sequence[Share],
+        targets: Sequence[Target],
+        strays: Sequence[int],
+        output: Output,
     ) -> int:
         """Score the unfinished partitions, and say how many were finished already."""
         import ray
 
         destinations = list(map(self._destination, targets))
         done = set.intersection(*(set(destination.done.files()) for destination in destinations))
-        pending = [p for p in range(exchange.partitions) if part_name(p, "json") not in done]
+        pending = [p for p in range(len(shares)) if part_name(p, "json") not in done]
         if tally.spills and pending:
             model = ray.put(self.bundle)
             scorer = PartitionScorer(
                 exchange,
                 tally.spills,
+                shares,
                 MerchantTotals.of(exchange, tally.spills, self.progress),
                 list(self._numbers()),
                 destinations,
@@ -224,16 +237,15 @@ class ScoringRun:
             )
             # On CPUs a cascade's network has less to do than it takes to start new actors.
             if self.gpus or (self.bundle.is_neural and not self.bundle.is_cascade):
-                ActorPool(cluster_cpus(), self.gpus).run(
-                    scorer.prepare, scorer.finish, pending, "Scoring", self.progress
-                )
+                pool = ActorPool(scorer.prepare, scorer.finish, cluster_cpus(), self.gpus)
+                pool.run(pending, "Scoring", self.progress)
             else:
                 run_tasks(scorer, pending, "Scoring", self.progress)
         else:
             for destination in destinations:
                 for partition in pending:
                     output.commit_nothing(destination, partition)
-        return exchange.partitions - len(pending)
+        return len(shares) - len(pending)
 
     def _manifest(
         self, number: int, target: Target, tally: Tally, partitions: int, strays: Sequence[int]

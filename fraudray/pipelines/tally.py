@@ -26,6 +26,7 @@ class Tally:
     # All rows read from each file, by its name.
     seen: Counter[str] = field(default_factory=Counter)
     without_card: Counter[int] = field(default_factory=Counter)  # usable input rows, by file
+    by_partition: Counter[int] = field(default_factory=Counter)  # input rows
     history_rows: int = 0
     history_problems: Counter[tuple[str, int]] = field(default_factory=Counter)
     wanted: Activity = field(default_factory=Activity)
@@ -42,6 +43,7 @@ class Tally:
         self.rows.update(other.rows)
         self.seen.update(other.seen)
         self.without_card.update(other.without_card)
+        self.by_partition.update(other.by_partition)
         self.history_rows += other.history_rows
         self.history_problems.update(other.history_problems)
         self.wanted = Activity.merged([self.wanted, other.wanted])

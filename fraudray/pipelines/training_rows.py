@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray import __version__, clock
-from fraudray.errors import FraudrayError
+from fraudray.errors import FraudrayError, check_share
 from fraudray.evaluation.profile import Counts, added, count_inputs
 from fraudray.evaluation.split import refuse_collapsed_labels
 from fraudray.experiments.feature_store import FeatureStore
@@ -23,6 +23,7 @@ from fraudray.pipelines.exchange import Exchange
 from fraudray.pipelines.late_labels import FiledLabels, MerchantTotals
 from fraudray.pipelines.nodes import cluster_cpus
 from fraudray.pipelines.plan import partition_count, pieces_within
+from fraudray.pipelines.shares import Share
 from fraudray.pipelines.tasks import Progress, run_tasks
 from fraudray.reading.copies import without_copies
 from fraudray.reading.label_files import LabelFiles
@@ -72,8 +73,7 @@ class LabelledData:
         max_rejects: float,
         labels: tuple[Paths, str | None, Moment | None] = ((), None, None),
     ) -> "LabelledData":
-        if not 0 <= max_rejects <= 1:
-            raise FraudrayError(f"--max-rejects must be between 0 and 1, such as 0.05; got {max_rejects}.")
+        check_share("--max-rejects", max_rejects)
         spec = detect_spec(listing.files) if spec is None else load_spec(spec)
         if not spec.label:
             raise FraudrayError(f"Spec '{spec.name}' names no label column; add a line such as 'label: is_fraud'.")
@@ -159,7 +159,7 @@ class _Builder:
     def __call__(self, partition: int) -> tuple[dict[str, int], Counts]:
         """Write one partition, and count the rows that it leaves out, and its inputs."""
         spec = self.features.spec
-        rows, order, duplicates = in_order(self.exchange.read(self.spills, partition))
+        rows, order, duplicates = in_order(self.exchange.read(self.spills, Share(partition))[0])
         columns, labels = self.features.columns_of(rows, order), rows["label"].to_numpy()[order]
         wanted = rows["wanted"].to_numpy()[order]
         mature = columns["time"] <= self.mature_until if spec.time else np.True_

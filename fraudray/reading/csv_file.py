@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -25,7 +25,7 @@ _SAMPLE_BYTES = 1 << 18
 _HEADER_WITHIN_LINES = 50
 _BLOCK_BYTES = 16 << 20
 _TYPICAL_COMPRESSION = 4
-_OPEN_QUOTE = "a quote is never closed, so that several lines read as one"
+OPEN_QUOTE = "a quote is never closed, so that several lines read as one"
 _PADDED = "it ends in zero bytes, so it was cut short. Have it delivered again"
 _CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 
@@ -37,6 +37,7 @@ class CsvLayout:
     lines_before_data: int
     encoding: str
     estimated_rows: int
+    group_starts: tuple[int, ...] = ()  # in bytes, and then the end, once the file is cut
 
 
 def _codec(location: Location) -> str | None:
@@ -45,6 +46,10 @@ def _codec(location: Location) -> str | None:
 
 def _stream(location: Location) -> pa.NativeFile:
     return location.filesystem.open_input_stream(location.path, compression=_codec(location))
+
+
+def is_seekable(location: Location, layout: CsvLayout) -> bool:
+    return not _codec(location) and codecs.lookup(layout.encoding).name == "utf-8"
 
 
 def inspect_csv(location: Location, size: int, expected: Collection[str], encoding: str) -> CsvLayout:
@@ -81,8 +86,15 @@ def inspect_csv(location: Location, size: int, expected: Collection[str], encodi
     return CsvLayout(tuple(cells), delimiter, number + 1, encoding, rows)
 
 
-def read_csv(location: Location, layout: CsvLayout, positions: dict[str, int]) -> Iterator[RawBatch]:
-    """Records in file order. Blank lines are not records; ragged ones are, with every value null."""
+def read_csv(
+    location: Location, layout: CsvLayout, positions: dict[str, int], group: int, first_row: int
+) -> Iterator[RawBatch]:
+    """One group's records, in file order. Blank lines are not records; ragged ones are, with every value null."""
+    if starts := layout.group_starts:
+        stream = location.open().get_stream(starts[group], starts[group + 1] - starts[group])
+        layout = replace(layout, lines_before_data=0)
+    else:
+        stream = _stream(location)
     skipped: list[tuple[int, bool]] = []  # position among the non-empty lines, and whether it is blank
     # A whole record inside one value: a stray quote is swallowing the lines after it.
     swallowed = rf"\n([^\n{layout.delimiter}]*[{layout.delimiter}]){{{min(max(len(layout.header) - 1, 2), 200)}}}"
@@ -94,15 +106,13 @@ def read_csv(location: Location, layout: CsvLayout, positions: dict[str, int]) -
         skipped.append((line.number - layout.lines_before_data - 1, not line.text.strip(" \t,;|\x1a")))
         return "error" if re.search(swallowed, line.text) else "skip"
 
-    lines_seen = records_seen = 0
-    ends_ragged = False
-    stream = _stream(location)
+    lines_seen, records_seen, ends_ragged = 0, first_row, False
     text = TextStream(stream, layout.encoding)
     try:
         with stream:
             for batch in _then_nothing(_open(text, layout, positions.values(), on_ragged)):
                 if any(_holds(column, swallowed) for column in batch.columns):
-                    raise refusal(_OPEN_QUOTE)
+                    raise refusal(OPEN_QUOTE)
                 if text.has_replaced and any(_is_garbled(batch[at]) for at in positions.values()):
                     raise refusal(f"it is not {layout.encoding} text; name its encoding in the spec (such as cp1252)")
                 table, ragged, lines = _restore_ragged(batch, skipped, lines_seen)
@@ -116,7 +126,7 @@ def read_csv(location: Location, layout: CsvLayout, positions: dict[str, int]) -
         if text.last_character == "\0":
             raise refusal(_PADDED) from None
         # Arrow's own message quotes the line, which may hold a card number.
-        raise refusal(f"{_OPEN_QUOTE}, or a line is over the limit of {_BLOCK_BYTES >> 20} MiB") from None
+        raise refusal(f"{OPEN_QUOTE}, or a line is over the limit of {_BLOCK_BYTES >> 20} MiB") from None
     if text.last_character == "\0":
         raise refusal(_PADDED)
     if ends_ragged and text.last_character not in "\r\n":

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from fraudray.errors import FraudrayError
 from fraudray.reading.batch import RawBatch, is_text
-from fraudray.reading.csv_file import CsvLayout, inspect_csv, read_csv
+from fraudray.reading.csv_file import OPEN_QUOTE, CsvLayout, inspect_csv, read_csv
 from fraudray.reading.header import find_columns
 from fraudray.reading.listing import Listed
 from fraudray.reading.pruning import UNBOUNDED, Bounds, group_bounds
@@ -32,7 +32,7 @@ class Source:
     digest: str
     header: tuple[str, ...]
     types: tuple[pa.DataType, ...]
-    group_rows: tuple[int, ...]  # a CSV file is one group, of an estimated size
+    group_rows: tuple[int, ...]  # a CSV file is one group, of an estimated size, until it is cut
     group_times: tuple[Bounds, ...]
     csv: CsvLayout | None
 
@@ -56,14 +56,14 @@ class Source:
     ) -> Iterator[RawBatch]:
         """Records of some row groups. `repetitive` text columns stay dictionary-encoded, which is faster."""
         positions = self.find(columns)
-        with _naming(self.location):
+        with naming(self.location):
             if self.location.stamp(self.location.info()) != (self.size, self.modified_ns):
                 raise FraudrayError(
                     f"{self} changed or vanished during the run, or this node cannot see it. "
                     "Run again once it is complete and on storage that every node shares."
                 )
             if self.csv:
-                yield from read_csv(self.location, self.csv, positions)
+                yield from self._read_csv(self.csv, positions, groups)
                 return
             names = {name: self.header[position] for name, position in positions.items()}
             encoded = [names[n] for n, p in positions.items() if n in repetitive and is_text(self.types[p])]
@@ -75,9 +75,19 @@ class Source:
                         yield RawBatch({name: batch[own] for name, own in names.items()}, row, len(batch))
                         row += len(batch)
 
+    def _read_csv(self, layout: CsvLayout, positions: dict[str, int], groups: Sequence[int]) -> Iterator[RawBatch]:
+        """Group by group, so that the batches, in which spellings are judged, do not depend on the tasks."""
+        for group in groups:
+            rows = 0
+            for batch in read_csv(self.location, layout, positions, group, sum(self.group_rows[:group])):
+                rows += batch.size
+                yield batch
+            if layout.group_starts and rows != self.group_rows[group]:
+                raise FraudrayError(f"Cannot read {self}: it changed during the run, or {OPEN_QUOTE}.")
+
 
 @contextmanager
-def _naming(location: Location) -> Iterator[None]:
+def naming(location: Location) -> Iterator[None]:
     try:
         yield
     except MemoryError:
@@ -92,7 +102,7 @@ def _naming(location: Location) -> Iterator[None]:
 
 def inspect(file: Listed, spec: Spec | None = None) -> Source:
     location = file.location
-    with _naming(location):
+    with naming(location):
         with location.open() as stream:
             head = stream.read(_DIGEST_BYTES)
             tail = stream.read_at(len(head), max(file.size - _DIGEST_BYTES, 0)) if head else b""

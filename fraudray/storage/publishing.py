@@ -66,6 +66,15 @@ class Staging:
             self._root.remove()
             (self._root / "plan.json").write_json(plan)
 
+    def divide_as(self, division: Any) -> None:
+        """Drop the staged work if it was divided otherwise, so that its parts' names stand for other rows."""
+        saved = self.done / "division.json"
+        if (saved.read_json() if saved.exists() else None) != division:
+            saved.write_json("being dropped")  # so that a crash here does not leave it to be resumed
+            self.result.remove()
+            self.done.remove()
+            saved.write_json(division)
+
     def publish(self, manifest: str | None = None) -> None:
         """Make the staged result the output. The `manifest` of a result that it replaces is kept."""
         self._confirm_lock()
