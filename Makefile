@@ -37,9 +37,12 @@ accuracy: .venv/base.done
 deep: .venv/dev.done
 	$(BIN)/python benchmarks/deep.py "$(FRAUDRAY_DATA)" build/deep
 
-build/accuracy/sparkov/model:
-	$(MAKE) accuracy
+build/peers/done: benchmarks/peers.txt
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/pip install --quiet --requirement benchmarks/peers.txt
+	touch $@
 
-bench: .venv/bench.done build/accuracy/sparkov/model
-	$(BIN)/python benchmarks/forest.py "$(FRAUDRAY_DATA)" "$(BASELINES)"
-	$(BIN)/python benchmarks/whole_process.py "$(FRAUDRAY_DATA)" "$(BASELINES)" build/accuracy/sparkov/model
+# `make bench PARTS="train baselines"` runs only some of the whole processes.
+bench: .venv/bench.done build/peers/done
+	$(BIN)/python -m benchmarks.forest "$(FRAUDRAY_DATA)" "$(BASELINES)" build/bench/forest build/peers/bin/python
+	$(BIN)/python -m benchmarks.whole_process "$(FRAUDRAY_DATA)" "$(BASELINES)" build/bench $(PARTS)

@@ -1,44 +1,114 @@
-"""The whole `score` process, Ray's start included, beside the baseline scripts, on all Sparkov rows.
+"""Whole `score` and `train` processes, Ray's start included, with the default model and settings.
 
-python benchmarks/whole_process.py DATA BASELINES MODEL
+python -m benchmarks.whole_process DATA BASELINES OUT [PART...]
 """
 
-import os
-import statistics
-import subprocess
+import secrets
+import shutil
 import sys
 import tempfile
-import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-ROUNDS = 3
+from benchmarks import layouts
+from benchmarks.measuring import Run, run, side_by_side
+
+PARTS = ("train", "baselines", "night", "shapes", "nodes", "growth", "large_baseline", "large_train")
+SMALL_STORE = {"RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(2 << 30)}
 
 
-def seconds(command: list[object], environment: dict[str, str]) -> float:
-    started = time.perf_counter()
-    subprocess.run([sys.executable, *map(str, command)], env=os.environ | environment, check=True, capture_output=True)
-    return time.perf_counter() - started
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    scripts: Path
+    out: Path
+
+    def _fresh(self, name: str) -> Path:
+        shutil.rmtree(self.out / name, ignore_errors=True)
+        return self.out / name
+
+    def _copies(self, copies: int) -> Path:
+        return layouts.enlarged(self.data, self.out, copies)
+
+    def _train(self, rows: Path, model: str = "model") -> Run:
+        return run(["-m", "fraudray", "train", rows, "--out", self._fresh(model)])
+
+    def _score(self, rows: Path, *options: object, environment: dict[str, str] | None = None) -> Run:
+        places = ["--model", self.out / "model", "--out", self._fresh("scores")]
+        return run(["-m", "fraudray", "score", rows, *places, *(options or ["--cold-start"])], environment)
+
+    def _script(self, name: str, rows: Path) -> Run:
+        """A baseline starts a plain Ray, which this home and these settings keep off the network."""
+        with tempfile.TemporaryDirectory() as home:
+            Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+            guards = {"HOME": home, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+            return run([self.scripts / name, rows, self._fresh("scores")], guards | {"RAY_TMPDIR": home})
+
+    def _by_its_own_clock(self, module: str, *arguments: object) -> Run:
+        done = run(["-m", module, *arguments], {"RAY_AUTH_TOKEN": secrets.token_hex(32)})
+        return replace(done, seconds=float(done.output.splitlines()[-1]))
+
+    def train(self) -> None:
+        rows = self.data / "sparkov/fraudTrain.parquet"
+        plain = partial(self._by_its_own_clock, "benchmarks.reference", rows, self.scripts)
+        side_by_side("Training on fraudTrain", {"fraudray": partial(self._train, rows), "LightGBM's fit alone": plain})
+
+    def baselines(self) -> None:
+        rows = self.data / "sparkov"
+        self._score(rows)  # to fill the compile cache
+        works = {
+            "fraudray": partial(self._score, rows),
+            "with no compile cache": lambda: self._score(
+                rows, environment={"NUMBA_CACHE_DIR": str(self._fresh("jit"))}
+            ),
+        }
+        scripts = {name: partial(self._script, name, rows) for name in ("one_process.py", "textbook_ray.py")}
+        side_by_side("Scoring 1.89M rows", works | scripts)
+
+    def large_baseline(self) -> None:
+        works = {
+            "fraudray": partial(self._score, rows := self._copies(10)),
+            "with no reasons": partial(self._score, rows, "--cold-start", "--no-reasons"),
+            "textbook_ray.py": partial(self._script, "textbook_ray.py", rows),
+        }
+        side_by_side("Scoring 18.9M rows", works, rounds=1)
+
+    def growth(self) -> None:
+        works = {
+            f"{copies * 1.893:.1f}M rows": partial(self._score, self._copies(copies), environment=SMALL_STORE)
+            for copies in (1, 10, 53)
+        }
+        side_by_side("Scoring with a 2 GiB object store", works, rounds=1)
+
+    def night(self) -> None:
+        archive, month = layouts.daily(self.data, self.out)
+        night = max(archive.iterdir()).name
+        works = {
+            f"{len(list(days.iterdir()))} daily files": partial(self._score, days / night, "--history", days)
+            for days in (month, archive)
+        }
+        side_by_side("Scoring one night", works, rounds=5)
+
+    def shapes(self) -> None:
+        works = {name: partial(self._score, rows) for name, rows in layouts.shapes(self.data, self.out).items()}
+        side_by_side("Scoring 7.6M rows", works, rounds=1)
+
+    def nodes(self) -> None:
+        arguments = [self.out / "model", self._fresh("scores"), *sorted(self._copies(10).iterdir())]
+        works = {f"{n} node(s)": partial(self._by_its_own_clock, "benchmarks.nodes", n, *arguments) for n in (2, 1)}
+        side_by_side("Scoring 18.9M rows, one CPU a node, without start-up", works)
+
+    def large_train(self) -> None:
+        side_by_side("Training on 18.9M rows", {"fraudray": partial(self._train, self._copies(10), "large")}, rounds=1)
 
 
-def main(data: Path, baselines: Path, model: Path) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch, rows = Path(folder), data / "sparkov"
-        # The baseline starts a plain Ray, which this home and these settings keep off the network.
-        (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-        guards = {"HOME": folder, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-        cache = {"NUMBA_CACHE_DIR": str(scratch / "compiled")}
-        score = ["-m", "fraudray", "score", rows, "--model", model, "--cold-start", "--out"]
-        runs = {"fraudray, first run on a node": [seconds([*score, scratch / "cold"], cache)]}
-        for number in range(ROUNDS):
-            runs.setdefault("fraudray", []).append(seconds([*score, scratch / f"warm-{number}"], cache))
-            for script in ("textbook_ray.py", "one_process.py"):
-                command: list[object] = [baselines / script, rows, scratch / f"{script}-{number}"]
-                runs.setdefault(script, []).append(seconds(command, guards))
-    ours = statistics.median(runs["fraudray"])
-    for name, times in runs.items():
-        each = ", ".join(f"{one:.1f}" for one in times)
-        print(f"{name:<30} {statistics.median(times):6.1f} s  {statistics.median(times) / ours:4.1f}x  ({each})")
+def main(bench: Bench, parts: Iterable[str]) -> None:
+    """The others need the model that `train` leaves."""
+    for part in parts:
+        getattr(bench, part)()
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:4]))
+    main(Bench(*(Path(path).resolve() for path in sys.argv[1:4])), sys.argv[4:] or PARTS)
