@@ -1,5 +1,7 @@
 """Whole `score` and `train` processes, Ray's start included, with the default model and settings.
 
+The data that it makes stays in OUT, about 10 GB of it, and is used again.
+
 python -m benchmarks.whole_process DATA BASELINES OUT [PART...]
 """
 
@@ -7,7 +9,7 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -58,14 +60,15 @@ class Bench:
     def baselines(self) -> None:
         rows = self.data / "sparkov"
         self._score(rows)  # to fill the compile cache
-        works = {
+        works: dict[str, Callable[[], Run]] = {
             "fraudray": partial(self._score, rows),
             "with no compile cache": lambda: self._score(
                 rows, environment={"NUMBA_CACHE_DIR": str(self._fresh("jit"))}
             ),
         }
         scripts = {name: partial(self._script, name, rows) for name in ("one_process.py", "textbook_ray.py")}
-        side_by_side("Scoring 1.89M rows", works | scripts)
+        trees = (self.out / "model/lightgbm/model.txt").read_text().count("\nTree=")
+        side_by_side(f"Scoring 1.89M rows: our {trees} trees, their 400", works | scripts)
 
     def large_baseline(self) -> None:
         works = {

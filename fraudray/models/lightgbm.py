@@ -17,7 +17,7 @@ _FRAUDS_TO_ADAPT = 1000
 _PILOT = {"trees": 25, "learning_rate": 0.3, "num_leaves": 15, "lambda_l2": 5.0, "cat_l2": 100.0}
 _FAINT_BELOW, _PLAIN_FROM = 0.5, 0.8  # the share of the log loss that the pilot explains
 # Nearly separable classes leave small Hessians, which a strong penalty would drown.
-_FOR_PLAIN = {"num_leaves": 15, "lambda_l2": 1.0, "learning_rate": 0.05, "feature_fraction": 1.0}
+_FOR_PLAIN = {"num_leaves": 15, "lambda_l2": 1.0, "learning_rate": 0.06, "feature_fraction": 1.0}
 _FEW_CODES, _FOR_FEW_CODES = 32, {"cat_smooth": 1.0, "cat_l2": 1.0}
 # Many weak signals want many small steps, and most of all a brake on splits by category, which fit noise best.
 _FOR_FAINT: dict[str, Any] = {
@@ -66,8 +66,10 @@ class LightGBM(BoostedTrees):
             random = np.random.default_rng(self.seed)  # every worker keeps the same held-out rows
             held_out, held_out_weights = thinned(fitting.validation, chances, random)
             rows, weights = thinned(fitting.train, chances, random)
-            shape = {"categorical_feature": fitting.layout.categorical, "params": self._parameters(fitting)}
-            train = lightgbm.Dataset(rows.features, rows.labels, weight=weights, **shape)
+            coded, params = fitting.layout.categorical, self._parameters(fitting)
+            train = lightgbm.Dataset(
+                rows.features, rows.labels, weight=weights, categorical_feature=coded, params=params
+            )
             return train, train.create_valid(held_out.features, held_out.labels, held_out_weights)
 
         def boosted(changes: dict[str, Any]) -> tuple[float, str]:

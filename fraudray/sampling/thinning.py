@@ -9,7 +9,7 @@ from fraudray.examples import Examples
 # Each row's chance of being kept, if it is legitimate.
 Chances = Callable[[Examples], np.ndarray]
 _LEGITIMATE_A_FRAUD = 20
-_ALWAYS_KEPT_FROM, _SMALLEST_CHANCE = 0.01, 0.01
+_ALWAYS_KEPT_FROM, _SMALLEST_CHANCE = 0.03, 0.01
 _WORTH_A_COPY = 0.5  # of the rows
 
 
