@@ -58,6 +58,8 @@ def plainly(row, frame):
     expected["card.night_count_48h"] = (~windows["48h"]["time"].dt.hour.between(4, 21)).sum()
     expected["card.merchant_share"] = (past["shop"] == row.shop).mean()
     expected["card.category_share"] = (past["category"] == row.category).mean() if row.category else np.nan
+    hours_apart = past["time"][past["category"] == row.category].dt.hour - row.time.hour
+    expected["card.hour_in_category"] = np.cos(hours_apart * np.pi / 12).mean()
     logs = np.log1p(past["amount"].abs())
     expected["card.amount_z"] = (np.log1p(abs(row.amount)) - logs.mean()) / max(logs.std(ddof=0), 0.25)
     latest_first = past.sort_values(["time", "amount"], ascending=False)

@@ -19,6 +19,9 @@ STEP = "step_"
 _FIXED_POINT = 10_000
 _NIGHT_FROM, _NIGHT_UNTIL = 22, 4
 _HOURS_IN_BAND = 4
+_DIAL = np.array(
+    [[round(axis(hour * math.pi / 12) * _FIXED_POINT) for hour in range(24)] for axis in (math.cos, math.sin)]
+)
 _SPREE, _MOST_IN_A_SPREE = 3 * clock.DAY, 12
 _LARGE = round(math.log(4) * _FIXED_POINT)  # times the card's geometric mean
 
@@ -36,6 +39,7 @@ class _Past:
         }
         self.count = {name: self.stop - start for name, start in self.start.items()}
         self.recent = [name for name in RECENT_WINDOWS if name in spans]
+        self._kinds: dict[str, np.ndarray] = {}
 
     def total(self, values: np.ndarray, window: str) -> np.ndarray:
         return totals(values, self.start[window], self.stop)
@@ -47,9 +51,10 @@ class _Past:
         gap = (times[self.rows] - times.take(self.stop - lag, mode="clip")) / clock.SECOND
         return np.where(self.count["all"] >= lag, gap, np.nan)
 
-    def alike(self, keys: np.ndarray, values: np.ndarray, window: str = "all") -> tuple[np.ndarray, np.ndarray]:
-        kinds = pa.array(keys).dictionary_encode().indices.to_numpy()
-        counts, sums = alike(kinds, values, self.rows, self.start[window], self.stop)
+    def alike(self, name: str, keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if name not in self._kinds:
+            self._kinds[name] = pa.array(keys).dictionary_encode().indices.to_numpy()
+        counts, sums = alike(self._kinds[name], values, self.rows, self.start["all"], self.stop)
         return np.where(keys[self.rows] == NO_KEY, np.nan, counts), sums
 
 
@@ -109,10 +114,15 @@ def _habits(spec: Spec, past: _Past, columns: Columns, hours: np.ndarray, night:
             yield f"card.night_count_{window}", past.total(night, window)
         yield "card.night_share", _ratio(past.total(night, "all"), past.count["all"])
         band = (hours - _NIGHT_FROM) % 24 // _HOURS_IN_BAND + 1
-        yield "card.hour_share", _ratio(past.alike(band, night)[0], past.count["all"])
+        yield "card.hour_share", _ratio(past.alike("band", band, night)[0], past.count["all"])
     for role in ("category", "merchant"):
         if role in columns:
-            yield f"card.{role}_share", _ratio(past.alike(columns[role], night)[0], past.count["all"])
+            yield f"card.{role}_share", _ratio(past.alike(role, columns[role], night)[0], past.count["all"])
+    if "hour" in spec.calendar and spec.category:
+        # The mean cosine of the angle, on a 24-hour dial, to the card's earlier rows in this category.
+        (counts, across), (_, up) = (past.alike("category", columns["category"], axis[hours]) for axis in _DIAL)
+        own_across, own_up = _DIAL[:, hours[past.rows]]
+        yield "card.hour_in_category", _ratio(own_across * across + own_up * up, counts * _FIXED_POINT**2)
 
 
 def _spending(spec: Spec, past: _Past, columns: Columns, night: np.ndarray) -> Features:
@@ -152,7 +162,7 @@ def _spending(spec: Spec, past: _Past, columns: Columns, night: np.ndarray) -> F
             yield f"card.night_sum_{window}", past.total(fixed * night, window) / _FIXED_POINT
     yield from _large_amounts(past, columns, logs, usual)
     if spec.category:
-        counts, sums = past.alike(columns["category"], fixed)
+        counts, sums = past.alike("category", columns["category"], fixed)
         yield "card.amount_to_category_mean", _ratio(amount * counts, sums / _FIXED_POINT)
 
 
