@@ -13,6 +13,7 @@ from helpers import NIGHT, TRAIN_UNTIL, assert_same_scores
 import fraudray
 from fraudray import FraudrayError
 from fraudray.evaluation.team import card_precision, money
+from fraudray.reports import queue as queues
 from fraudray.reports.queue import queue_csv
 
 TIME = "trans_date_trans_time"
@@ -152,3 +153,20 @@ def test_a_challenger_against_a_champion(full_run, dumps, all_rows, tmp_path, ou
         with pytest.raises(FraudrayError, match=verdict):
             fraudray.evaluate(challenger, champion=full_run, require_better=True, labels=dumps, out=out, overwrite=True)
         assert not json.loads((out / "metrics.json").read_text())["champion"]["is_better"]
+
+
+@pytest.mark.parametrize("rows", [0, 1, 40, 700])
+@pytest.mark.parametrize("levels", [1, 5, 10_000])
+def test_the_queue_in_bands_is_the_top_of_one_ranking(rows, levels, monkeypatch):
+    monkeypatch.setattr(queues, "MOST_ALERTS", 200)
+    monkeypatch.setattr(queues, "_ALERTS_A_BAND", 30)
+    random = np.random.default_rng([rows, levels])
+    scores = 1 - random.integers(0, levels, rows) / levels
+    alerts = pa.record_batch(
+        {"score": scores, "source_file": np.full(rows, "a"), "source_row": random.permutation(rows)}
+    )
+    bands = queues.ranked(lambda pick: (pick(alerts.slice(start, 100)) for start in range(0, rows + 1, 100)))
+    found = pa.concat_tables(bands).to_pandas()
+    expected = alerts.to_pandas().sort_values(["score", "source_row"], ascending=[False, True])[:200]
+    assert list(found["source_row"]) == list(expected["source_row"])
+    assert list(found["rank"]) == list(range(1, len(expected) + 1))

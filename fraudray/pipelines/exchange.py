@@ -8,7 +8,6 @@ lost node loses no rows.
 import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,12 +30,11 @@ from fraudray.reading.passthrough import types_that_fit
 from fraudray.reading.rows import KEPT, fields, read_rows
 from fraudray.reading.span import Span
 from fraudray.specs import Spec
-from fraudray.storage.batches import read_batch, write_batches
+from fraudray.storage.batches import read_batch, read_each, write_batches
 from fraudray.storage.location import Location
 
 _BYTES_A_SPILL = 96 << 20
 _ROWS_A_RUN = 1024
-_REMOTE_READS = 32  # at once, since each mostly waits
 _PROBE = "probe"
 
 
@@ -73,8 +71,7 @@ class Exchange:
     def read(self, spills: Sequence[str], share: Share) -> tuple[pa.Table, np.ndarray]:
         """A share's rows, the input's in file order, and which are its own. Adds `file`, and `wanted`."""
         refuse_unseen([self.scratch / _PROBE])
-        with ThreadPoolExecutor(1 if self.scratch.is_local else _REMOTE_READS) as threads:
-            batches = list(threads.map(lambda name: read_batch(self.scratch / name, share.partition), spills))
+        batches = read_each(lambda spill: read_batch(spill, share.partition), [self.scratch / name for name in spills])
         return share.rows_of(pa.Table.from_batches(batches), self.spec)
 
     def _spill(self, order: tuple[int, list[Piece]]) -> Tally:

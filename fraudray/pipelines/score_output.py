@@ -18,7 +18,7 @@ from fraudray.reports.prometheus import prometheus_text
 from fraudray.reports.queue import queue_csv, ranked, unused_name
 from fraudray.reports.scoring import first_alerts, render_scoring
 from fraudray.specs import Spec
-from fraudray.storage.batches import read_batch, write_batches
+from fraudray.storage.batches import read_batch, read_each, write_batches
 from fraudray.storage.location import Location
 
 REJECTS, ALERTS, REPORT, PROMETHEUS = "_rejects", "_alerts.csv", "_report.html", "_metrics.prom"
@@ -118,11 +118,14 @@ class Output:
         self, destination: Destination, manifest: dict[str, Any], counts: Counts, profile: Profile | None
     ) -> None:
         parts = [destination.done / part_name(p, "arrow") for p in range(manifest["partitions"])]
-        queue = ranked(pa.table(read_batch(part)) for part in parts)
+        bands = ranked(lambda pick: read_each(lambda part: pick(read_batch(part)), parts))
+        with (destination.result / ALERTS).writing() as stream:
+            stream.write(queue_csv(best := next(bands)))
+            for band in bands:
+                stream.write(queue_csv(band, is_first=False))
         scores = counts.get(SCORES, [0] * (len(SCORE_EDGES) + 1))
         page = render_scoring(
-            manifest, first_alerts(queue, self._queue_names), scores, profile.counts[SCORES] if profile else None
+            manifest, first_alerts(best, self._queue_names), scores, profile.counts[SCORES] if profile else None
         )
-        (destination.result / ALERTS).write_bytes(queue_csv(queue))
         (destination.result / REPORT).write_bytes(page.encode())
         (destination.result / PROMETHEUS).write_bytes(prometheus_text(manifest).encode())

@@ -36,7 +36,8 @@ from fraudray.reading.source import Source
 from fraudray.reading.span import Span
 from fraudray.reports.queue import MOST_ALERTS
 from fraudray.specs import Spec
-from fraudray.storage.location import without_secrets
+from fraudray.storage.batches import read_each
+from fraudray.storage.location import Location, without_secrets
 from fraudray.storage.publishing import Staging, digest_of
 
 FORMAT_VERSION = 1
@@ -251,7 +252,7 @@ class ScoringRun:
         self, number: int, target: Target, tally: Tally, partitions: int, strays: Sequence[int]
     ) -> tuple[dict[str, Any], Counts]:
         staging, numbers = target.staging, self._numbers()
-        records = [(staging.done / part_name(partition, "json")).read_json() for partition in range(partitions)]
+        records = list(read_each(Location.read_json, [staging.done / part_name(p, "json") for p in range(partitions)]))
         rejects: Counter[tuple[str, str]] = Counter()
         for record in records:
             rejects.update({(column, reason): rows for column, reason, rows in record["rejects"]})

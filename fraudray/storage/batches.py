@@ -1,10 +1,17 @@
 """Arrow files in the scratch folder, with one record batch for each task that is to read them."""
 
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray.storage.location import Location
+
+Content = TypeVar("Content")
+_REMOTE_READS = 32
 
 
 def write_batches(
@@ -22,3 +29,13 @@ def write_batches(
 def read_batch(place: Location, reader: int = 0) -> pa.RecordBatch:
     with pa.memory_map(place.path) if place.is_local else place.open() as file:
         return pa.ipc.open_file(file).get_batch(reader)
+
+
+def read_each(read: Callable[[Location], Content], places: Sequence[Location]) -> Iterator[Content]:
+    """In order. On an object store several at once, since each mostly waits."""
+    if all(place.is_local for place in places):
+        yield from map(read, places)
+        return
+    with ThreadPoolExecutor(_REMOTE_READS) as threads:
+        for start in range(0, len(places), _REMOTE_READS):
+            yield from threads.map(read, places[start : start + _REMOTE_READS])
