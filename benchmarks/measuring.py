@@ -9,6 +9,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
+
+_LOOKS_A_CENSUS = 5  # listing processes takes CPU from those that are timed
 
 
 def median_seconds(work: Callable[[], object], rounds: int = 5) -> float:
@@ -42,12 +45,16 @@ def run(arguments: Sequence[object], environment: Mapping[str, str] | None = Non
         process = subprocess.Popen(command, env=os.environ | dict(environment or {}), stdout=output, stderr=output)
         watched = psutil.Process(process.pid)
         psutil.cpu_percent()
-        while process.returncode is None:
+        family = [watched]
+        for look in count():
             with suppress(psutil.Error):
-                own, *others = (one.memory_info().rss for one in (watched, *watched.children(recursive=True)))
+                if look % _LOOKS_A_CENSUS == 0:
+                    family = [watched, *watched.children(recursive=True)]
+                own, *others = (one.memory_info().rss for one in family)
                 driver, worker, together = max(driver, own), max([worker, *others]), max(together, own + sum(others))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.2)
+                break
         seconds, cores = time.perf_counter() - started, psutil.cpu_percent() / 100 * psutil.cpu_count()
         output.seek(0)
         if process.returncode:

@@ -1,4 +1,4 @@
-"""The one way that fraudray compiles a function."""
+"""How fraudray compiles its functions."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,3 +12,8 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(function, cache=True, nogil=True, error_model="numpy")
     except RuntimeError:  # a read-only container has nowhere to keep the cache
         return numba.njit(function, nogil=True, error_model="numpy")
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a part of one compiled function, which Numba would otherwise optimise twice."""
+    return numba.njit(function, inline="always", error_model="numpy")

@@ -39,7 +39,7 @@ class _Past:
         }
         self.count = {name: self.stop - start for name, start in self.start.items()}
         self.recent = [name for name in RECENT_WINDOWS if name in spans]
-        self._kinds: dict[str, np.ndarray] = {}
+        self._kinds: dict[str, pa.DictionaryArray] = {}
 
     def total(self, values: np.ndarray, window: str) -> np.ndarray:
         return totals(values, self.start[window], self.stop)
@@ -53,8 +53,9 @@ class _Past:
 
     def alike(self, name: str, keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if name not in self._kinds:
-            self._kinds[name] = pa.array(keys).dictionary_encode().indices.to_numpy()
-        counts, sums = alike(self._kinds[name], values, self.rows, self.start["all"], self.stop)
+            self._kinds[name] = pa.array(keys).dictionary_encode()
+        kinds, count = self._kinds[name].indices.to_numpy(), len(self._kinds[name].dictionary)
+        counts, sums = alike(kinds, count, values, self.rows, self.start["all"], self.stop)
         return np.where(keys[self.rows] == NO_KEY, np.nan, counts), sums
 
 

@@ -55,10 +55,10 @@ def maxima(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndar
 
 @compiled
 def alike(
-    kinds: np.ndarray, values: np.ndarray, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray
+    kinds: np.ndarray, kind_count: int, values: np.ndarray, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Count and sum over the window's rows of the same kind as the row itself. Kinds count from 0."""
-    count_of, sum_of = np.zeros(kinds.max() + 1, np.int64), np.zeros(kinds.max() + 1, np.int64)
+    count_of, sum_of = np.zeros(kind_count, np.int64), np.zeros(kind_count, np.int64)
     counts, sums = np.empty(len(rows)), np.empty(len(rows))
     entered = left = 0
     for i, row in enumerate(rows):

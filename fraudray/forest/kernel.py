@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fraudray.compiling import compiled
+from fraudray.compiling import compiled, inlined
 
 BLOCK = 512  # rows at a time: eight registers of bytes, which hides the wait for each compare
 # A plane's byte is signed, because that is what vector units compare.
@@ -187,15 +187,7 @@ def _add_leaves(code: _Code, values: Any, start: Any, count: Any, leaves: Any, s
     code.look_up(code.at(values, start), count, leaves, use)
 
 
-@compiled
-def _aligned(rows: int) -> np.ndarray:
-    """Zeroed rows of BLOCK bytes, none of whose vectors straddles two cache lines."""
-    memory = np.zeros(rows * BLOCK + _CACHE_LINE, np.int8)
-    start = _CACHE_LINE - np.int64(memory.ctypes.data) % _CACHE_LINE
-    return memory[start : start + rows * BLOCK]
-
-
-@compiled
+@inlined
 def _copy_block(features: np.ndarray, start: int, size: int, block: np.ndarray) -> None:
     for feature in range(len(features)):
         source, target = features[feature, start:], block[feature * BLOCK :]
@@ -203,7 +195,7 @@ def _copy_block(features: np.ndarray, start: int, size: int, block: np.ndarray) 
             target[row] = source[row]
 
 
-@compiled
+@inlined
 def _fill_planes(block: np.ndarray, tables: Any, ranks: np.ndarray, planes: np.ndarray) -> None:
     for i, feature in enumerate(tables.ladder_feature):
         values, ladder = block[feature * BLOCK :], tables.ladders[i]
@@ -224,7 +216,7 @@ def _fill_planes(block: np.ndarray, tables: Any, ranks: np.ndarray, planes: np.n
             plane += PLANES_A_WORD
 
 
-@compiled
+@inlined
 def _add_small_trees(planes: np.ndarray, tables: Any, leaves: np.ndarray, sums: np.ndarray) -> None:
     steps, step_starts, leaf_values = tables.steps, tables.step_starts, tables.leaf_values
     for tree, needs_mask in enumerate(tables.needs_mask):
@@ -236,7 +228,7 @@ def _add_small_trees(planes: np.ndarray, tables: Any, leaves: np.ndarray, sums: 
         _add_leaves(leaf_values, start + tree, stop - start + 1, leaves, sums)  # one more leaf than splits
 
 
-@compiled
+@inlined
 def _add_large_trees(planes: np.ndarray, tables: Any, size: int, sums: np.ndarray) -> None:
     for root in tables.large_roots:
         for row in range(size):
@@ -248,14 +240,10 @@ def _add_large_trees(planes: np.ndarray, tables: Any, size: int, sums: np.ndarra
 
 
 @compiled
-def margins(features: np.ndarray, bias: float, plane_count: int, tables: Any) -> np.ndarray:
-    """Log-odds for features laid out one feature a row."""
-    feature_count, row_count = features.shape
-    result = np.empty(row_count)
-    block, planes, leaves = _aligned(4 * feature_count).view(np.float32), _aligned(plane_count), _aligned(1)
-    ranks, sums = _aligned(4).view(np.int32), _aligned(8).view(np.float64)
-    for start in range(0, row_count, BLOCK):
-        size = min(BLOCK, row_count - start)
+def _fill_margins(features: np.ndarray, bias: float, tables: Any, work: Any, result: np.ndarray) -> None:
+    block, ranks, planes, leaves, sums = work
+    for start in range(0, len(result), BLOCK):
+        size = min(BLOCK, len(result) - start)
         _copy_block(features, start, size, block)
         _fill_planes(block, tables, ranks, planes)
         for row in range(BLOCK):
@@ -264,4 +252,18 @@ def margins(features: np.ndarray, bias: float, plane_count: int, tables: Any) ->
         _add_large_trees(planes, tables, size, sums)
         for row in range(size):
             result[start + row] = sums[row]
+
+
+def _blocks(count: int, kind: type) -> np.ndarray:
+    """Zeroed, and placed so that no vector straddles two cache lines."""
+    size = count * BLOCK * np.dtype(kind).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.int8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(kind)
+
+
+def margins(features: np.ndarray, bias: float, plane_count: int, tables: Any) -> np.ndarray:
+    """Log-odds for features laid out one feature a row."""
+    counts, kinds = (len(features), 1, plane_count, 1, 1), (np.float32, np.int32, np.int8, np.int8, np.float64)
+    result = np.empty(features.shape[1])
+    _fill_margins(features, bias, tables, tuple(map(_blocks, counts, kinds)), result)
     return result
