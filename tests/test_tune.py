@@ -49,7 +49,12 @@ def test_a_backtest_of_models_samplers_and_seeds(dumps, out):
     results = fraudray.compare(dumps, models="lightgbm, decision-tree", settings=FEW_TREES, out=out, **options).results
     assert results == json.loads((out / "results.json").read_text())
     assert [len(entry["runs"]) for entry in results["leaderboard"]] == [4] * 4
-    assert results["leaderboard"][0]["name"].startswith("lightgbm")
+    precision, area = (
+        {entry["name"]: sum(run[measure] for run in entry["runs"]) for entry in results["leaderboard"]}
+        for measure in ("average_precision", "roc_auc")
+    )
+    assert list(precision.values()) == sorted(precision.values(), reverse=True)
+    assert area["lightgbm (none)"] > area["decision-tree (none)"]
     assert len(results["pairs"]) == 6
     assert all(fold["test_from"] - fold["validation_until"] == 2 * 86_400e6 for fold in results["folds"][0])
     assert "A balanced test set" in (out / "report.html").read_text()
