@@ -30,7 +30,7 @@ def usable_in_order(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     stays is a wanted row before a row of history, then first by content, then first by place.
     """
     names = rows.column_names
-    keys = [rows[name].to_numpy() for name in ("time", "card") if name in names]
+    keys = [key(rows[name]) for name, key in (("time", np.asarray), ("card", _ranks)) if name in names]
     order = np.lexsort(keys) if keys else np.arange(len(rows))
     order = order[rows["problem"].to_numpy()[order] == 0]
     same_as_previous = np.arange(len(order)) > 0
@@ -57,3 +57,10 @@ def usable_in_order(rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     order[tied] = order[tied][ranked]
     copies = tied[copy[ranked]]
     return np.delete(order, copies), order[copies]
+
+
+def _ranks(keys: pa.ChunkedArray) -> np.ndarray:
+    """They sort as the keys do, and several times faster while they fit in 16 bits."""
+    encoded = keys.combine_chunks().dictionary_encode()
+    ranks = np.argsort(np.argsort(encoded.dictionary.to_numpy())).astype(np.min_scalar_type(len(encoded.dictionary)))
+    return ranks[encoded.indices.to_numpy()]

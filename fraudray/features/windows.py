@@ -8,6 +8,8 @@ import numpy as np
 
 from fraudray.compiling import compiled
 
+_STRIDE = 4
+
 
 @compiled
 def first_rows(cards: np.ndarray, times: np.ndarray, rows: np.ndarray, span: int) -> np.ndarray:
@@ -15,10 +17,16 @@ def first_rows(cards: np.ndarray, times: np.ndarray, rows: np.ndarray, span: int
     firsts = np.empty(len(rows), np.int64)
     first = 0
     for i, row in enumerate(rows):
-        if cards[row] == 0:
+        card, since, passed = cards[row], times[row] - span, _STRIDE
+        if card == 0:
             first = row
-        while cards[first] != cards[row] or times[first] < times[row] - span:
+        while cards[first] != card:
             first += 1
+        while passed == _STRIDE:  # counted, since a branch for each row could not be predicted
+            passed = 0
+            for ahead in range(_STRIDE):
+                passed += times[np.uint64(min(first + ahead, row))] < since
+            first += passed
         firsts[i] = first
     return firsts
 

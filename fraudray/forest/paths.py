@@ -38,21 +38,26 @@ def _contributions(nodes: Any, features: np.ndarray) -> np.ndarray:
             share = left / (left + right) if left + right > 0 else 0.5
             means[node] = share * means[node + 1] + (1 - share) * means[nodes.right[node]]
     found = np.zeros(features.shape)
+    rows, places = np.empty((2, _ROWS_A_PASS), np.uint32)
     for start in range(0, len(features), _ROWS_A_PASS):
         for root in nodes.roots[:-1]:
-            for row in range(start, min(start + _ROWS_A_PASS, len(features))):
-                node = root
-                while nodes.feature[node] != LEAF:
-                    feature = nodes.feature[node]
+            walking = min(_ROWS_A_PASS, len(features) - start) * (nodes.feature[root] != LEAF)
+            for i in range(walking):
+                rows[i], places[i] = start + i, root
+            while walking:  # a level at a time, so that no row's turn waits for another's
+                count, walking = walking, 0
+                for i in range(count):
+                    row, node = rows[i], places[i]
+                    feature = np.uint32(nodes.feature[node])
                     value = features[row, feature]
                     turns_right = value > nodes.threshold[node]
-                    if np.isnan(value):
-                        turns_right = not nodes.missing_left[node]
-                    elif nodes.is_categorical[node]:
+                    if nodes.is_categorical[node]:
                         turns_right = False
                         for listed in range(nodes.category_starts[node], nodes.category_starts[node + 1]):
                             turns_right |= nodes.categories[listed] == value
-                    child = nodes.right[node] if turns_right else node + 1
+                    turns_right |= np.isnan(value) & (not nodes.missing_left[node])
+                    child = np.uint32(node + 1 + turns_right * (nodes.right[node] - node - 1))
                     found[row, feature] += means[child] - means[node]
-                    node = child
+                    rows[walking], places[walking] = row, child
+                    walking += nodes.feature[child] != LEAF
     return found

@@ -19,6 +19,7 @@ from fraudray.features.coverage import Activity
 from fraudray.features.feature_set import categorical_roles
 from fraudray.features.keys import NO_KEY, keys_of, with_keys
 from fraudray.features.label_book import look_up
+from fraudray.pipelines.allocating import keep_freed_memory
 from fraudray.pipelines.late_labels import FiledLabels
 from fraudray.pipelines.nodes import cluster_cpus, refuse_unseen
 from fraudray.pipelines.plan import HISTORY, Piece, read_tasks
@@ -76,6 +77,8 @@ class Exchange:
 
     def _spill(self, order: tuple[int, list[Piece]]) -> Tally:
         number, pieces = order
+        if not self.training:  # the same worker may go on to fit, and need all the memory
+            keep_freed_memory()
         refuse_unseen([self.scratch / _PROBE])  # this node may have joined since the run began
         tally = Tally()
         for tables in _gathered(self._routed(pieces, tally)):
@@ -126,7 +129,7 @@ class Exchange:
             times = rows["time"].to_numpy()
             history &= self.reach.holds(times) | (span == TIMELESS)
             tally.wanted = Activity.of(times[wanted & (problem == 0)], spec.timezone)
-            tally.found = Activity.of(times[problem == 0], spec.timezone)
+            tally.found = tally.wanted if wanted.all() else Activity.of(times[problem == 0], spec.timezone)
         if spec.uses_labels:
             labels = np.where(problem == 0, rows["label"].to_numpy(), -1)
             tally.labelled, tally.frauds = (Activity.of(times[labels >= least], spec.timezone) for least in (0, 1))

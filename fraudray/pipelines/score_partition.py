@@ -12,6 +12,7 @@ from fraudray.evaluation.profile import Counts, count_inputs, count_scores
 from fraudray.features.ordering import in_order
 from fraudray.models.bundle import Bundle
 from fraudray.models.reasons import reasons_for
+from fraudray.pipelines.allocating import keep_freed_memory
 from fraudray.pipelines.exchange import Exchange, span_numbers
 from fraudray.pipelines.late_labels import MerchantTotals
 from fraudray.pipelines.score_output import REJECT_SCHEMA, Destination, Output
@@ -63,6 +64,7 @@ class PartitionScorer:
 
     def prepare(self, partition: int) -> Prepared:
         """All that a CPU does best: features, and any trees."""
+        keep_freed_memory()
         bundle = self._bundle()
         features = bundle.manifest.features
         rows, in_share = self.exchange.read(self.spills, self.shares[partition])

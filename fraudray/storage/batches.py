@@ -20,7 +20,9 @@ def write_batches(
     """`readers` has each row's batch. Within a batch, rows keep their order."""
     sizes = np.array([len(rows)]) if readers is None else np.bincount(readers, minlength=count)
     rows = rows if readers is None else rows.take(pc.sort_indices(readers))
-    batch = pa.record_batch([column.combine_chunks() for column in rows.columns], rows.schema)
+    # combine_chunks would copy a lone chunk too.
+    columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in rows.columns]
+    batch = pa.record_batch(columns, rows.schema)
     with place.writing(durable) as stream, pa.ipc.new_file(stream, batch.schema) as writer:
         for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
             writer.write_batch(batch.slice(start, size))
