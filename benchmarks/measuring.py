@@ -62,9 +62,16 @@ def run(arguments: Sequence[object], environment: Mapping[str, str] | None = Non
         return Run(seconds, driver / 2**30, worker / 2**30, together / 2**30, cores, output.read())
 
 
-def side_by_side(title: str, works: Mapping[str, Callable[[], Run]], rounds: int = 3) -> None:
-    """In turns, so that a machine's slow spells fall on all alike. Ratios are to the first."""
-    runs = list(zip(*([work() for work in works.values()] for _ in range(rounds)), strict=True))
+def side_by_side(title: str, works: Mapping[str, Callable[[], Run]], rounds: int = 3, once: str = "") -> None:
+    """In turns, so that a machine's slow spells fall on all alike. Ratios are to the first.
+
+    The work named `once` is too slow to repeat, and runs in the middle round.
+    """
+    runs: list[list[Run]] = [[] for _ in works]
+    for turn in range(rounds):
+        for its, (name, work) in zip(runs, works.items(), strict=True):
+            if name != once or turn == rounds // 2:
+                its.append(work())
     medians = [statistics.median(one.seconds for one in its) for its in runs]
     print(f"{title:<52}   median   ratio  cores  GiB: driver worker  all")
     for name, its, seconds in zip(works, runs, medians, strict=True):

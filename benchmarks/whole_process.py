@@ -76,7 +76,7 @@ class Bench:
             "with no reasons": partial(self._score, rows, "--cold-start", "--no-reasons"),
             "textbook_ray.py": partial(self._script, "textbook_ray.py", rows),
         }
-        side_by_side("Scoring 18.9M rows", works, rounds=1)
+        side_by_side("Scoring 18.9M rows", works, rounds=5, once="textbook_ray.py")
 
     def growth(self) -> None:
         works = {
@@ -101,7 +101,7 @@ class Bench:
     def nodes(self) -> None:
         arguments = [self.out / "model", self._fresh("scores"), *sorted(self._copies(10).iterdir())]
         works = {f"{n} node(s)": partial(self._by_its_own_clock, "benchmarks.nodes", n, *arguments) for n in (2, 1)}
-        side_by_side("Scoring 18.9M rows, one CPU a node, without start-up", works)
+        side_by_side("Scoring 18.9M rows, one CPU a node, without start-up", works, rounds=5)
 
     def large_train(self) -> None:
         side_by_side("Training on 18.9M rows", {"fraudray": partial(self._train, self._copies(10), "large")}, rounds=1)

@@ -18,7 +18,7 @@ from fraudray.evaluation.split import has_collapsed
 from fraudray.features.keys import draws
 from fraudray.features.label_book import keyed, look_up, merged
 from fraudray.pipelines.scoring_run import FORMAT_VERSION, MANIFEST
-from fraudray.reading.label_files import FRAUDS_ONLY, LabelFiles
+from fraudray.reading.label_files import NONE_LEGITIMATE, LabelFiles
 from fraudray.reading.listing import Listed, list_files
 from fraudray.reading.rows import KEPT
 from fraudray.reading.source import Source, inspect_all
@@ -118,7 +118,7 @@ class JudgedRows:
             newest, unmatched = book["known"].to_numpy().max(initial=newest), len(book) - len(set(found.places))
         if labels.complete_until is None:
             if len(known) and pc.min(known["label"]).as_py() == 1:
-                raise FraudrayError(f"--labels has no legitimate transaction. {FRAUDS_ONLY}")
+                raise FraudrayError(NONE_LEGITIMATE)
             settled_before = _mature_before(spec, truth, label, times, newest)
         judged, left_out = np.ones(len(rows), bool), {}
         for why, mask in zip(_WHY_LEFT_OUT, _excluded(scores, rows, times, label, settled_before), strict=True):

@@ -17,7 +17,7 @@ from fraudray.pipelines.nodes import cluster_cpus
 from fraudray.pipelines.plan import Piece, pieces_within, read_tasks
 from fraudray.pipelines.shares import Share
 from fraudray.pipelines.tasks import Progress, run_tasks
-from fraudray.reading.label_files import FRAUDS_ONLY, LabelFiles
+from fraudray.reading.label_files import FRAUDS_ONLY, NONE_LEGITIMATE, LabelFiles
 from fraudray.reading.span import Span
 from fraudray.storage.batches import read_batch, write_batches
 from fraudray.storage.location import Location
@@ -64,7 +64,7 @@ def _key_labels(files: LabelFiles, order: tuple[Location, Sequence[Piece]]) -> L
 def _file_labels(files: LabelFiles, place: Location, parts: Sequence[Location]) -> int:
     book = label_book.merged([pa.table(read_batch(part)) for part in parts], str(files.spec.id))
     if files.complete_until is None and not np.any(book["label"].to_numpy() == 0):
-        raise FraudrayError(f"--labels has no legitimate transaction. {FRAUDS_ONLY}")
+        raise FraudrayError(NONE_LEGITIMATE)
     write_batches(place, book)
     return len(book)
 

@@ -27,6 +27,7 @@ _A_LABEL = re.compile(r"fraud|label|chargeback|class|target|outcome|status|flag"
 _NO_COLUMN = "none"
 _WAIT_COVERS, _MOST_TOO_EARLY = 0.95, 0.02  # shares of the frauds
 FRAUDS_ONLY = "If it lists only frauds, give --labels-until DATE, the date up to which it is complete."
+NONE_LEGITIMATE = f"--labels has no legitimate transaction. {FRAUDS_ONLY}"
 
 
 @dataclass(frozen=True)
