@@ -67,6 +67,8 @@ def test_train_score_and_evaluate(s3, model, dumps, night, reference):
     assert scores_by_id(folder.path, folder.filesystem).equals(reference[night["trans_num"]].sort_index())
     files = pd.read_parquet(folder.path, filesystem=folder.filesystem)["source_file"]
     assert set(files) == {f"s3://cards/dumps/date={NIGHT}/part.parquet"}
+    with (folder / "_alerts.csv").open() as queue:
+        assert len(pd.read_csv(queue)) == result.alerts > 0
     assert SECRET not in repr(result)
     assert not [name for name in folder.parent.files() if name.startswith(".")]
 

@@ -18,7 +18,7 @@ from fraudray.reports.prometheus import prometheus_text
 from fraudray.reports.queue import queue_csv, ranked, unused_name
 from fraudray.reports.scoring import first_alerts, render_scoring
 from fraudray.specs import Spec
-from fraudray.storage.batches import read_batch, read_each, write_batches
+from fraudray.storage.batches import on_local_disk, read_batch, write_batches
 from fraudray.storage.location import Location
 
 REJECTS, ALERTS, REPORT, PROMETHEUS = "_rejects", "_alerts.csv", "_report.html", "_metrics.prom"
@@ -118,8 +118,8 @@ class Output:
         self, destination: Destination, manifest: dict[str, Any], counts: Counts, profile: Profile | None
     ) -> None:
         parts = [destination.done / part_name(p, "arrow") for p in range(manifest["partitions"])]
-        bands = ranked(lambda pick: read_each(lambda part: pick(read_batch(part)), parts))
-        with (destination.result / ALERTS).writing() as stream:
+        with on_local_disk(parts) as near, (destination.result / ALERTS).writing() as stream:
+            bands = ranked(lambda pick: (pick(read_batch(part)) for part in near))
             stream.write(queue_csv(best := next(bands)))
             for band in bands:
                 stream.write(queue_csv(band, is_first=False))

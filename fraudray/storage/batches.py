@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 import numpy as np
@@ -41,3 +43,19 @@ def read_each(read: Callable[[Location], Content], places: Sequence[Location]) -
     with ThreadPoolExecutor(_REMOTE_READS) as threads:
         for start in range(0, len(places), _REMOTE_READS):
             yield from threads.map(read, places[start : start + _REMOTE_READS])
+
+
+@contextmanager
+def on_local_disk(places: Sequence[Location]) -> Iterator[Sequence[Location]]:
+    """For files of one folder that are read many times: remote ones are fetched once."""
+    if all(place.is_local for place in places):
+        yield places
+        return
+    with TemporaryDirectory(prefix="fraudray-") as folder:
+
+        def fetch(place: Location) -> Location:
+            with (copy := Location.parse(folder) / place.name).writing(durable=False) as stream:
+                stream.write(place.read_bytes())
+            return copy
+
+        yield list(read_each(fetch, places))
