@@ -5,6 +5,7 @@ The data that it makes stays in OUT, about 10 GB of it, and is used again.
 python -m benchmarks.whole_process DATA BASELINES OUT [PART...]
 """
 
+import json
 import secrets
 import shutil
 import sys
@@ -17,7 +18,8 @@ from pathlib import Path
 from benchmarks import layouts
 from benchmarks.measuring import Run, run, side_by_side
 
-PARTS = ("train", "baselines", "night", "shapes", "nodes", "growth", "large_baseline", "large_train")
+PARTS = ("train", "baselines", "night", "shapes", "nodes", "growth", "stages", "large_baseline", "large_train")
+LAST_DAY = "2020-12-30"
 SMALL_STORE = {"RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(2 << 30)}
 
 
@@ -84,6 +86,18 @@ class Bench:
             for copies in (1, 10, 53)
         }
         side_by_side("Scoring with a 2 GiB object store", works, rounds=1)
+
+    def stages(self) -> None:
+        """What the sizing table rests on."""
+        for name, copies, options in (
+            ("All scored", 10, ["--cold-start"]),
+            ("Mostly history", 53, ["--date", LAST_DAY]),
+        ):
+            self._score(self._copies(copies), *options)
+            manifest = json.loads((self.out / "scores/_manifest.json").read_text())
+            written = sum(file.stat().st_size for file in (self.out / "scores").glob("*.parquet"))
+            counts = {key: manifest[key] for key in ("rows_scored", "history_rows")}
+            print(name, counts, manifest["timings"], f"{written / counts['rows_scored']:.0f} bytes a score", flush=True)
 
     def night(self) -> None:
         archive, month = layouts.daily(self.data, self.out)

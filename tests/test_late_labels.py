@@ -7,7 +7,7 @@ from helpers import NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, scores_by_id
 
 import fraudray
 from fraudray import FraudrayError
-from fraudray.pipelines import late_labels, plan
+from fraudray.pipelines import late_labels, plan, shuffle
 from fraudray.specs import load_spec
 
 TIME, END = "trans_date_trans_time", "2025-03-12"
@@ -66,6 +66,7 @@ def test_a_night_needs_only_the_labels_known_by_then(rows, trained, scored, tmp_
     """From the dumps' own column this time, in many partitions, with some history delivered twice."""
     monkeypatch.setattr(plan, "ROWS_A_PARTITION", 5000)
     monkeypatch.setattr(late_labels, "_PARTITIONS_A_BUCKET", 4)
+    monkeypatch.setattr(shuffle, "_WIDEST_ON_DISK", 4)
     past, night = rows[rows[TIME] < NIGHT], rows[rows[TIME].str.startswith(NIGHT)]
     past = past.assign(is_fraud=past["is_fraud"].where(past[TIME] < "2025-03-02", 1 - past["is_fraud"]))
     pd.concat([past[::3].assign(is_fraud=None), past]).astype({"is_fraud": float}).to_parquet(tmp_path / "past.parquet")

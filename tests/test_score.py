@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score
 
 import fraudray
 from fraudray import FraudrayError, NotDeliveredError
-from fraudray.pipelines import plan
+from fraudray.pipelines import plan, shuffle
 from fraudray.reading import csv_cuts
 from fraudray.specs import load_spec
 
@@ -61,6 +61,20 @@ def test_order_files_formats_labels_and_partitions_change_no_score(model, all_ro
     result = fraudray.score(tmp_path / "in", model=model, out=tmp_path / "out", cold_start=True)
     assert result.manifest["partitions"] > 6
     assert_same_scores(tmp_path / "out", reference)
+
+
+@pytest.mark.parametrize("cards", [None, 2])  # two cards leave most runs of partitions empty
+def test_a_wide_shuffle_takes_two_passes(cards, model, all_rows, reference, tmp_path, out, monkeypatch):
+    rows = all_rows[all_rows["cc_num"].isin(all_rows["cc_num"].unique()[:cards])]
+    rows.to_parquet(tmp_path / "rows.parquet", row_group_size=len(rows) // 20)
+    monkeypatch.setattr(plan, "ROWS_A_PARTITION", len(rows) // 10)
+    monkeypatch.setattr(plan, "_MOST_ROWS_A_TASK", len(rows) // 8)
+    monkeypatch.setattr(shuffle, "_WIDEST_ON_DISK", 4)
+    stages = set()
+    options = {"cold_start": True, "allow_gaps": True, "progress": lambda stage, *_: stages.add(stage)}
+    fraudray.score(tmp_path / "rows.parquet", model=model, out=out, **options)
+    assert "Dividing" in stages
+    assert_same_scores(out, reference, len(rows))
 
 
 def test_one_large_csv_file_is_read_by_several_tasks(model, all_rows, reference, tmp_path, out, monkeypatch):

@@ -1,9 +1,4 @@
-"""The shuffle that brings each card's rows together.
-
-A reading task writes Arrow files to the run's scratch folder, with one record batch for each partition, and
-a partition's task reads its batch from each. Nothing waits in the object store, so memory stays flat and a
-lost node loses no rows.
-"""
+"""Reading a run's files, and sending each card's rows to one partition."""
 
 import secrets
 from collections import Counter
@@ -21,9 +16,10 @@ from fraudray.features.keys import NO_KEY, keys_of, with_keys
 from fraudray.features.label_book import look_up
 from fraudray.pipelines.allocating import keep_freed_memory
 from fraudray.pipelines.late_labels import FiledLabels
-from fraudray.pipelines.nodes import cluster_cpus, refuse_unseen
+from fraudray.pipelines.nodes import cluster_cpus
 from fraudray.pipelines.plan import HISTORY, Piece, read_tasks
 from fraudray.pipelines.shares import Share
+from fraudray.pipelines.shuffle import PARTITION, CardShuffle
 from fraudray.pipelines.tally import TIMELESS, Tally
 from fraudray.pipelines.tasks import Progress, run_tasks
 from fraudray.reading.csv_cuts import byte_ranges, find_cut, with_cuts
@@ -31,12 +27,9 @@ from fraudray.reading.passthrough import types_that_fit
 from fraudray.reading.rows import KEPT, fields, read_rows
 from fraudray.reading.span import Span
 from fraudray.specs import Spec
-from fraudray.storage.batches import read_batch, read_each, write_batches
-from fraudray.storage.location import Location
+from fraudray.storage.batches import read_batch
 
-_BYTES_A_SPILL = 96 << 20
 _ROWS_A_RUN = 1024
-_PROBE = "probe"
 
 
 def span_numbers(rows: pa.Table, spans: Sequence[Span]) -> np.ndarray:
@@ -53,8 +46,7 @@ class Exchange:
     spec: Spec
     spans: Sequence[Span]  # the input rows inside these are wanted; other rows are history
     reach: Span  # history outside this is dropped
-    partitions: int
-    scratch: Location
+    shuffle: CardShuffle
     training: bool = False
     keep: dict[str, pa.DataType] = field(default_factory=dict)
     labels: FiledLabels | None = None  # in place of the files' own
@@ -63,31 +55,22 @@ class Exchange:
 
     def write(self, pieces: Sequence[Piece], progress: Progress) -> Tally:
         total = Tally()
-        (self.scratch / _PROBE).write_bytes(b"")
         orders = list(enumerate(read_tasks(_with_csv_cut(pieces, progress), cluster_cpus())))
         for tally in run_tasks(self._spill, orders, "Reading", progress):
             total.add(tally)
+        total.spills = self.shuffle.divided(total.spills, progress)
         return total
 
     def read(self, spills: Sequence[str], share: Share) -> tuple[pa.Table, np.ndarray]:
         """A share's rows, the input's in file order, and which are its own. Adds `file`, and `wanted`."""
-        refuse_unseen([self.scratch / _PROBE])
-        batches = read_each(lambda spill: read_batch(spill, share.partition), [self.scratch / name for name in spills])
-        return share.rows_of(pa.Table.from_batches(batches), self.spec)
+        return share.rows_of(self.shuffle.read(spills, share.partition), self.spec)
 
     def _spill(self, order: tuple[int, list[Piece]]) -> Tally:
         number, pieces = order
         if not self.training:  # the same worker may go on to fit, and need all the memory
             keep_freed_memory()
-        refuse_unseen([self.scratch / _PROBE])  # this node may have joined since the run began
         tally = Tally()
-        for tables in _gathered(self._routed(pieces, tally)):
-            rows = pa.concat_tables(tables)
-            tally.spills.append(f"rows-{number}-{len(tally.spills)}.arrow")
-            spill = self.scratch / tally.spills[-1]
-            partitions = rows["partition"].to_numpy()
-            write_batches(spill, rows.drop_columns("partition"), partitions, self.partitions)
-            tally.by_partition.update(dict(enumerate(np.bincount(partitions[rows["wanted"].to_numpy()]).tolist())))
+        tally.spills = self.shuffle.spill(number, self._routed(pieces, tally))
         return tally
 
     def _routed(self, pieces: Sequence[Piece], tally: Tally) -> Iterator[pa.Table]:
@@ -102,7 +85,10 @@ class Exchange:
                 rows, seen = self._chosen(piece, rows)
                 tally.add(seen)
                 if len(rows):
-                    rows = rows.append_column("partition", [self._partition_of(piece, rows)])
+                    partitions = self._partition_of(piece, rows)
+                    found, sizes = np.unique(partitions[rows["wanted"].to_numpy()], return_counts=True)
+                    tally.by_partition.update(dict(zip(found.tolist(), sizes.tolist(), strict=True)))
+                    rows = rows.append_column(PARTITION, [partitions])
                     yield self._with_kept_types(with_keys(rows, self.card_salt))
         tally.labels_matched = np.packbits(matched) if self.labels else None
 
@@ -162,7 +148,7 @@ class Exchange:
             if role in rows.column_names and (unplaced := keys == NO_KEY).any():
                 keys[unplaced] = keys_of(rows[role].combine_chunks().filter(unplaced))
         evenly = (rows["row"].to_numpy() // _ROWS_A_RUN + abs(piece.file)).astype(np.uint64)
-        return (np.where(keys == NO_KEY, evenly, keys) % np.uint64(self.partitions)).astype(np.int32)
+        return (np.where(keys == NO_KEY, evenly, keys) % np.uint64(self.shuffle.partitions)).astype(np.int32)
 
     def _with_kept_types(self, rows: pa.Table) -> pa.Table:
         """Every spill has one schema, so history gets empty `--keep` columns."""
@@ -188,15 +174,3 @@ def _with_csv_cut(pieces: Sequence[Piece], progress: Progress) -> list[Piece]:
         groups = piece.groups if source is piece.source else range(len(source.group_rows))
         cut_pieces += [Piece(piece.file, source, (group,)) for group in groups]
     return cut_pieces
-
-
-def _gathered(tables: Iterator[pa.Table]) -> Iterator[list[pa.Table]]:
-    held, size = [], 0
-    for table in tables:
-        held.append(table)
-        size += table.nbytes
-        if size >= _BYTES_A_SPILL:
-            yield held
-            held, size = [], 0
-    if held:
-        yield held

@@ -83,9 +83,9 @@ class MerchantTotals:
         """Totalled by partition, where duplicates meet, and then merged."""
         if not (exchange.spec.uses_labels and exchange.spec.merchant and spills):
             return cls()
-        buckets = -(-exchange.partitions // _PARTITIONS_A_BUCKET)
+        buckets = -(-exchange.shuffle.partitions // _PARTITIONS_A_BUCKET)
         total = partial(_total, exchange, spills, buckets)
-        parts = run_tasks(total, range(exchange.partitions), "Totalling labels", progress)
+        parts = run_tasks(total, range(exchange.shuffle.partitions), "Totalling labels", progress)
         return cls(run_tasks(partial(_merge, parts), range(buckets), "Totalling labels", progress))
 
 
@@ -93,7 +93,7 @@ def _total(exchange: "Exchange", spills: Sequence[str], buckets: int, partition:
     rows, order, _ = in_order(exchange.read(spills, Share(partition))[0])
     roles = {"merchant", "time", "label", "known", "amount"} & set(rows.column_names)
     totals = daily_totals(exchange.spec, {role: rows[role].to_numpy()[order] for role in roles}, "merchant")
-    place = exchange.scratch / f"totals-{partition}.arrow"
+    place = exchange.shuffle.scratch / f"totals-{partition}.arrow"
     write_batches(place, totals, (totals["key"].to_numpy() % np.uint64(buckets)).astype(np.int64), buckets)
     return place
 

@@ -27,6 +27,7 @@ from fraudray.pipelines.score_options import ScoreOptions
 from fraudray.pipelines.score_output import ALERTS, Destination, Output, part_name
 from fraudray.pipelines.score_partition import PartitionScorer
 from fraudray.pipelines.shares import Share, shares_of
+from fraudray.pipelines.shuffle import CardShuffle
 from fraudray.pipelines.tally import TIMELESS, Tally
 from fraudray.pipelines.tasks import Progress, run_tasks
 from fraudray.reading.label_files import LabelFiles
@@ -117,7 +118,7 @@ class ScoringRun:
         keep = {name: self._stored_type(name) for name in self.options.keep}
         marks, scratch = [self.started, time.monotonic()], targets[0].staging.scratch
         filed = FiledLabels.of(self.labels, scratch, self.progress) if self.labels else None
-        exchange = Exchange(self.spec, spans, reach, partitions, scratch, keep=keep, labels=filed)
+        exchange = Exchange(self.spec, spans, reach, CardShuffle.begun(scratch, partitions), keep=keep, labels=filed)
         tally = exchange.write(pieces, self.progress)
         checks = InputChecks(
             self.bundle.manifest, tally, list(self._numbers()), self.options, self.must_have_rows, self.accepted

@@ -24,6 +24,7 @@ from fraudray.pipelines.late_labels import FiledLabels, MerchantTotals
 from fraudray.pipelines.nodes import cluster_cpus
 from fraudray.pipelines.plan import partition_count, pieces_within
 from fraudray.pipelines.shares import Share
+from fraudray.pipelines.shuffle import CardShuffle
 from fraudray.pipelines.tasks import Progress, run_tasks
 from fraudray.reading.copies import without_copies
 from fraudray.reading.label_files import LabelFiles
@@ -113,7 +114,8 @@ class LabelledData:
         width = len(FeatureSet.fit(spec, {role: Counter() for role in categorical_roles(spec)}, steps).names)
         partitions = partition_count(pieces, width, cluster_cpus())
         filed = FiledLabels.of(self.labels, scratch, progress) if self.labels else None
-        exchange = Exchange(spec, [self.span], reach, partitions, scratch, training=True, labels=filed)
+        shuffle = CardShuffle.begun(scratch, partitions)
+        exchange = Exchange(spec, [self.span], reach, shuffle, training=True, labels=filed)
         tally = exchange.write(pieces, progress)
         tally.refuse_too_many_rejects(spec, [str(source) for source in self.inputs], self.max_rejects)
         if not any(problem == 0 for _, _, problem in tally.rows):
