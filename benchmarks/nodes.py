@@ -1,8 +1,11 @@
 """Prints the seconds that `score` takes on a cluster of one-CPU nodes that is running and warm.
 
-python -m benchmarks.nodes NODES MODEL OUT FILE...
+The nodes, the driver and Ray's own processes are together held to CORES cores.
+
+python -m benchmarks.nodes NODES CORES MODEL OUT FILE...
 """
 
+import os
 import socket
 import sys
 
@@ -11,7 +14,8 @@ from benchmarks.measuring import median_seconds
 from fraudray.pipelines.local_cluster import local_cluster
 
 
-def main(nodes: str, model: str, out: str, *files: str) -> None:
+def main(nodes: str, cores: str, model: str, out: str, *files: str) -> None:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
 

@@ -114,7 +114,12 @@ class Bench:
 
     def nodes(self) -> None:
         arguments = [self.out / "model", self._fresh("scores"), *sorted(self._copies(10).iterdir())]
-        works = {f"{n} node(s)": partial(self._by_its_own_clock, "benchmarks.nodes", n, *arguments) for n in (2, 1)}
+        works = {
+            f"{nodes} node(s) on {cores} core(s)": partial(
+                self._by_its_own_clock, "benchmarks.nodes", nodes, cores, *arguments
+            )
+            for nodes, cores in ((2, 2), (1, 2), (1, 1))
+        }
         side_by_side("Scoring 18.9M rows, one CPU a node, without start-up", works, rounds=5)
 
     def large_train(self) -> None:
