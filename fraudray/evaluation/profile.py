@@ -19,7 +19,7 @@ SCORE_EDGES = np.geomspace(1e-6, 1, 25)[1:-1]
 BINS_A_DECADE, _SMALLEST_DECADE, _DECADES = 10, -4, 17
 AMOUNT_BINS = _DECADES * BINS_A_DECADE
 _BINS = 10
-_NEVER_EMPTY = ("id", "label", "time", "amount", "version", "card")  # or, for the card, checked before scoring
+_NEVER_EMPTY = ("id", "label", "time", "amount", "version", "applies", "card")  # the card is checked before scoring
 
 
 class Profile(BaseModel):

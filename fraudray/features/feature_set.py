@@ -1,7 +1,7 @@
 """A model's features: their names, their vocabularies, and the matrix for any rows."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -11,20 +11,27 @@ from pydantic import BaseModel, ConfigDict
 
 from fraudray.examples import Layout
 from fraudray.features.keys import NO_KEY, keys_of
-from fraudray.features.known_labels import daily_totals, label_features
+from fraudray.features.known_labels import KNOWN, daily_totals, label_features
 from fraudray.features.past import LAGS, STEP, past_features
 from fraudray.features.row import Columns, Features, row_features
-from fraudray.reading.rows import fields
+from fraudray.reading.rows import ENTITY, fields
 from fraudray.specs import Spec
 
 LARGEST_VOCABULARY = 1000
 FEWEST_ROWS_A_VALUE = 5
+_CARD_COUNT = "card.count_all"
 
 
 def categorical_roles(spec: Spec) -> list[str]:
     """The roles whose values become codes."""
     listed = [f"input.{column}" for column in spec.categorical]
     return ["category", *listed] if spec.category else listed
+
+
+def key_of(feature: str) -> str | None:
+    """The card or the entity whose past a feature sums up. None for the row's own, and for a sequence's steps."""
+    key, has_key, _ = feature.removeprefix(KNOWN).partition(".")
+    return key if has_key and key != "input" and not key.startswith(STEP) else None
 
 
 class FeatureSet(BaseModel):
@@ -44,9 +51,11 @@ class FeatureSet(BaseModel):
         for role in categorical_roles(spec):
             common = sorted((-n, value) for value, n in counts[role].items() if n >= FEWEST_ROWS_A_VALUE)
             vocabularies[role] = tuple(value for _, value in common[:LARGEST_VOCABULARY])
-        keyed = {"card", "merchant", *vocabularies}
-        types = dict.fromkeys(keyed, np.uint64) | {"time": np.int64, "birth_date": np.int64}
-        blank = {field.role: np.zeros(1, types.get(field.role, np.float32)) for field in fields(spec)}
+        keyed = {"card", "merchant", *vocabularies, *(ENTITY + name for name in spec.entities)}
+        types = dict.fromkeys(keyed, np.uint64) | {"time": np.int64, "birth_date": np.int64, "applies": np.bool_}
+        blank: dict[str, np.ndarray] = {
+            field.role: np.zeros(1, types.get(field.role, np.float32)) for field in fields(spec)
+        }
         blank |= {"label": np.zeros(1, np.int8), "known": np.zeros(1, np.int64)}
         unnamed = cls(spec=spec, names=(), vocabularies=vocabularies, steps=steps * spec.uses_history)
         names = tuple(name for name, _ in unnamed._features(blank, np.arange(1), []))
@@ -70,6 +79,16 @@ class FeatureSet(BaseModel):
             if count
         }
 
+    @property
+    def keys(self) -> list[str]:
+        """The card and the entities whose past some feature uses."""
+        return [key for key in dict.fromkeys(map(key_of, self.names)) if key]
+
+    def without(self, keys: Collection[str]) -> "FeatureSet":
+        """The features that use nothing of the past of these keys, in the same order."""
+        names = tuple(name for name in self.names if key_of(name) not in keys)
+        return FeatureSet(spec=self.spec, names=names, vocabularies=self.vocabularies, steps=self.steps)
+
     def columns_of(self, table: pa.Table, order: np.ndarray) -> Columns:
         """The columns that features are made from, in the given order."""
         roles = [field.role for field in fields(self.spec) if field.role not in ("id", "label")]
@@ -91,9 +110,10 @@ class FeatureSet(BaseModel):
         return matrix
 
     def has_past(self, matrix: np.ndarray) -> np.ndarray:
-        return (
-            matrix[:, self.names.index("card.count_all")] > 0 if self.spec.uses_history else np.zeros(len(matrix), bool)
-        )
+        """Whether each row's card has an earlier row. All have, if no feature tells."""
+        if _CARD_COUNT not in self.names:
+            return np.full(len(matrix), self.spec.uses_history)
+        return matrix[:, self.names.index(_CARD_COUNT)] > 0
 
     def _features(self, columns: Columns, rows: np.ndarray, merchants: Iterable[pa.Table]) -> Features:
         codes = {role: self._codes(role, columns[role]) for role in self.vocabularies}

@@ -26,6 +26,7 @@ def is_calendar(column: str) -> bool:
 
 def private_columns(spec: Spec) -> tuple[str, ...]:
     """The columns that hold the spec's keys and personal data, or from which it derives them."""
-    merchant = None if spec.merchant in spec.categorical else spec.merchant
-    named = [spec.card, merchant, spec.birth_date, *(spec.home_location or ())]
-    return tuple(spec.lineage.file_columns(filter(None, named)))
+    keys = spec.lineage.file_columns(filter(None, [spec.merchant, *spec.entities.values()]))
+    named = spec.lineage.file_columns(filter(None, [spec.card, spec.birth_date, *(spec.home_location or ())]))
+    listed = {spec.category, *spec.categorical, *spec.numeric}
+    return tuple(dict.fromkeys([*named, *(key for key in keys if key not in listed)]))

@@ -21,9 +21,15 @@ def to_cards(values: pa.Array) -> pa.DictionaryArray:
     coded = encoded(values)
     text = clean_text(_identifiers(coded.dictionary))
     text = pc.if_else(matches(text, _GROUPED), pc.replace_substring_regex(text, r"\D", ""), text)
-    text = _whole_numbers(text)
+    text = whole_numbers(text)
     _refuse_zeroed(text)
     return pa.DictionaryArray.from_arrays(coded.indices, text)
+
+
+def to_entities(values: pa.Array) -> pa.DictionaryArray:
+    """The keys of devices, addresses and accounts: as cards are, and in lower case."""
+    keys = to_cards(values)
+    return pa.DictionaryArray.from_arrays(keys.indices, pc.utf8_lower(keys.dictionary))
 
 
 def to_categories(values: pa.Array) -> pa.DictionaryArray:
@@ -31,7 +37,7 @@ def to_categories(values: pa.Array) -> pa.DictionaryArray:
     coded = encoded(values)
     text = pc.utf8_lower(pc.utf8_trim_whitespace(_as_text(coded.dictionary)))
     text = pc.if_else(pc.equal(text, ""), None, text)
-    return pa.DictionaryArray.from_arrays(coded.indices, _whole_numbers(text))
+    return pa.DictionaryArray.from_arrays(coded.indices, whole_numbers(text))
 
 
 def to_ids(values: pa.Array) -> pa.Array:
@@ -71,7 +77,7 @@ def _as_text(values: pa.Array) -> pa.Array:
         raise ColumnError(f"holds {values.type}, not text or numbers") from None
 
 
-def _whole_numbers(text: pa.Array) -> pa.Array:
+def whole_numbers(text: pa.Array) -> pa.Array:
     """Whole numbers in one spelling: 0742, 742 and 742.0 are one value, saved as text, an integer and a float."""
     return pc.replace_substring_regex(text, r"^0*(\d+?)(?:\.0+)?$", r"\1")
 

@@ -2,7 +2,8 @@
 
 Always there: `row` and `problem` (0, or one more than an index into `problems(spec)`).
 Where the spec has them: `id`, `time`, `card`, `amount`, `label`, `version`, `merchant`, `category`,
-`birth_date`, `home_lat`, `home_lon`, `merchant_lat`, `merchant_lon`, and `input.NAME` for each listed column.
+`birth_date`, `home_lat`, `home_lon`, `merchant_lat`, `merchant_lon`, `input.NAME` for each listed column,
+`tracked.NAME`, `entity.NAME`, and `applies`, which is true for a row that can get a label.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 from fraudray.clock import DAY, NO_TIME
 from fraudray.errors import FraudrayError
 from fraudray.reading.batch import ColumnError, RawBatch, clean_text, decoded, encoded, is_text
-from fraudray.reading.identifiers import to_cards, to_categories, to_ids
+from fraudray.reading.identifiers import to_cards, to_categories, to_entities, to_ids
 from fraudray.reading.numbers import to_labels, to_numbers
 from fraudray.reading.source import Source
 from fraudray.reading.times import TimeRules, to_times
@@ -28,10 +29,11 @@ from fraudray.reading.values.placeholders import without_placeholders
 from fraudray.reading.values.versions import to_versions
 from fraudray.reading.values.whole_column import WholeColumn
 from fraudray.specs import Spec, normalize_name
+from fraudray.specs.spec import APPLIES
 
 LARGEST_AMOUNT = 1e12
 RAGGED, DUPLICATE = 1, 2
-KEPT = "kept."
+KEPT, ENTITY, TRACKED = "kept.", "entity.", "tracked."
 _CENTURY = 36_525 * DAY
 _NO_RATE = "not a currency that has one of the spec's rates"
 _NOT_DERIVED = "not computable from the row's values"
@@ -78,6 +80,10 @@ def fields(spec: Spec) -> list[Field]:
         *map(measured, ("merchant_lat", "merchant_lon"), spec.merchant_location or ()),
         *(measured(f"input.{column}", column, flags=True) for column in spec.numeric),
         *(category(f"input.{column}", column) for column in spec.categorical),
+        *(measured(TRACKED + column, column, flags=True) for column in spec.tracked),
+        Field("applies", APPLIES if spec.label_applies else "", _condition, "not true or false"),
+        # After all that features show, since rows of one instant are ordered by these columns, and keys are salted.
+        *(key(ENTITY + name, column, to_entities) for name, column in spec.entities.items()),
         Field("version", spec.version or "", partial(to_versions, version), "not a number or a time"),
     ]
     return [field for field in found if field.column]
@@ -88,7 +94,7 @@ def problems(spec: Spec) -> list[tuple[str | None, str]]:
     found = [(None, "wrong number of fields"), (spec.id, "duplicate of another row")]
     found += [(field.column, field.complaint) for field in fields(spec)]
     found += [(spec.currency_column, _NO_RATE)] if spec.currency_column else []
-    return found + [(name, _NOT_DERIVED) for name in spec.derive]
+    return found + [(name, _NOT_DERIVED) for name in spec.derived_columns]
 
 
 def has_role(source: Source, spec: Spec, role: str) -> bool:
@@ -197,6 +203,12 @@ def _key(parse: Callable[[pa.Array], pa.Array], values: pa.Array, column: WholeC
     if pa.types.is_integer(values.type) and (pc.min(values).as_py() or 0) > 0 and str(pc.max(values)).strip("9"):
         return parse(values), None
     return without_placeholders(parse(values), column), None
+
+
+def _condition(values: pa.Array, _: WholeColumn) -> tuple[np.ndarray, np.ndarray]:
+    """As in SQL's WHERE, a condition on an empty value is not met."""
+    flags, unreadable = to_labels(values)
+    return flags == 1, unreadable
 
 
 def _time(rules: TimeRules, values: pa.Array, column: WholeColumn) -> tuple[np.ndarray, np.ndarray]:

@@ -1,18 +1,24 @@
 """The spec: each key is documented in docs/input.md."""
 
 import codecs
+import re
 from collections import Counter
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from fraudray import clock
+from fraudray.specs.composite import with_lists_derived
 from fraudray.specs.lineage import Lineage
 from fraudray.specs.names import normalize_name
 
 MOST_COLUMNS = 2000
 OUTPUT_COLUMNS = ("source_file", "source_row", "score", "alert", "reasons")
+APPLIES = "label_applies"  # the derived column that the key of this name makes
+_TAKEN_NAMES = re.compile(r"card|input|known|step_.*")  # with which other features' names begin
 
 
 def _duration(text: str) -> str:
@@ -43,6 +49,12 @@ def _rates(rates: dict[str, float]) -> dict[str, float]:
     return by_code
 
 
+def _entity_name(name: str) -> str:
+    if not re.fullmatch(r"\w+", name) or _TAKEN_NAMES.fullmatch(name):
+        raise ValueError(f"an entity cannot be called '{name}'; use one word, such as device or billing_address")
+    return name
+
+
 Duration = Annotated[str, AfterValidator(_duration)]
 Rates = Annotated[dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]], AfterValidator(_rates)]
 RecordedFormat = Literal["day-first", "month-first", "decimal-point", "decimal-comma", "never-zero"]
@@ -58,12 +70,18 @@ class Spec(BaseModel):
     ----------
     name : str
         What messages and reports call the spec.
-    id : str, optional
+    id : str or list of str, optional
         The transaction's id. It is copied to the output, finds duplicates and joins labels.
     time : str, optional
         When the transaction happened.
-    card : str, optional
+    card : str or list of str, optional
         The card's key. With `time`, it turns on the features from the card's past.
+    entities : dict of str to str or list of str
+        Further keys with a past, such as {"device": "device_id"}. They need `time`.
+    tracked : tuple of str
+        Numbers or flags that are averaged over the past of the card and of each entity.
+    hindsight : {"day"}, optional
+        Lets features see the rest of the row's day.
     amount : str, optional
         The amount of money.
     label : str, optional
@@ -96,6 +114,12 @@ class Spec(BaseModel):
         Rows younger than this, counted from the newest row, stay out of training and evaluation.
     label_delay : str, optional
         How long a label takes to arrive. It turns on the features from earlier labels.
+    label_applies : str, optional
+        A SQL condition for the rows that can get a label. Others are scored, but neither trained on nor judged.
+    label_status : str, optional
+        The label files' column of statuses, or "none" to say that they have no such column.
+    reversed : tuple of str
+        The statuses that withdraw a fraud.
     timezone : str, default "UTC"
         The zone of hours and days, and of timestamps that name none.
     time_unit : {"ns", "us", "ms", "s", "m", "h", "d"}, optional
@@ -131,6 +155,9 @@ class Spec(BaseModel):
     id: str | None = None
     time: str | None = None
     card: str | None = None
+    entities: dict[Annotated[str, AfterValidator(_entity_name)], str] = {}
+    tracked: tuple[str, ...] = ()
+    hindsight: Literal["day"] | None = None
     amount: str | None = None
     label: str | None = None
     version: str | None = None
@@ -150,6 +177,9 @@ class Spec(BaseModel):
     lookback: Duration = "30d"
     label_maturity: Duration | None = None
     label_delay: Duration | None = None
+    label_applies: str | None = None
+    label_status: str | None = None
+    reversed: tuple[str, ...] = ()
 
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
     time_unit: Literal["ns", "us", "ms", "s", "m", "h", "d"] | None = None
@@ -163,19 +193,23 @@ class Spec(BaseModel):
     def __hash__(self) -> int:
         return hash((self.name, self.numeric, self.categorical))  # pydantic's would fail on the mappings
 
+    @model_validator(mode="before")
+    @classmethod
+    def _derive_composite_keys(cls, keys: Any) -> Any:
+        return with_lists_derived(keys) if isinstance(keys, Mapping) else keys
+
     @model_validator(mode="after")
     def _check_no_column_leaks(self) -> Self:
         feature_names = set(map(normalize_name, self._feature_columns))
-        for key in ("label", "card", "id"):
-            column = getattr(self, key)
-            if column and normalize_name(column) in feature_names:
+        for key, column in self._secrets:
+            if normalize_name(column) in feature_names:
                 raise ValueError(f"'{column}' is the {key}, so it cannot also be a feature")
-        if self.card and self.id and normalize_name(self.card) == normalize_name(self.id):
-            raise ValueError(f"'{self.card}' is the card, so it cannot be the id, which is copied to the output")
-        for key, other_key in (("card", "time"), ("label", "time"), ("label", "card"), ("label", "id")):
-            column, other = getattr(self, key), getattr(self, other_key)
-            if column and other and normalize_name(column) == normalize_name(other):
-                raise ValueError(f"'{column}' is the {key}, so it cannot also be the {other_key}")
+        roles = {"label": self.label, "card": self.card, **self._entity_roles, "time": self.time, "id": self.id}
+        named = [(key, column) for key, column in roles.items() if column]
+        for (key, column), (other_key, other) in combinations(named, 2):
+            if key != "time" and normalize_name(column) == normalize_name(other):
+                shown = ", which is copied to the output" if other_key == "id" and key != "label" else ""
+                raise ValueError(f"'{column}' is the {key}, so it cannot also be the {other_key}{shown}")
         return self
 
     @model_validator(mode="after")
@@ -183,11 +217,37 @@ class Spec(BaseModel):
         lineage = self.lineage
         lineage.check()
         harmless = [name for name in (self.time, self.amount) if name and not lineage.derived(name)]
-        for key in ("label", "card", "id") if self.derive else ():
-            secret = getattr(self, key)
-            for column in [*self._feature_columns, *filter(None, [self.time])] if secret else ():
+        for key, secret in self._secrets if self.derived_columns else ():
+            for column in [*self._feature_columns, *filter(None, [self.time])]:
                 if lineage.reveals(column, secret, harmless, is_key=key != "label"):
                     raise ValueError(f"'{column}' would reveal the {key}, '{secret}', so it cannot be a feature")
+        needed = self._entity_roles | ({APPLIES: APPLIES} if self.label_applies else {})
+        for key, column in needed.items():
+            if self.label and lineage.reveals(column, self.label, harmless, is_key=False):
+                raise ValueError(f"{key} cannot use the label, '{self.label}', which is not known when a row is scored")
+        return self
+
+    @model_validator(mode="after")
+    def _check_entities(self) -> Self:
+        if self.entities and not self.time:
+            raise ValueError("'entities' needs 'time'")
+        for key in ("tracked", "hindsight"):
+            if getattr(self, key) and not (self.uses_history or self.entities):
+                raise ValueError(f"'{key}' needs 'time', and 'card' or 'entities'")
+        if len(set(map(normalize_name, self.tracked))) < len(self.tracked):
+            raise ValueError("a column is listed twice under tracked")
+        if self.merchant and normalize_name(self.entities.get("merchant", self.merchant)) != normalize_name(
+            self.merchant
+        ):
+            raise ValueError(
+                f"the entity called merchant must be the merchant, '{self.merchant}'; give it another name"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_label_status(self) -> Self:
+        if self.reversed and not self.label_status:
+            raise ValueError("'reversed' needs 'label_status', the label files' column of statuses")
         return self
 
     @model_validator(mode="after")
@@ -213,7 +273,7 @@ class Spec(BaseModel):
             raise ValueError("'version' needs 'id'")
         if self.home_location and not self.merchant_location:
             raise ValueError("'home_location' needs 'merchant_location'")
-        if not any(inputs) and not (self.time and (self.calendar or self.card)):
+        if not any(inputs) and not (self.time and (self.calendar or self.card or self.entities)):
             raise ValueError("it names no feature; add amount, category, numeric or categorical")
         if self.id in OUTPUT_COLUMNS:
             raise ValueError(f"the id cannot be called '{self.id}', which is a column of the output")
@@ -224,20 +284,38 @@ class Spec(BaseModel):
         return self
 
     @property
+    def _entity_roles(self) -> dict[str, str]:
+        return {f"entity {name}": column for name, column in self.entities.items()}
+
+    @property
+    def _secrets(self) -> list[tuple[str, str]]:
+        """The columns that no feature may show, each with what it is. A merchant may be shown."""
+        roles = {"label": self.label, "card": self.card, "id": self.id}
+        merchant = normalize_name(self.merchant or self.entities.get("merchant", ""))
+        roles |= {role: column for role, column in self._entity_roles.items() if normalize_name(column) != merchant}
+        return [(role, column) for role, column in roles.items() if column]
+
+    @property
     def _feature_columns(self) -> list[str]:
         named = [self.amount, self.category, self.merchant, self.birth_date, *self.numeric, *self.categorical]
+        named += self.tracked
         return [name for name in (*named, *(self.home_location or ()), *(self.merchant_location or ())) if name]
 
     @property
     def naming_columns(self) -> list[str]:
         """The columns whose values name something, and so are text even where they are digits."""
         named = (self.id, self.card, self.merchant, self.category, self.currency_column, *self.categorical)
-        return [name for name in named if name]
+        return [name for name in (*named, *self.entities.values()) if name]
+
+    @property
+    def derived_columns(self) -> dict[str, str]:
+        """`derive`, and `label_applies` as one more column."""
+        return self.derive | ({APPLIES: self.label_applies} if self.label_applies else {})
 
     @property
     def lineage(self) -> Lineage:
         """The derived columns, and what each is computed from."""
-        return Lineage(self.derive)
+        return Lineage(self.derived_columns)
 
     @property
     def currency_column(self) -> str | None:
@@ -262,12 +340,12 @@ class Spec(BaseModel):
     @property
     def uses_labels(self) -> bool:
         """Whether there are features from earlier labels."""
-        return bool(self.label_delay and self.time and (self.card or self.merchant))
+        return bool(self.label_delay and self.time and (self.card or self.merchant or self.entities))
 
     @property
     def uses_past(self) -> bool:
         """Whether scoring a row needs any earlier row."""
-        return self.uses_history or self.uses_labels
+        return self.uses_history or self.uses_labels or bool(self.entities)
 
     @property
     def past_span(self) -> int:
@@ -275,7 +353,7 @@ class Spec(BaseModel):
         return (
             self.label_delay_span + self.label_lookback_days * clock.DAY
             if self.uses_labels
-            else self.lookback_span * self.uses_history
+            else self.lookback_span * self.uses_past
         )
 
     @property
@@ -298,4 +376,5 @@ class Spec(BaseModel):
         """The columns that a file needs to be scored. A derived column stands for those that it is computed from."""
         named = [self.id, self.time, self.card, self.amount, self.merchant, self.category, self.birth_date]
         named += [self.version, self.currency_column, *(self.home_location or ()), *(self.merchant_location or ())]
+        named += [*self.entities.values(), *self.tracked, APPLIES if self.label_applies else None]
         return self.lineage.file_columns(name for name in [*named, *self.numeric, *self.categorical] if name)

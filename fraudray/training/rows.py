@@ -5,25 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from fraudray import clock
 from fraudray.arguments import Progress
 from fraudray.errors import FraudrayError, check_share
-from fraudray.evaluation.profile import Counts, added, count_inputs
+from fraudray.evaluation.profile import Counts, added
 from fraudray.evaluation.split import refuse_collapsed_labels
 from fraudray.experiments.feature_store import FeatureStore
 from fraudray.features.coverage import Activity
 from fraudray.features.feature_set import FeatureSet, categorical_roles
-from fraudray.features.keys import draws
-from fraudray.features.new_cards import as_new_cards
 from fraudray.features.strays import stray_days
 from fraudray.history.bucketing import bucket_rows
-from fraudray.history.buckets import Buckets, PartitionSlice
-from fraudray.history.copies import CONFLICT, SUPERSEDED
+from fraudray.history.copies import CONFLICT
 from fraudray.history.file_days import days_in_files
-from fraudray.history.key_totals import KeyTotals, total_labels
+from fraudray.history.key_totals import total_labels
 from fraudray.history.read_plan import Piece, ReadPlan, partition_count, pieces_within, with_pieces
 from fraudray.history.recount import recount
 from fraudray.labels.files import LabelFiles
@@ -32,7 +26,7 @@ from fraudray.models.contract import Family
 from fraudray.options.training import LabelledDataOptions
 from fraudray.reading.copies import without_copies
 from fraudray.reading.listing import Listing, as_list, list_files
-from fraudray.reading.rows import DUPLICATE, require_role
+from fraudray.reading.rows import require_role
 from fraudray.reading.source import Source, detect_spec, inspect_all
 from fraudray.reading.span import Span
 from fraudray.reading.values.mixed_currencies import refuse_mixed_currencies
@@ -41,6 +35,7 @@ from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 from fraudray.specs import Spec, load_spec
 from fraudray.storage.location import Location
+from fraudray.training.building import PartitionBuilder
 from fraudray.version import __version__
 
 
@@ -142,7 +137,7 @@ class LabelledData:
         features = FeatureSet.fit(spec, stats.categories, steps)
         store = FeatureStore(scratch, partitions, features.layout, features.coded_like)
         merchants = total_labels(history.buckets, "merchant", progress)
-        builder = _Builder(history.buckets, merchants, features, store, mature_until, families[0].seed)
+        builder = PartitionBuilder(history.buckets, merchants, features, store, mature_until, families[0].seed)
         counts = Counter(unusable=sum(rows for (_, _, problem), rows in stats.rows.items() if problem))
         for fault, rows in counted.faults.items():
             counts["conflicting" if fault.problem == CONFLICT else "stray"] += rows
@@ -164,50 +159,3 @@ class LabelledData:
         unread = with_pieces(read, later)[len(read) :]
         found = Activity.merged([found, *days_in_files(self.spec, unread, progress).values()])
         return found.without(stray_days(found)).last if unread else found.last
-
-
-@dataclass(frozen=True)
-class _Builder:
-    buckets: Buckets
-    merchants: KeyTotals
-    features: FeatureSet
-    store: FeatureStore
-    mature_until: int
-    seed: int
-
-    def __call__(self, partition: int) -> tuple[dict[str, int], Counts]:
-        """Write one partition, and count the rows that it leaves out, and its inputs."""
-        spec = self.features.spec
-        found = self.buckets.read(PartitionSlice(partition))
-        rows, order, problem = found.rows, found.order, found.rows["problem"].to_numpy()
-        columns, labels = self.features.columns_of(rows, order), rows["label"].to_numpy()[order]
-        wanted = rows["wanted"].to_numpy()[order]
-        mature = columns["time"] <= self.mature_until if spec.time else np.True_
-        chosen = np.flatnonzero(wanted & mature & (labels >= 0))
-        matrices, origins = [self.features.matrix(columns, chosen, self.merchants)], chosen
-        if spec.uses_history:
-            copies, copied = as_new_cards(columns, chosen, self.seed)
-            matrices.append(self.features.matrix(copies, np.arange(len(copied)), self.merchants))
-            origins = np.append(chosen, copied)
-        matrix = [np.concatenate([part[:, i] for part in matrices]) for i in range(len(self.features.names))]
-        content = sum(feature.view(np.uint32).astype(np.uint64) for feature in matrix[: self.features.layout.own])
-        # Without a time, equal rows are told apart by place, or they would all fall on one side of the split.
-        moment = columns["time"] if spec.time else rows["row"].to_numpy()[order]
-        draw = draws(self.seed, np.asarray(content), moment[origins]) >> np.uint64(1)
-        index = {
-            "order": columns["time"][origins] if spec.time else draw.astype(np.int64),
-            "draw": draw,
-            "origin": draw[np.searchsorted(chosen, origins)],
-            "label": labels[origins],
-            "card": columns["card"][origins] if spec.card else np.zeros(len(origins), np.uint64),
-            "has_past": np.concatenate([self.features.has_past(part) for part in matrices]),
-            "copy": np.arange(len(origins)) >= len(chosen),
-        }
-        self.store.write(partition, matrix, pa.table(index))
-        left_out = {
-            "duplicate": int(np.sum(rows["wanted"].to_numpy() & (problem == DUPLICATE))),
-            "superseded": int(np.sum(rows["wanted"].to_numpy() & (problem == SUPERSEDED))),
-            "unlabelled": int(np.sum(wanted & mature & (labels < 0))),
-            "too young": int(np.sum(wanted & ~mature)),
-        }
-        return left_out, count_inputs(spec, columns, chosen)

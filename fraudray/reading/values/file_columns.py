@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from fraudray.clock import NO_TIME
 from fraudray.reading.batch import ColumnError, RawBatch, decoded, is_text
 from fraudray.reading.formats.base import Source
+from fraudray.reading.identifiers import to_categories, whole_numbers
 from fraudray.reading.times import TimeRules, to_times
 from fraudray.reading.values.currencies import has_odd_sign
 from fraudray.reading.values.deriving import bind, evaluate, nested_type
@@ -20,6 +21,7 @@ from fraudray.reading.values.operands import as_text, as_type, own_type
 from fraudray.reading.values.placeholders import without_placeholder_words
 from fraudray.reading.values.whole_column import CHUNK_ROWS, WholeColumn
 from fraudray.specs import Spec, normalize_name
+from fraudray.specs.composite import parts_of
 from fraudray.specs.expressions import Reference
 
 _SHORTEST_CARD_NUMBER = 12
@@ -125,7 +127,10 @@ class FileColumns:
                 unreadable |= has_odd_sign(decoded(values), column)
             return typed, unreadable
         text = as_text(values, comparable=reference.wanted == "comparable")
-        if reference.wanted != "comparable" and name == self._lineage.derived(self._spec.card or ""):
+        with_a_past = list(filter(None, (self._spec.card, *self._spec.entities.values())))
+        if parts_of(name, self._lineage):  # 0742 in a text file is 742 in a typed one
+            text = to_categories(text).dictionary_decode() if name != self._spec.id else whole_numbers(text)
+        if reference.wanted != "comparable" and name in map(self._lineage.derived, with_a_past):
             text = without_placeholder_words(text)  # or `bank || card` would make one busy card of each bank's N/A
         keys = {normalize_name(key) for key in (self._spec.card, self._spec.id) if key}
         if reference.shows == "prefix" and normalize_name(reference.column) in keys - {normalize_name(name)}:

@@ -41,23 +41,23 @@ def _key_format_of(column: WholeColumn) -> str | None:
 
 def with_recorded_formats(spec: Spec, sources: Sequence[Source]) -> Spec:
     """The spec with `recorded_formats` for what some of the files show. Where they disagree, a column has none."""
-    parsed = [spec.time, spec.amount, spec.birth_date, spec.version, *spec.numeric]
+    parsed = [spec.time, spec.amount, spec.birth_date, spec.version, *spec.numeric, *spec.tracked]
     parsed += [*(spec.home_location or ()), *(spec.merchant_location or ())]
     named = [name for name in parsed if name]
     filled = [source for source in sources if any(source.group_rows)]
-    card = [spec.card] if spec.card and not spec.lineage.derived(spec.card) else []
+    keys = [key for key in (spec.card, *spec.entities.values()) if key and not spec.lineage.derived(key)]
     seen = defaultdict(set)
     for source in filled[:: len(filled) // _MOST_FILES + 1]:
         found = source.find(spec.lineage.file_columns(named))
         text = [name for name, position in found.items() if is_text(source.types[position])]
         # The file's own columns, apart from any derived one that has the same name.
-        own = FileColumns(source, spec.model_copy(update={"derive": {}}), [*text, *card])
+        own = FileColumns(source, spec.model_copy(update={"derive": {}}), [*text, *keys])
         file = FileColumns(source, spec, named)
         columns = {name: file.whole(name) for name in named if spec.lineage.derived(name)}
         for name, column in (columns | {name: own.whole(name) for name in text}).items():
             with suppress(ColumnError):  # reading the rows will say what is wrong
                 seen[name].add(format_of(column))
-        for name in card:
+        for name in keys:
             with suppress(ColumnError):
                 seen[name].add(_key_format_of(own.whole(name)))
     recorded: dict[str, str | None] = dict(spec.recorded_formats)

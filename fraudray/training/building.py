@@ -1,0 +1,67 @@
+"""One partition's labelled rows with their features, written to the feature store."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fraudray.evaluation.profile import Counts, count_inputs
+from fraudray.experiments.feature_store import FeatureStore
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.keys import draws
+from fraudray.features.new_cards import as_new_cards
+from fraudray.history.buckets import Buckets, PartitionSlice
+from fraudray.history.copies import SUPERSEDED
+from fraudray.history.key_totals import KeyTotals
+from fraudray.reading.rows import DUPLICATE
+
+
+@dataclass(frozen=True)
+class PartitionBuilder:
+    """The work of one task."""
+
+    buckets: Buckets
+    merchants: KeyTotals
+    features: FeatureSet
+    store: FeatureStore
+    mature_until: int
+    seed: int
+
+    def __call__(self, partition: int) -> tuple[dict[str, int], Counts]:
+        """Write one partition, and count the rows that it leaves out, and its inputs."""
+        spec = self.features.spec
+        found = self.buckets.read(PartitionSlice(partition))
+        rows, order, problem = found.rows, found.order, found.rows["problem"].to_numpy()
+        columns, labels = self.features.columns_of(rows, order), rows["label"].to_numpy()[order]
+        wanted = rows["wanted"].to_numpy()[order]
+        mature = columns["time"] <= self.mature_until if spec.time else np.True_
+        applies = columns.get("applies", np.True_)
+        chosen = np.flatnonzero(wanted & applies & mature & (labels >= 0))
+        matrices, origins = [self.features.matrix(columns, chosen, self.merchants)], chosen
+        if spec.uses_history:
+            copies, copied = as_new_cards(columns, chosen, self.seed)
+            matrices.append(self.features.matrix(copies, np.arange(len(copied)), self.merchants))
+            origins = np.append(chosen, copied)
+        matrix = [np.concatenate([part[:, i] for part in matrices]) for i in range(len(self.features.names))]
+        content = sum(feature.view(np.uint32).astype(np.uint64) for feature in matrix[: self.features.layout.own])
+        # Without a time, equal rows are told apart by place, or they would all fall on one side of the split.
+        moment = columns["time"] if spec.time else rows["row"].to_numpy()[order]
+        draw = draws(self.seed, np.asarray(content), moment[origins]) >> np.uint64(1)
+        index = {
+            "order": columns["time"][origins] if spec.time else draw.astype(np.int64),
+            "draw": draw,
+            "origin": draw[np.searchsorted(chosen, origins)],
+            "label": labels[origins],
+            "card": columns["card"][origins] if spec.card else np.zeros(len(origins), np.uint64),
+            "has_past": np.concatenate([self.features.has_past(part) for part in matrices]),
+            "copy": np.arange(len(origins)) >= len(chosen),
+        }
+        self.store.write(partition, matrix, pa.table(index))
+        left_out = {
+            "duplicate": int(np.sum(rows["wanted"].to_numpy() & (problem == DUPLICATE))),
+            "superseded": int(np.sum(rows["wanted"].to_numpy() & (problem == SUPERSEDED))),
+            "outside label_applies": int(np.sum(wanted & ~applies)),
+            "unlabelled": int(np.sum(wanted & applies & mature & (labels < 0))),
+            "too young": int(np.sum(wanted & applies & ~mature)),
+        }
+        return left_out, count_inputs(spec, columns, chosen)
