@@ -6,7 +6,8 @@ import typer
 
 from fraudray.cli.commands import Command
 from fraudray.cli.terminal import show_warnings
-from fraudray.options.scoring import BackfillOptions, EvaluateOptions, ScoreOptions
+from fraudray.options.evaluating import EvaluateOptions
+from fraudray.options.scoring import BackfillOptions, ScoreOptions
 
 if TYPE_CHECKING:
     from fraudray.scoring.manifest import ScoreResult

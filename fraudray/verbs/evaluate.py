@@ -14,7 +14,7 @@ from fraudray.judging.judged_rows import JudgedRows, select_rows
 from fraudray.judging.measuring import compare_with_champion, measure_rows
 from fraudray.judging.scores_folder import ScoresFolder
 from fraudray.labels.files import LabelFiles
-from fraudray.options.scoring import EvaluateOptions
+from fraudray.options.evaluating import EvaluateOptions
 from fraudray.reading.listing import as_list, list_files
 from fraudray.reports.evaluation import render_evaluation
 from fraudray.runtime.session import output_folder
