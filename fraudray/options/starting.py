@@ -21,7 +21,8 @@ class DemoOptions(OutputOptions):
 class SimulateOptions(OutputOptions):
     """The options of `simulate`."""
 
-    cards: Annotated[int, Help("Cards, each making about two payments a day.")] = 1000
+    layout: Annotated[str, Help("sparkov, or payments: a lake with many keys and a late feed.", "NAME")] = "sparkov"
+    cards: Annotated[int, Help("Cards, each making one or two payments a day.")] = 1000
     days: Annotated[int, Help("Days, one file each.")] = 120
     start: Annotated[Moment, Help("The first day.", "DATE")] = "2025-01-01"
     seed: Annotated[int, Help("The same seed gives the same rows.")] = 0

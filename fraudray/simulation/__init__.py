@@ -1,1 +1,1 @@
-"""A seeded generator of card transactions in the Sparkov layout, for the demo and the tests."""
+"""Seeded generators of labelled transactions, for the demo, the docs and the tests."""

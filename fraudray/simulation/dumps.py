@@ -15,15 +15,15 @@ _FIRST_CARD = 9_999_000_000_000_000  # no card scheme issues numbers that begin 
 _SECONDS_A_DAY = clock.DAY // clock.SECOND
 
 
-def daily_rows(cards: int, days: int, first_day: date, seed: int) -> Iterator[tuple[date, pa.Table]]:
-    """Each day, with its transactions."""
+def daily_files(cards: int, days: int, first_day: date, seed: int) -> Iterator[tuple[str, pa.Table, int]]:
+    """Each file's name and rows, and its count of frauds."""
     random = np.random.default_rng(seed)
     portfolio = Cards.draw(random, cards, days)
     purchases, holders = _purchases(random, portfolio, days), _holders(random, portfolio)
     edges = np.searchsorted(purchases.day, np.arange(days + 1))
     for day in range(days):
         rows = _sparkov_rows(random, purchases.where(np.arange(*edges[day : day + 2])), holders, first_day)
-        yield first_day + timedelta(days=day), rows
+        yield f"{first_day + timedelta(days=day)}.parquet", rows, int(rows["is_fraud"].to_numpy().sum())
 
 
 def _purchases(random: np.random.Generator, cards: Cards, days: int) -> Purchases:

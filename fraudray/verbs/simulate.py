@@ -7,12 +7,14 @@ import pyarrow.parquet as pq
 from fraudray.errors import FraudrayError
 from fraudray.options.starting import SimulateOptions
 from fraudray.reading.span import to_day
-from fraudray.simulation.dumps import daily_rows
+from fraudray.simulation import dumps
+from fraudray.simulation.payments import lake
 from fraudray.storage.location import Location
 from fraudray.storage.publishing import claim
 from fraudray.verbs.public import verb
 
 MOST_CARD_DAYS = 20_000_000
+_MOST_PAYMENTS_CARDS = 2_000_000  # this layout holds one day in memory, and the other all days
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,9 @@ class SimulateResult:
 
 @verb(SimulateOptions)
 def simulate(options: SimulateOptions) -> SimulateResult:
-    """Write labelled transactions in the Sparkov layout, one Parquet file a day.
+    """Write labelled transactions for trials, one Parquet file a day.
+
+    The `payments` layout is a folder with `payments/`, a late feed in `chargebacks/`, and their `spec.yaml`.
 
     Returns
     -------
@@ -45,16 +49,22 @@ def simulate(options: SimulateOptions) -> SimulateResult:
     60
     """
     cards, days, seed = options.cards, options.days, options.seed
-    if min(cards, days) < 1 or seed < 0 or cards * days > MOST_CARD_DAYS:
-        raise FraudrayError(
-            f"--cards and --days must be positive with a product up to {MOST_CARD_DAYS:,}, and --seed not negative."
-        )
+    is_lake = options.layout == "payments"
+    if not is_lake and options.layout != "sparkov":
+        raise FraudrayError(f"--layout must be sparkov or payments, not '{options.layout}'.")
+    is_too_big = cards > _MOST_PAYMENTS_CARDS if is_lake else cards * days > MOST_CARD_DAYS
+    if min(cards, days) < 1 or seed < 0 or is_too_big:
+        limit = f"up to {_MOST_PAYMENTS_CARDS:,} cards" if is_lake else f"a product up to {MOST_CARD_DAYS:,}"
+        raise FraudrayError(f"--cards and --days must be positive with {limit}, and --seed not negative.")
     first_day, folder, count, frauds = to_day("--start", options.start), Location.parse(options.out), 0, 0
     with claim(folder, "simulated data", options.overwrite) as staging:
-        staging.begin({"cards": cards, "days": days, "start": str(first_day), "seed": seed})
-        for day, rows in daily_rows(cards, days, first_day, seed):
-            with (staging.result / f"{day}.parquet").writing(durable=False) as stream:
+        staging.begin({"layout": options.layout, "cards": cards, "days": days, "start": str(first_day), "seed": seed})
+        for path, rows, its_frauds in (lake if is_lake else dumps).daily_files(cards, days, first_day, seed):
+            with (staging.result / path).writing(durable=False) as stream:
                 pq.write_table(rows, stream)
-            count, frauds = count + len(rows), frauds + int(rows["is_fraud"].to_numpy().sum())
+            if not path.startswith(lake.FEED):
+                count, frauds = count + len(rows), frauds + its_frauds
+        if is_lake:
+            (staging.result / "spec.yaml").write_bytes(lake.SPEC.read_bytes())
         staging.publish()
     return SimulateResult(str(folder), days, count, frauds)

@@ -1,0 +1,1 @@
+"""A simulated payment processor's lake: many keys, several currencies, declines, refunds and late chargebacks."""
