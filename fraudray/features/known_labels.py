@@ -3,9 +3,12 @@
 A transaction is `due` on the first day that begins after its label delay has passed. From then on it counts as a
 transaction, whatever its label. A fraud counts from the day on which it is `usable`: its due day, unless its label
 says when it became known. So a label that is not yet known leaves no trace, not even in a share's denominator.
+A reversal takes the fraud away again from the day after it became known, and leaves the earlier days as they were.
+Rows outside `label_applies` do not count at all.
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +20,8 @@ from fraudray.features.row import Columns, Features
 from fraudray.specs import Spec
 
 KNOWN = "known."
+# The rows' columns that these features read. They are described with `LABELS` in labels/events.py.
+LABEL_COLUMNS: dict[str, type] = {"label": np.int8, "known": np.int64, "changes": object}
 _WINDOWS = (1, 3, 7, 14)  # in due days, and then the look-back
 _FIXED_POINT = 10_000
 _KEYS, _SUMS = ["key", "due", "usable"], ["rows", "frauds", "amount"]
@@ -28,17 +33,44 @@ def _days(spec: Spec, times: np.ndarray) -> np.ndarray:
     return clock.local_days(times, spec.timezone)
 
 
+def _due_days(spec: Spec, times: np.ndarray) -> np.ndarray:
+    return _days(spec, times + spec.label_delay_span) + 1
+
+
+@dataclass(frozen=True)
+class FraudTurns:
+    """Each occasion on which a transaction begins or ceases to count as a fraud."""
+
+    rows: np.ndarray
+    due: np.ndarray
+    usable: np.ndarray  # the day from which it has effect
+    signs: np.ndarray  # 1 for a report, and -1 for a reversal
+
+
+def fraud_turns(spec: Spec, columns: Columns) -> FraudTurns:
+    """The turns of the rows with these `time` and `LABEL_COLUMNS`."""
+    has_changed = columns["changes"].astype(bool) if "changes" in columns else np.False_
+    frauds = np.flatnonzero(((columns["label"] == 1) | has_changed) & columns.get("applies", np.True_))
+    changes = [its or b"" for its in columns["changes"][frauds]] if "changes" in columns else [b""] * len(frauds)
+    sizes = np.array([len(its) // 8 + 1 for its in changes], np.int64)
+    rows = np.repeat(frauds, sizes)
+    step = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    times, known = columns["time"][rows], columns["known"][rows]
+    known[step > 0] = np.frombuffer(b"".join(changes), np.int64)
+    due = _due_days(spec, times)
+    usable = np.where(known == clock.NO_TIME, due, _days(spec, np.maximum(known, times)) + 1)
+    while len(early := np.flatnonzero((step > 0) & (usable < np.roll(usable, 1)))):  # where one has no time
+        usable[early] = usable[early - 1]
+    return FraudTurns(rows, due, usable, 1 - 2 * (step % 2))
+
+
 def daily_totals(spec: Spec, columns: Columns, role: str) -> pa.Table:
     """For each value of `role` and each day: small, and mergeable with `summed`."""
-    times, is_fraud = columns["time"], columns["label"] == 1
-    due = _days(spec, times + spec.label_delay_span) + 1
-    known = columns["known"][is_fraud]
-    usable = np.where(known == clock.NO_TIME, due[is_fraud], _days(spec, np.maximum(known, times[is_fraud])) + 1)
-    amounts = columns["amount"][is_fraud].astype(np.float64) if spec.amount else np.zeros(len(known))
-    every, none = np.ones(len(times), np.int64), np.zeros(len(times), np.int64)
-    fixed = np.rint(amounts * _FIXED_POINT).astype(np.int64)
-    transactions = [columns[role], due, due, every, none, none]
-    frauds = [columns[role][is_fraud], due[is_fraud], usable, none[is_fraud], every[is_fraud], fixed]
+    keys, due, turns = columns[role], _due_days(spec, columns["time"]), fraud_turns(spec, columns)
+    amounts = columns["amount"][turns.rows].astype(np.float64) if spec.amount else np.zeros(len(turns.rows))
+    fixed, none = np.rint(amounts * _FIXED_POINT).astype(np.int64), np.zeros(len(keys), np.int64)
+    transactions = [keys, due, due, none + columns.get("applies", 1), none, none]
+    frauds = [keys[turns.rows], turns.due, turns.usable, none[turns.rows], turns.signs, fixed * turns.signs]
     totals = pa.concat_tables(pa.table(part, _KEYS + _SUMS) for part in (transactions, frauds))
     return summed(totals.filter(totals["key"].to_numpy() != NO_KEY))
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from fraudray.checks.counting import Summaries
 from fraudray.errors import FraudrayError
 from fraudray.features.coverage import Activity
+from fraudray.labels.maturity import Delays
 from fraudray.reading.rows import problems
 from fraudray.specs import Spec
 
@@ -33,7 +34,7 @@ class ReadStats:
     found: Activity = field(default_factory=Activity)
     labelled: Activity = field(default_factory=Activity)  # where labels make features
     frauds: Activity = field(default_factory=Activity)
-    label_lags: Counter[int] = field(default_factory=Counter)
+    label_lags: Delays = field(default_factory=Counter)
     labels_matched: np.ndarray | None = None  # a bit for each label of `--labels`
     categories: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     text_types: dict[str, set[pa.DataType]] = field(default_factory=dict)

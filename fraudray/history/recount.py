@@ -20,7 +20,7 @@ from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.history.copies import CONFLICT
 from fraudray.history.read_stats import ReadStats
 from fraudray.history.set_aside import Fault, count_faults, refuse_too_many_faults
-from fraudray.labels.index import JoinedLabels
+from fraudray.labels.maturity import Delays, count_delays
 from fraudray.reading.rows import DUPLICATE
 from fraudray.runtime.tasks import run_tasks
 
@@ -43,7 +43,7 @@ class _PartitionCounts:
     wanted: Activity = field(default_factory=Activity)
     usable: Activity = field(default_factory=Activity)
     categories: dict[str, Counter[int]] = field(default_factory=dict)  # by each value's key
-    label_lags: Counter[int] = field(default_factory=Counter)
+    label_lags: Delays = field(default_factory=Counter)
 
 
 def recount(history: History, max_rejects: float, progress: Progress) -> Recount:
@@ -63,7 +63,7 @@ def recount(history: History, max_rejects: float, progress: Progress) -> Recount
         found=Activity(Activity.merged(part.usable for part in parts).days | later.days),
         labelled=stats.labelled.without(buckets.stray_days),
         categories=_categories_less(stats, parts),
-        label_lags=stats.label_lags - sum((part.label_lags for part in parts), Counter[int]()),
+        label_lags=stats.label_lags - sum((part.label_lags for part in parts), Delays()),
     )
     return Recount(recounted, faults, warnings)
 
@@ -86,7 +86,7 @@ def _count(buckets: Buckets, partition: int) -> _PartitionCounts:
         counts.categories[role] = Counter(dict(zip(keys.tolist(), sizes.tolist(), strict=True)))
     if spec.time and "known" in rows.column_names:
         labels, known = (rows[name].to_numpy()[set_aside] for name in ("label", "known"))
-        counts.label_lags.update(JoinedLabels(labels, known, np.arange(0)).days_until_known(times[set_aside]))
+        counts.label_lags.update(count_delays(labels, known, times[set_aside]))
     return counts
 
 

@@ -1,16 +1,16 @@
 """The label index, a table sorted by the key of each id, and the join of transactions to it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from fraudray.clock import DAY, NO_TIME
+from fraudray.clock import NO_TIME
 from fraudray.errors import FraudrayError
 from fraudray.features.keys import NO_KEY
 from fraudray.labels.files import FRAUDS_ONLY, SCHEMA, LabelFiles
+from fraudray.labels.maturity import Delays, count_delays
 
 
 def build_index(parts: Sequence[pa.Table], files: LabelFiles, among: np.ndarray | None = None) -> pa.Table:
@@ -18,7 +18,7 @@ def build_index(parts: Sequence[pa.Table], files: LabelFiles, among: np.ndarray 
 
     Labels that contradict each other are refused: all of them, or only those whose keys are in `among`.
     """
-    labels = pa.concat_tables([SCHEMA.empty_table(), *parts])
+    labels = pa.concat_tables([SCHEMA.empty_table(), *(part.select(SCHEMA.names) for part in parts)])
     key, label, known = (column.to_numpy() for column in labels.columns)
     order = np.lexsort([known, known == NO_TIME, -label, key])
     key, label, known = key[order], label[order], known[order]
@@ -46,10 +46,9 @@ class JoinedLabels:
     known: np.ndarray  # when each label became known, or NO_TIME
     places: np.ndarray  # the rows of the index that matched
 
-    def days_until_known(self, times: np.ndarray) -> Counter[int]:
+    def days_until_known(self, times: np.ndarray) -> Delays:
         """How many frauds took each number of days, rounded up, to be reported."""
-        timed = (self.labels == 1) & (self.known != NO_TIME) & (times != NO_TIME)
-        return Counter((-((times[timed] - self.known[timed]) // DAY)).tolist())
+        return count_delays(self.labels, self.known, times)
 
 
 def join_labels(index: pa.RecordBatch | pa.Table, keys: np.ndarray, is_due: np.ndarray | bool) -> JoinedLabels:

@@ -18,6 +18,8 @@ from fraudray.evaluation.calibration import Calibration
 from fraudray.evaluation.profile import Profile
 from fraudray.extras import require_extras
 from fraudray.features.feature_set import FeatureSet
+from fraudray.labels.lineage import LabelLineage
+from fraudray.labels.statuses import LABEL_KEYS, with_label_keys
 from fraudray.models.cascade import Screen
 from fraudray.models.contract import Files, Predictor
 from fraudray.models.ensemble import load_predictor
@@ -50,6 +52,8 @@ class Training(BaseModel):
     workers: list[dict[str, Any]]
     alert_rate: float | None
     files: list[dict[str, Any]]
+    labels: LabelLineage | None = None  # formats 1 and 2 have none
+    choices: dict[str, Any] = {}  # what `train` chose, and what each entity was worth
 
 
 class Manifest(BaseModel):
@@ -100,14 +104,17 @@ class Bundle:
         `rates={EUR: 1.1}` and `rates.EUR=1.1` add to the model's rates, or replace some.
         """
         settings, rates = _without_rates(settings)
+        of_labels = {key: settings.pop(key) for key in LABEL_KEYS if key in settings}
         if unknown := set(settings) - set(READING_KEYS):
             key = unknown.pop()
-            raise FraudrayError(f"When scoring, --set cannot change '{key}'; {suggestion(key, READING_KEYS)}")
+            raise FraudrayError(
+                f"When scoring, --set cannot change '{key}'; {suggestion(key, READING_KEYS + LABEL_KEYS)}"
+            )
         features = self.manifest.features
         keys = {key: value for key, value in (features.spec.model_dump() | dict(settings)).items() if value != ""}
         keys["rates"] = features.spec.rates | rates if keys.get("currency") else rates
         try:
-            features = features.model_copy(update={"spec": Spec.model_validate(keys)})
+            features = features.model_copy(update={"spec": with_label_keys(Spec.model_validate(keys), of_labels)})
         except ValidationError as error:
             raise FraudrayError(f"Bad --set value: {explain_invalid(error, ())}.") from None
         return Bundle(self.id, self.manifest.model_copy(update={"features": features}), self.files)

@@ -53,3 +53,11 @@ class LabelOptions:
     labels_until: Annotated[
         Moment | None, Help("--labels lists every fraud known before this; the rest are legitimate.", "DATE")
     ] = None
+    accept_stalled_labels: Annotated[bool, Help("Go on although --labels fall silent long before that date.")] = False
+    accept_shared_ids: Annotated[bool, Help("Go on although an id in --labels fits several transactions.")] = False
+
+    @property
+    def accepted_faults(self) -> list[str]:
+        """The flags that were given to accept a fault of the labels."""
+        flags = {"--accept-stalled-labels": self.accept_stalled_labels, "--accept-shared-ids": self.accept_shared_ids}
+        return [flag for flag, is_given in flags.items() if is_given]

@@ -10,6 +10,7 @@ from fraudray.features.coverage import Activity, Coverage
 from fraudray.features.strays import few_rows
 from fraudray.history.bucketing import History
 from fraudray.history.read_stats import TIMELESS, ReadStats
+from fraudray.labels.maturity import refuse_known_too_early
 from fraudray.reading.span import Span
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.setup import Setup
@@ -38,8 +39,7 @@ def check_input(plan: ScorePlan, history: History) -> CheckedInput:
     checked = CheckedInput([], [] if has_rows else ["There was no row to score."])
     if setup.spec.uses_past and stats.wanted.days:
         checked = _check_history(plan, history)
-    if setup.labels:
-        setup.labels.refuse_known_too_early(stats.label_lags)
+    refuse_known_too_early(stats.label_lags)
     return CheckedInput(checked.stray_days, checked.warnings + _check_labels(setup, history, checked.stray_days))
 
 

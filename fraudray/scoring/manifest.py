@@ -28,12 +28,23 @@ class RunFingerprint(_Record):
     labels: dict[str, Any] | None = None
 
 
+class LabelWait(_Record):
+    """How long the model's training waited for labels."""
+
+    maturity_days: float
+
+
 class TrainingPeriod(_Record):
     """What the model learnt from, so that `evaluate` can leave it out."""
 
     first_time: int | None
     last_time: int | None
     files: list[dict[str, Any]]
+    labels: LabelWait | None = None
+
+    @property
+    def maturity_days(self) -> float:
+        return self.labels.maturity_days if self.labels else 0
 
 
 class ModelRecord(_Record):

@@ -47,7 +47,9 @@ def set_up(options: ScoringOptions) -> Setup:
     accepted = accepted_columns(spec, as_names(options.accept_drift))
     labels, warnings = None, []
     if spec.uses_labels:
-        labels = LabelFiles.to_join(options.labels, spec, options.label_time, options.labels_until)
+        labels = LabelFiles.to_join(
+            options.labels, spec, options.label_time, options.labels_until, options.accepted_faults
+        )
         warnings = labels.listing.warnings if labels else []
     elif as_list(options.labels):
         warnings = ["This model has no feature from labels, so --labels was not read."]

@@ -83,7 +83,9 @@ class LabelledData:
             raise FraudrayError(f"Spec '{spec.name}' names no label column; add a line such as 'label: is_fraud'.")
         span = Span.chosen(spec, options.since, options.until)
         inputs = inspect_all(listing.files, spec)
-        label_files = LabelFiles.to_join(options.labels, spec, options.label_time, options.labels_until)
+        label_files = LabelFiles.to_join(
+            options.labels, spec, options.label_time, options.labels_until, options.accepted_faults
+        )
         for source in inputs:
             source.require(spec.input_columns, f"Spec '{spec.name}' names it; mend the file or the spec.")
             if not label_files:
