@@ -61,6 +61,13 @@ def local_days(times: np.ndarray, zone: str) -> np.ndarray:
     return wall_clock(times, zone) // DAY
 
 
+def day_ends(times: np.ndarray, zone: str) -> np.ndarray:
+    """The midnight that ends each time's day in `zone`."""
+    days = pa.array(local_days(times, zone)).dictionary_encode()
+    ends = np.array([start_of(day_of(day + 1), zone) for day in days.dictionary.to_pylist()], np.int64)
+    return ends[days.indices.to_numpy()]
+
+
 def wall_clock(times: np.ndarray, zone: str) -> np.ndarray:
     """Times shifted so that plain division gives the hour and day in `zone`."""
     if zone == "UTC":

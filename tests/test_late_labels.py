@@ -7,7 +7,7 @@ from helpers import NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, scores_by_id
 
 import fraudray
 from fraudray import FraudrayError
-from fraudray.history import key_totals, read_plan, shuffle
+from fraudray.history import read_plan, shuffle
 from fraudray.specs import load_spec
 
 TIME, END = "trans_date_trans_time", "2025-03-12"
@@ -65,7 +65,6 @@ def test_young_rows_are_neither_learnt_from_nor_judged(rows, trained, scored, li
 def test_a_night_needs_only_the_labels_known_by_then(rows, trained, scored, tmp_path, out, monkeypatch):
     """From the dumps' own column this time, in many partitions, with some history delivered twice."""
     monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 5000)
-    monkeypatch.setattr(key_totals, "_PARTITIONS_A_FILE", 4)
     monkeypatch.setattr(shuffle, "_WIDEST_ON_DISK", 4)
     past, night = rows[rows[TIME] < NIGHT], rows[rows[TIME].str.startswith(NIGHT)]
     past = past.assign(is_fraud=past["is_fraud"].where(past[TIME] < "2025-03-02", 1 - past["is_fraud"]))

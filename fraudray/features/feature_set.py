@@ -1,7 +1,7 @@
 """A model's features: their names, their vocabularies, and the matrix for any rows."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict
 
 from fraudray.examples import Layout
+from fraudray.features.across_cards import Entity, card_and_pair_features
 from fraudray.features.keys import NO_KEY, keys_of
 from fraudray.features.known_labels import KNOWN, daily_totals, label_features
+from fraudray.features.pairs import PAIR
 from fraudray.features.past import LAGS, STEP, past_features
 from fraudray.features.row import Columns, Features, row_features
 from fraudray.reading.rows import ENTITY, fields
@@ -34,6 +36,14 @@ def key_of(feature: str) -> str | None:
     return key if has_key and key != "input" and not key.startswith(STEP) else None
 
 
+def _blank_row(spec: Spec) -> Columns:
+    keyed = {"card", "merchant", *categorical_roles(spec), *(ENTITY + name for name in spec.entities)}
+    types = dict.fromkeys(keyed, np.uint64) | {"time": np.int64, "birth_date": np.int64, "applies": np.bool_}
+    types |= {"label": np.int8, "known": np.int64}
+    roles = [*(field.role for field in fields(spec)), "label", "known"]
+    return {role: np.zeros(1, types.get(role, np.float32)) for role in roles}
+
+
 class FeatureSet(BaseModel):
     """The features that one model reads, as its manifest stores them."""
 
@@ -51,14 +61,9 @@ class FeatureSet(BaseModel):
         for role in categorical_roles(spec):
             common = sorted((-n, value) for value, n in counts[role].items() if n >= FEWEST_ROWS_A_VALUE)
             vocabularies[role] = tuple(value for _, value in common[:LARGEST_VOCABULARY])
-        keyed = {"card", "merchant", *vocabularies, *(ENTITY + name for name in spec.entities)}
-        types = dict.fromkeys(keyed, np.uint64) | {"time": np.int64, "birth_date": np.int64, "applies": np.bool_}
-        blank: dict[str, np.ndarray] = {
-            field.role: np.zeros(1, types.get(field.role, np.float32)) for field in fields(spec)
-        }
-        blank |= {"label": np.zeros(1, np.int8), "known": np.zeros(1, np.int64)}
         unnamed = cls(spec=spec, names=(), vocabularies=vocabularies, steps=steps * spec.uses_history)
-        names = tuple(name for name, _ in unnamed._features(blank, np.arange(1), []))
+        keys = ["card", *(entity.name for entity in Entity.all_in(spec))]
+        names = tuple(name for name, _ in unnamed._features(_blank_row(spec), np.arange(1), keys, None))
         return cls(spec=spec, names=names, vocabularies=vocabularies, steps=unnamed.steps)
 
     @property
@@ -95,15 +100,22 @@ class FeatureSet(BaseModel):
         roles += ["label", "known"] if self.spec.uses_labels else []
         return {role: table[role].to_numpy()[order] for role in roles}
 
-    def matrix(self, columns: Columns, rows: np.ndarray, merchants: Iterable[pa.Table] = ()) -> np.ndarray:
+    @property
+    def names_across_cards(self) -> dict[str, list[str]]:
+        """For each entity in use, its features that need the rows of other cards."""
+        entities = [key for key in self.keys if key != "card"]
+        alone = [name for name in self.names if not name.startswith(f"{key_of(name)}.{PAIR}")]
+        return {key: names for key in entities if (names := [name for name in alone if key_of(name) == key])}
+
+    def matrix(self, columns: Columns, rows: np.ndarray, across_cards: Columns | None = None) -> np.ndarray:
         """Float32 features of `rows`, which are rising positions in columns sorted by card and time.
 
-        `merchants` are the daily totals of every partition, for a spec that uses labels.
+        Unless `columns` hold every card's rows, `across_cards` must have those rows' `names_across_cards`.
         """
         position = {name: index for index, name in enumerate(self.names)}
         matrix = np.empty((len(rows), len(self.names)), np.float32, order="F")
         if len(rows):
-            for name, values in self._features(columns, rows, merchants):
+            for name, values in self._features(columns, rows, self.keys, across_cards):
                 if name in position:
                     matrix[:, position.pop(name)] = values
             assert not position, f"features not built: {list(position)}"
@@ -115,15 +127,24 @@ class FeatureSet(BaseModel):
             return np.full(len(matrix), self.spec.uses_history)
         return matrix[:, self.names.index(_CARD_COUNT)] > 0
 
-    def _features(self, columns: Columns, rows: np.ndarray, merchants: Iterable[pa.Table]) -> Features:
-        codes = {role: self._codes(role, columns[role]) for role in self.vocabularies}
-        yield from row_features(self.spec, columns, codes, rows)
-        for role in ("merchant", "card") if self.spec.uses_labels else ():
-            if role in columns:
-                totals = merchants if role == "merchant" else [daily_totals(self.spec, columns, role)]
-                yield from label_features(self.spec, role, columns[role][rows], columns["time"][rows], totals)
-        if self.spec.uses_history:
-            yield from past_features(self.spec, "card", columns, codes, rows, self.steps)
+    def _features(
+        self, columns: Columns, rows: np.ndarray, keys: Collection[str], across_cards: Columns | None
+    ) -> Features:
+        spec, codes = self.spec, {role: self._codes(role, columns[role]) for role in self.vocabularies}
+        yield from row_features(spec, columns, codes, rows)
+        entities = [entity for entity in Entity.all_in(spec) if entity.name in keys]
+        if across_cards is None:
+            across_cards = dict(pair for entity in entities for pair in entity.features_among(columns, rows))
+        yield from across_cards.items()
+        if not spec.uses_history:
+            return
+        if spec.entities or spec.tracked or spec.hindsight:
+            yield from card_and_pair_features(spec, columns, rows, entities)
+        if spec.uses_labels and "card" in keys:
+            totals = [daily_totals(spec, columns, "card")]
+            yield from label_features(spec, "card", columns["card"][rows], columns["time"][rows], totals)
+        if "card" in keys or self.steps:
+            yield from past_features(spec, "card", columns, codes, rows, self.steps)
 
     @cached_property
     def _vocabulary_keys(self) -> dict[str, pa.Array]:

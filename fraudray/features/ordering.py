@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fraudray.compiling import compiled
 from fraudray.reading.rows import KEPT
 
 _NOT_CONTENT = {"file", "row", "problem", "rival", "wanted", "id", "version", "label", "known"}
@@ -34,6 +35,25 @@ def usable_in_order(rows: pa.Table, key: str) -> np.ndarray:
     ranked = pc.sort_indices(ties, [(name, "ascending") for name in ("instant", *content)]).to_numpy()
     order[tied] = order[tied][ranked]
     return order
+
+
+def by_key_and_time(keys: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Positions that bring each key's rows together in time order. The keys themselves are in no order."""
+    coded = pa.array(keys).dictionary_encode()
+    return _grouped(np.argsort(times), coded.indices.to_numpy(), len(coded.dictionary))
+
+
+@compiled
+def _grouped(order: np.ndarray, kinds: np.ndarray, kind_count: int) -> np.ndarray:
+    """A counting sort of `order` by kind."""
+    places, grouped = np.zeros(kind_count + 1, np.int64), np.empty_like(order)
+    for kind in kinds:
+        places[kind + 1] += 1
+    places = np.cumsum(places)
+    for row in order:
+        grouped[places[kinds[row]]] = row
+        places[kinds[row]] += 1
+    return grouped
 
 
 def _ranks(keys: pa.ChunkedArray) -> np.ndarray:

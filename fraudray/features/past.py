@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray import clock
-from fraudray.compiling import compiled
+from fraudray.features.entities import log_spread
+from fraudray.features.events import FIXED_POINT, fixed_point, fixed_point_logs
 from fraudray.features.keys import NO_KEY
-from fraudray.features.row import Columns, Features, hour_of, kilometres
+from fraudray.features.row import Columns, Features, hour_of, kilometres, ratio
 from fraudray.features.windows import alike, exceeding, first_rows, maxima, totals
 from fraudray.specs import Spec
 
@@ -16,14 +17,13 @@ WINDOWS = ("1h", "6h", "24h", "48h", "7d")
 RECENT_WINDOWS = ("24h", "48h")
 LAGS = (1, 2, 3)
 STEP = "step_"
-_FIXED_POINT = 10_000
 _NIGHT_FROM, _NIGHT_UNTIL = 22, 4
 _HOURS_IN_BAND = 4
 _DIAL = np.array(
-    [[round(axis(hour * math.pi / 12) * _FIXED_POINT) for hour in range(24)] for axis in (math.cos, math.sin)]
+    [[round(axis(hour * math.pi / 12) * FIXED_POINT) for hour in range(24)] for axis in (math.cos, math.sin)]
 )
 _SPREE, _MOST_IN_A_SPREE = 3 * clock.DAY, 12
-_LARGE = round(math.log(4) * _FIXED_POINT)  # times the key's geometric mean
+_LARGE = round(math.log(4) * FIXED_POINT)  # times the key's geometric mean
 
 
 class _Past:
@@ -56,18 +56,6 @@ class _Past:
         kinds, count = self._kinds[name].indices.to_numpy(), len(self._kinds[name].dictionary)
         counts, sums = alike(kinds, count, values, self.rows, self.start["all"], self.stop)
         return np.where(keys[self.rows] == NO_KEY, np.nan, counts), sums
-
-
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return np.divide(above, below, out=np.full(len(above), np.nan), where=below != 0)
-
-
-@compiled
-def _fixed_point_logs(amounts: np.ndarray) -> np.ndarray:
-    logs = np.empty(len(amounts), np.int64)
-    for i, amount in enumerate(amounts):
-        logs[i] = round(math.log1p(abs(np.float64(amount))) * _FIXED_POINT)
-    return logs
 
 
 def past_features(spec: Spec, key: str, columns: Columns, codes: Columns, rows: np.ndarray, steps: int = 0) -> Features:
@@ -107,7 +95,7 @@ def _pace(past: _Past, times: np.ndarray) -> Features:
     for window, count in past.count.items():
         yield f"count_{window}", count
     for window in past.recent:
-        yield f"count_share_{window}", _ratio(past.count[window], past.count["all"])
+        yield f"count_share_{window}", ratio(past.count[window], past.count["all"])
     for lag in LAGS:
         yield f"seconds_since_{lag}_back", past.seconds_since(times, lag)
 
@@ -117,55 +105,53 @@ def _habits(spec: Spec, past: _Past, columns: Columns, hours: np.ndarray, night:
     if "hour" in spec.calendar:
         for window in past.recent:
             yield f"night_count_{window}", past.total(night, window)
-        yield "night_share", _ratio(past.total(night, "all"), past.count["all"])
+        yield "night_share", ratio(past.total(night, "all"), past.count["all"])
         band = (hours - _NIGHT_FROM) % 24 // _HOURS_IN_BAND + 1
-        yield "hour_share", _ratio(past.alike("band", band, night)[0], past.count["all"])
+        yield "hour_share", ratio(past.alike("band", band, night)[0], past.count["all"])
     for role in ("category", "merchant"):
         if role in columns:
-            yield f"{role}_share", _ratio(past.alike(role, columns[role], night)[0], past.count["all"])
+            yield f"{role}_share", ratio(past.alike(role, columns[role], night)[0], past.count["all"])
     if "hour" in spec.calendar and spec.category:
         # The mean cosine of the angle, on a 24-hour dial, to the key's earlier rows in this category.
         (counts, across), (_, up) = (past.alike("category", columns["category"], axis[hours]) for axis in _DIAL)
         own_across, own_up = _DIAL[:, hours[past.rows]]
-        yield "hour_in_category", _ratio(own_across * across + own_up * up, counts * _FIXED_POINT**2)
+        yield "hour_in_category", ratio(own_across * across + own_up * up, counts * FIXED_POINT**2)
 
 
 def _spending(spec: Spec, past: _Past, columns: Columns, night: np.ndarray) -> Features:
     amounts = columns["amount"]
     amount = amounts[past.rows]
-    fixed = np.rint(amounts.astype(np.float64) * _FIXED_POINT).astype(np.int64)
+    fixed = fixed_point(amounts)
     mean = {}
     for window, start in past.start.items():
-        total = past.total(fixed, window) / _FIXED_POINT
-        mean[window] = _ratio(total, past.count[window])
+        total = past.total(fixed, window) / FIXED_POINT
+        mean[window] = ratio(total, past.count[window])
         yield f"sum_{window}", total
         yield f"mean_{window}", mean[window]
         if window in (*past.recent, "all"):
             yield f"max_{window}", maxima(amounts, start, past.stop)
-    yield "amount_to_mean", _ratio(amount, mean["all"])
+    yield "amount_to_mean", ratio(amount, mean["all"])
     if "7d" in past.start:  # a mean that the last week's frauds have not raised
         older = past.start["all"], past.start["7d"]
-        older_mean = _ratio(totals(fixed, *older) / _FIXED_POINT, older[1] - older[0])
-        yield "amount_to_older_mean", _ratio(amount, older_mean)
-        yield "week_to_older_mean", _ratio(mean["7d"], older_mean)
+        older_mean = ratio(totals(fixed, *older) / FIXED_POINT, older[1] - older[0])
+        yield "amount_to_older_mean", ratio(amount, older_mean)
+        yield "week_to_older_mean", ratio(mean["7d"], older_mean)
     for lag in LAGS:
         yield f"amount_{lag}_back", past.earlier(amounts, lag)
 
-    logs = _fixed_point_logs(amounts)
-    usual = _ratio(past.total(logs, "all"), past.count["all"])
-    variance = _ratio(past.total(logs * logs, "all"), past.count["all"]) - usual * usual
-    # The floor keeps a key with one or two like amounts from making every other amount extreme.
-    spread = np.sqrt(np.maximum(variance, (_FIXED_POINT / 4) ** 2))
+    logs = fixed_point_logs(amounts)
+    usual = ratio(past.total(logs, "all"), past.count["all"])
+    spread = log_spread(usual, ratio(past.total(logs * logs, "all"), past.count["all"]))
     yield "amount_z", (logs[past.rows] - usual) / spread
     for window in past.recent:
-        yield f"mean_{window}_to_mean", _ratio(mean[window], mean["all"])
-        yield (f"amount_z_{window}", (_ratio(past.total(logs, window), past.count[window]) - usual) / spread)
+        yield f"mean_{window}_to_mean", ratio(mean[window], mean["all"])
+        yield (f"amount_z_{window}", (ratio(past.total(logs, window), past.count[window]) - usual) / spread)
         if "hour" in spec.calendar:
-            yield f"night_sum_{window}", past.total(fixed * night, window) / _FIXED_POINT
+            yield f"night_sum_{window}", past.total(fixed * night, window) / FIXED_POINT
     yield from _large_amounts(past, columns, logs, usual)
     if spec.category:
         counts, sums = past.alike("category", columns["category"], fixed)
-        yield "amount_to_category_mean", _ratio(amount * counts, sums / _FIXED_POINT)
+        yield "amount_to_category_mean", ratio(amount * counts, sums / FIXED_POINT)
 
 
 def _large_amounts(past: _Past, columns: Columns, logs: np.ndarray, usual: np.ndarray) -> Features:

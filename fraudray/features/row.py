@@ -19,6 +19,10 @@ def hour_of(wall_clock: np.ndarray) -> np.ndarray:
     return wall_clock // clock.HOUR % 24
 
 
+def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    return np.divide(above, below, out=np.full(len(above), np.nan), where=below != 0)
+
+
 @compiled
 def kilometres(lat: np.ndarray, lon: np.ndarray, other_lat: np.ndarray, other_lon: np.ndarray) -> np.ndarray:
     distances = np.empty(len(lat), np.float32)

@@ -93,3 +93,53 @@ def exceeding(
                 firsts[i], lasts[i] = firsts[i] if counts[i] else row, row
                 counts[i] += 1
     return counts, firsts, lasts
+
+
+@compiled
+def rows_from(keys: np.ndarray, times: np.ndarray, rows: np.ndarray, since: np.ndarray) -> np.ndarray:
+    """For each of `rows`, where its key's rows from a time of its own begin. That time may be later than the row."""
+    firsts = np.empty(len(rows), np.int64)
+    first = 0
+    for i, row in enumerate(rows):
+        if i == 0 or keys[row] != keys[rows[i - 1]]:
+            first = row
+            while first and keys[first - 1] == keys[row]:
+                first -= 1
+        while first < len(keys) and keys[first] == keys[row] and times[first] < since[i]:
+            first += 1
+        firsts[i] = first
+    return firsts
+
+
+@compiled
+def previous_alike(keys: np.ndarray, times: np.ndarray, kinds: np.ndarray, kind_count: int, none: int) -> np.ndarray:
+    """For each row, the time of the last row before it that has its key and its kind, or else `none`."""
+    previous, latest = np.full(len(keys), none), np.full(kind_count, -1)
+    for row, kind in enumerate(kinds):
+        if latest[kind] >= 0 and keys[latest[kind]] == keys[row]:
+            previous[row] = times[latest[kind]]
+        latest[kind] = row
+    return previous
+
+
+@compiled
+def newcomers(
+    previous: np.ndarray, weights: np.ndarray, starts: np.ndarray, stops: np.ndarray, since: np.ndarray
+) -> np.ndarray:
+    """The weight of each window's rows whose `previous` time is before the window's own `since`.
+
+    A row counts for an unbroken run of windows, as `since` rises within a key, so only the ends of that run are marked.
+    """
+    changes = np.zeros(len(starts) + 1, np.int64)
+    entered = left = 0  # the windows from `entered` up to `left` hold the row
+    for row in range(len(previous)):
+        while entered < len(starts) and stops[entered] <= row:
+            entered += 1
+        while left < len(starts) and starts[left] <= row:
+            left += 1
+        if entered < left and previous[row] < since[left - 1]:
+            is_new_to_all = previous[row] < since[entered]
+            first = entered if is_new_to_all else entered + np.searchsorted(since[entered:left], previous[row], "right")
+            changes[first] += weights[row]
+            changes[left] -= weights[row]
+    return np.cumsum(changes[:-1]).astype(np.float64)

@@ -15,6 +15,7 @@ from fraudray.reading.values.card_numbers import mask_long_numbers
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}
+_AHEAD = {"next_hour": "in the next hour", "later": "in the rest of the day"}
 _PLACES = {"1": "previous transaction", "2": "second-last transaction", "3": "third-last transaction"}
 
 
@@ -79,7 +80,9 @@ class Wording:
             self._patterns[column] = self._pattern(self.features.names[column])
         subject, sentence, parts = self._patterns[column]
         if math.isnan(value):
-            return (f"{subject} is not known" if subject else "this card has no past in the last {w}").format_map(parts)
+            return (f"{subject} is not known" if subject else "this {who} has no past in the last {w}").format_map(
+                parts
+            )
         return sentence.format_map(_Words(self.forms, value, value=self.value(column, value), **parts))
 
     def _pattern(self, name: str) -> tuple[str, str, dict[str, str]]:
@@ -89,6 +92,10 @@ class Wording:
                 parts = {key: text for key, text in match.groupdict().items() if text}
                 window, lag = parts.get("w", "all"), parts.get("n") or parts.get("m", "")
                 parts |= {"w": _spelt(lookback if window == "all" else window), "all": _spelt(lookback)}
+                parts |= {
+                    "who": parts.get("who", "card").replace("_", " "),
+                    "ahead": _AHEAD.get(parts.get("ahead", ""), ""),
+                }
                 parts |= {"long": _spelt(lookback, "-"), "nth": _PLACES.get(lag, f"transaction {lag} back")}
                 return words.get("missing", ""), words["says"], parts
         raise AssertionError(f"no wording for {name}")

@@ -21,7 +21,7 @@ from fraudray.history.read_stats import ReadStats
 from fraudray.history.selection import select_rows
 from fraudray.history.shuffle import PARTITION, Shuffle
 from fraudray.history.versions import KEY_PARTITION, PARTITIONS_A_TASK, Settler
-from fraudray.reading.rows import KEPT, fields, has_role, read_rows
+from fraudray.reading.rows import ENTITY, KEPT, fields, has_role, read_rows
 from fraudray.runtime.allocator import keep_freed_memory
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
@@ -124,6 +124,7 @@ class _Reader:
         """The rows to keep, each with its partition. Their counts are added to `stats`."""
         plan, spec = self.plan, self.plan.spec
         needs_labels = plan.training or spec.uses_labels
+        secret = [plan.key, *(ENTITY + name for name in spec.entities)]
         for piece in pieces:
             roles = [field.role for field in fields(spec) if field.role != "label"]
             if needs_labels and not self.labels and has_role(piece.source, spec, "label"):
@@ -140,7 +141,7 @@ class _Reader:
                     if spec.version:
                         rows = rows.append_column(KEY_PARTITION, [partitions])
                         partitions = self._partition_of(piece, rows, ("id",))
-                    rows = with_keys(rows.append_column(PARTITION, [partitions]), {plan.key: self.salt})
+                    rows = with_keys(rows.append_column(PARTITION, [partitions]), dict.fromkeys(secret, self.salt))
                     yield self._with_kept_types(rows)
 
     def _with_possible_copies(self, piece: Piece, rows: pa.Table, selected: pa.Table) -> pa.Table:

@@ -74,7 +74,7 @@ def rows_before(span: Span, sources: Sequence[Source]) -> int:
     return sum(rows for rows, (_, last) in groups if last < span.start)
 
 
-def _parts(rows: int, most_rows: int, cpus: int) -> int:
+def parts(rows: int, most_rows: int, cpus: int) -> int:
     """How many parts to cut rows into: enough to keep each under `most_rows`, in whole rounds of the cluster's CPUs."""
     cpus = max(cpus, 1)
     rounds = max(-(-rows // (most_rows * cpus)), 1)
@@ -84,13 +84,13 @@ def _parts(rows: int, most_rows: int, cpus: int) -> int:
 def partition_count(pieces: Sequence[Piece], feature_count: int, cpus: int) -> int:
     """How many partitions keep each one's features within a worker's memory, and every CPU busy."""
     most_rows = ROWS_A_PARTITION * _ORDINARY_WIDTH // max(feature_count, _ORDINARY_WIDTH)
-    return _parts(sum(piece.rows for piece in pieces), most_rows, cpus)
+    return parts(sum(piece.rows for piece in pieces), most_rows, cpus)
 
 
 def read_tasks(pieces: Sequence[Piece], cpus: int) -> Iterator[list[Piece]]:
     """Runs of consecutive pieces of about equal size, with one file's row groups joined."""
     rows = sum(piece.rows for piece in pieces)
-    tasks = _parts(rows, _MOST_ROWS_A_TASK, 2 * cpus)
+    tasks = parts(rows, _MOST_ROWS_A_TASK, 2 * cpus)
     task: list[Piece] = []
     number = passed = 0
     for piece in pieces:

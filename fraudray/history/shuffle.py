@@ -67,10 +67,14 @@ class Shuffle:
 
     def read(self, spills: Sequence[str], partition: int) -> pa.Table:
         """One partition's rows, in the order in which they were spilt."""
+        return pa.Table.from_batches(self.batches(spills, partition))
+
+    def batches(self, spills: Sequence[str], partition: int) -> Iterator[pa.RecordBatch]:
+        """The same, a spill at a time."""
         if self.run_length > 1:
             run, partition = divmod(partition, self.run_length)
             spills = [name for name in spills if name.startswith(f"run-{run}-")]
-        return pa.Table.from_batches(self._batches(spills, partition))
+        return self._batches(spills, partition)
 
     def _divide(self, task: tuple[int, int, Sequence[str]]) -> list[str]:
         run, number, spills = task

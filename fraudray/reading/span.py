@@ -10,7 +10,8 @@ from fraudray.arguments import Moment
 from fraudray.errors import FraudrayError
 from fraudray.specs import Spec
 
-_TO_MIDNIGHT = 26 * clock.HOUR  # labels count by whole days, and clocks go back
+_FARTHEST_DAY = 700_000 * clock.DAY  # from 1970, of those that have a date
+_TO_MIDNIGHT = 26 * clock.HOUR  # labels and hindsight count by whole days, and clocks go back
 # Copies are within an hour of each other, and a correction may be corrected again. The bounds by which files and row
 # groups are skipped already have more room than this.
 COPY_MARGIN = 3 * clock.HOUR
@@ -45,8 +46,11 @@ class Span:
         return (times >= self.start) & (times < self.stop)
 
     def with_past(self, spec: Spec) -> "Span":
-        """This span and the look-back before it: every row that its scores can depend on."""
-        return Span(self.start - spec.past_span - _TO_MIDNIGHT * spec.uses_labels, self.stop)
+        """Every row that this span's scores can depend on: the look-back and, with hindsight, the rest of the day."""
+        stop = self.stop
+        if spec.hindsight and abs(stop) < _FARTHEST_DAY:
+            stop = int(clock.day_ends(np.array([stop - 1]), spec.timezone)[0])
+        return Span(self.start - spec.past_span - _TO_MIDNIGHT * (spec.uses_labels or bool(spec.hindsight)), stop)
 
     def with_copies(self) -> "Span":
         """This span and the times around it at which, in a spec without `version`, its rows can have copies."""

@@ -19,7 +19,7 @@ from fraudray.evaluation.profile import Profile, count_inputs
 from fraudray.features.feature_set import FeatureSet
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
 from fraudray.history.copies import CONFLICT
-from fraudray.history.key_totals import KeyTotals
+from fraudray.history.entities import EntityFeatures
 from fraudray.history.read_stats import TIMELESS
 from fraudray.history.selection import span_numbers
 from fraudray.history.set_aside import WITHOUT_HISTORY, causes, count_faults
@@ -36,7 +36,7 @@ class FeatureBuilder:
 
     buckets: Buckets
     slices: Sequence[PartitionSlice]  # the output has a partition for each
-    merchants: KeyTotals
+    entities: EntityFeatures
     features: FeatureSet
     profile: Profile | None
     files: Sequence[str]
@@ -50,7 +50,8 @@ class FeatureBuilder:
         wanted, span = rows["wanted"].to_numpy() & found.in_slice, span_numbers(rows, self.output.spans)
         positions = np.flatnonzero((wanted & (problem == 0))[order])
         columns = self.features.columns_of(rows, order)
-        matrix, scored = self.features.matrix(columns, positions, self.merchants), order[positions]
+        matrix = self.features.matrix(columns, positions, self.entities.of(partition, positions))
+        scored = order[positions]
 
         origins = self.buckets.rule.origins
         # A stray lies in no scored row's look-back, so in the history only conflicts cost anything.

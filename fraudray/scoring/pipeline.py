@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from fraudray.arguments import Progress
 from fraudray.history.bucketing import History
-from fraudray.history.key_totals import total_labels
+from fraudray.history.entities import compute_entities
 from fraudray.history.set_aside import refuse_too_many_faults
 from fraudray.runtime import resources
 from fraudray.runtime.tasks import RETRIES, WorkerError, as_own_error, stop_after_retries
@@ -60,9 +60,10 @@ def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput) -
         staging.divide_as(digest_of(keys) if len(slices) > buckets.shuffle.partitions else None)
     pending = output.uncommitted(range(len(slices)))
     if buckets.spills and pending:
-        merchants, files = total_labels(buckets, "merchant", options.progress), list(map(str, plan.inputs))
+        entities = compute_entities(history, slices, model.features, options.progress)
+        files = list(map(str, plan.inputs))
         builder = FeatureBuilder(
-            buckets, slices, merchants, model.features, model.profile, files, checked.stray_days, output
+            buckets, slices, entities, model.features, model.profile, files, checked.stray_days, output
         )
         with _reporting(output, pending, options.progress):
             _run(plan, builder, pending, RETRIES)

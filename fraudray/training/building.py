@@ -12,7 +12,7 @@ from fraudray.features.keys import draws
 from fraudray.features.new_cards import as_new_cards
 from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.history.copies import SUPERSEDED
-from fraudray.history.key_totals import KeyTotals
+from fraudray.history.entities import EntityFeatures
 from fraudray.reading.rows import DUPLICATE
 
 
@@ -21,7 +21,7 @@ class PartitionBuilder:
     """The work of one task."""
 
     buckets: Buckets
-    merchants: KeyTotals
+    entities: EntityFeatures
     features: FeatureSet
     store: FeatureStore
     mature_until: int
@@ -37,10 +37,10 @@ class PartitionBuilder:
         mature = columns["time"] <= self.mature_until if spec.time else np.True_
         applies = columns.get("applies", np.True_)
         chosen = np.flatnonzero(wanted & applies & mature & (labels >= 0))
-        matrices, origins = [self.features.matrix(columns, chosen, self.merchants)], chosen
+        matrices, origins = [self.features.matrix(columns, chosen, self.entities.of(partition, chosen))], chosen
         if spec.uses_history:
             copies, copied = as_new_cards(columns, chosen, self.seed)
-            matrices.append(self.features.matrix(copies, np.arange(len(copied)), self.merchants))
+            matrices.append(self.features.matrix(copies, np.arange(len(copied)), self.entities.of(partition, copied)))
             origins = np.append(chosen, copied)
         matrix = [np.concatenate([part[:, i] for part in matrices]) for i in range(len(self.features.names))]
         content = sum(feature.view(np.uint32).astype(np.uint64) for feature in matrix[: self.features.layout.own])

@@ -15,9 +15,10 @@ from fraudray.features.coverage import Activity
 from fraudray.features.feature_set import FeatureSet, categorical_roles
 from fraudray.features.strays import stray_days
 from fraudray.history.bucketing import bucket_rows
+from fraudray.history.buckets import PartitionSlice
 from fraudray.history.copies import CONFLICT
+from fraudray.history.entities import compute_entities
 from fraudray.history.file_days import days_in_files
-from fraudray.history.key_totals import total_labels
 from fraudray.history.read_plan import Piece, ReadPlan, partition_count, pieces_within, with_pieces
 from fraudray.history.recount import recount
 from fraudray.labels.files import LabelFiles
@@ -138,8 +139,8 @@ class LabelledData:
                 )
         features = FeatureSet.fit(spec, stats.categories, steps)
         store = FeatureStore(scratch, partitions, features.layout, features.coded_like)
-        merchants = total_labels(history.buckets, "merchant", progress)
-        builder = PartitionBuilder(history.buckets, merchants, features, store, mature_until, families[0].seed)
+        entities = compute_entities(history, list(map(PartitionSlice, range(partitions))), features, progress)
+        builder = PartitionBuilder(history.buckets, entities, features, store, mature_until, families[0].seed)
         counts = Counter(unusable=sum(rows for (_, _, problem), rows in stats.rows.items() if problem))
         for fault, rows in counted.faults.items():
             counts["conflicting" if fault.problem == CONFLICT else "stray"] += rows
