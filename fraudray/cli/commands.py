@@ -10,11 +10,11 @@ import typer
 import fraudray
 from fraudray.arguments import Names, Paths, Settings
 from fraudray.cli.terminal import progress_bar
+from fraudray.cli.value_lists import command_with_lists
 from fraudray.options.declaring import Help, declared
 
 _NUMBERS_AND_FLAGS = (bool, int, float, int | None, float | None)
 _REPEATABLE = (Paths, Names, Settings)
-_MORE = "more_values"
 
 
 def examples_text(*commands: str) -> str:
@@ -38,19 +38,14 @@ class Command:
     show: Callable[[Any], None]
     summary: str
     examples: Sequence[str]
-    takes_rest: str | None = None  # an option that also takes the words after its value: `--labels A B`
+    takes_rest: Sequence[str] = ()  # the options that also take the words after their value: `--labels A B`
 
     def add_to(self, app: typer.Typer) -> None:
         """Register the command with Typer, which reads its options from a function's signature."""
         options = {parameter.name: _for_typer(parameter, described) for parameter, described in declared(self.options)}
         shows_progress = options.pop("progress", None) is not None
-        if self.takes_rest:
-            hidden = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
-            options[_MORE] = Parameter(_MORE, Parameter.KEYWORD_ONLY, default=None, annotation=hidden)
 
         def call(**given: Any) -> None:
-            if self.takes_rest:
-                given[self.takes_rest] += given.pop(_MORE) or []
             given = {name: pairs(value) if name == "settings" else value for name, value in given.items()}
             given = {name: value for name, value in given.items() if value is not None}
             with progress_bar() as progress:
@@ -58,7 +53,8 @@ class Command:
             self.show(result)
 
         vars(call)["__signature__"] = Signature(list(options.values()))
-        app.command(self.name, help=self.summary, epilog=examples_text(*self.examples))(call)
+        parser = command_with_lists(self.takes_rest)
+        app.command(self.name, cls=parser, help=self.summary, epilog=examples_text(*self.examples))(call)
 
 
 def _for_typer(option: Parameter, described: Help) -> Parameter:

@@ -87,8 +87,9 @@ _EVALUATE = [
     "evaluate scores --labels fraudTest.csv --by state --review-cost 12 --out evaluation",
     "evaluate new --champion old --require-better --labels chargebacks.csv --labels-until 2025-06-01 --out duel",
 ]
+_WITH_LISTS = ["--labels", "--champion", "--data"]
 COMMANDS = [
     Command("score", ScoreOptions, show_scored, "Give every transaction a fraud probability and an alert.", _SCORE),
     Command("backfill", BackfillOptions, show_backfilled, "Score a range of days, skipping those done.", _BACKFILL),
-    Command("evaluate", EvaluateOptions, show_evaluated, "Judge scores against labels.", _EVALUATE, "labels"),
+    Command("evaluate", EvaluateOptions, show_evaluated, "Judge scores against labels.", _EVALUATE, _WITH_LISTS),
 ]
