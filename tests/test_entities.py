@@ -179,3 +179,39 @@ def test_any_partitioning_and_one_night_give_the_scores_of_one_process(keys, ray
         scores = pd.read_parquet(tmp_path / name)
         assert len(scores) == (len(frame) if name == "all" else len(pd.read_parquet(night["data"])))
         np.testing.assert_array_equal(scores["score"], expected[scores["id"]])
+
+
+@pytest.fixture(scope="module")
+def lake(ray, tmp_path_factory):
+    """Daily files, and a model with hindsight whose id is a list of columns."""
+    folder, frame = tmp_path_factory.mktemp("lake"), transactions(6, 16_000, days=14, keys=80)
+    frame = frame.assign(day=frame["t"].dt.day, id=frame.groupby(frame["t"].dt.day).cumcount())
+    for day, rows in frame.groupby("day"):
+        rows.to_parquet(folder / f"2025-01-{day:02}.parquet")
+    spec, model = Spec(**KEYS | {"id": ["day", "id"]}, hindsight="day"), tmp_path_factory.mktemp("hindsight") / "model"
+    fraudray.train(folder, spec=spec, out=model, settings=QUICK)
+    return {"history": sorted(folder.iterdir())[:-1], "model": model}, frame[frame["day"] == 14], frame
+
+
+def test_hindsight_waits_for_the_whole_day_but_not_for_a_few_rows_of_another(lake, tmp_path, out):
+    options, night, frame = lake
+    night[night["t"].dt.hour < 14].to_parquet(tmp_path / "morning.parquet")
+    with pytest.raises(fraudray.NotDeliveredError, match=r"stops by 14:00 on 2025-01-14.*looks ahead"):
+        fraudray.score(tmp_path / "morning.parquet", out=out, **options)
+    with pytest.raises(fraudray.NotDeliveredError, match="--until"):
+        files = [*options["history"], tmp_path / "morning.parquet"]
+        fraudray.backfill(files, since="2025-01-13", until="2025-01-15", model=options["model"], out=tmp_path / "days")
+
+    late = frame[frame["day"] == 13][:5].assign(day=0)
+    early = night[night["t"].dt.hour == 0][:5].assign(day=15, t=lambda rows: rows["t"] + pd.Timedelta("1d"))
+    pd.concat([late, night, early]).to_parquet(tmp_path / "whole.parquet")
+    assert fraudray.score(tmp_path / "whole.parquet", out=out, **options).rows_scored == len(night) + 10
+    scores = pd.read_parquet(out)
+    assert scores["day+id"].equals(scores["day"].astype(str) + "|" + scores["id"].astype(str))
+
+
+def test_an_entity_that_is_spelt_anew_stops_the_night(lake, tmp_path, out):
+    options, night, _ = lake
+    night.assign(device="new-" + night["device"]).to_parquet(tmp_path / "respelt.parquet")
+    with pytest.raises(fraudray.FraudrayError, match=r"'device' is spelt anew.*--accept-drift device"):
+        fraudray.score(tmp_path / "respelt.parquet", out=out, **options)

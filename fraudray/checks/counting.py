@@ -14,7 +14,7 @@ from fraudray.checks.summary import AMOUNTS, EMPTY, HOURS, NEGATIVE, ROWS, TRANS
 from fraudray.evaluation.profile import AMOUNT_BINS, amount_bins
 from fraudray.features.feature_set import categorical_roles
 from fraudray.features.keys import NO_KEY, keys_of
-from fraudray.reading.rows import fields
+from fraudray.reading.rows import ENTITY, TRACKED, fields
 from fraudray.specs import Spec
 
 # A file's keys are looked up in the samples of days, which must therefore be the larger.
@@ -55,12 +55,14 @@ def _add_each(totals: dict[Key, Summary], parts: dict[Key, Summary]) -> None:
 
 def key_roles(spec: Spec) -> list[str]:
     """The roles that have many values and no vocabulary."""
-    return [role for role in ("card", "merchant") if getattr(spec, role)]
+    entities = [ENTITY + name for name, column in spec.entities.items() if column != spec.merchant]
+    return [*(role for role in ("card", "merchant") if getattr(spec, role)), *entities]
 
 
 def optional_roles(spec: Spec) -> dict[str, str]:
     """The column of each role that a usable row may leave empty."""
     named = {*key_roles(spec), *categorical_roles(spec), "birth_date", *(f"input.{name}" for name in spec.numeric)}
+    named |= {TRACKED + name for name in spec.tracked if name not in spec.numeric}
     return {its.role: its.column for its in fields(spec) if its.role in named or its.role.endswith(("_lat", "_lon"))}
 
 

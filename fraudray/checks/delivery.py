@@ -48,11 +48,16 @@ class CompletenessCheck:
     baseline: Baseline
     one_day: int | None  # the day that `--date` chose
 
+    @property
+    def _needs_whole_days(self) -> bool:
+        """Whether a day must reach midnight, even where dumps usually end at another hour."""
+        return bool(self.baseline.spec.hindsight)
+
     @cached_property
     def _delivered(self) -> dict[int, np.ndarray]:
         """The input's rows by hour, on the days that have more than a few of them."""
         days = self.layout.summaries.input_days
-        fewest = max(day.rows for day in days.values()) * _SMALL_PART
+        fewest = max(day.rows for day in days.values()) * (_FEW if self._needs_whole_days else _SMALL_PART)
         return {number: day.hours for number, day in sorted(days.items()) if day.rows >= fewest}
 
     @property
@@ -81,7 +86,7 @@ class CompletenessCheck:
         middle = int(np.searchsorted(np.cumsum(hours), hours.sum() * 0.9)) + 1
         expected = usual * min(hours[:middle].sum() / max(usual[:middle].sum(), 1), 1)
         stop = _active_hours(hours, expected)
-        hole = slice(stop, self._cut(expected))
+        hole = slice(stop, 24 if self._needs_whole_days else self._cut(expected))
         if len(self._earlier) < FEWEST_DAYS:
             hole = slice(stop + 2, hole.stop)  # the profile's bins are too wide to say when a day usually ends
         missing = expected[hole].sum()
@@ -124,7 +129,7 @@ class CompletenessCheck:
         """Whether dumps come several times a day, and this one covers as many hours as they do."""
         inputs = self.layout.summaries.input_files
         spans = [_busy_hours(file.summary.hours) for file in self.layout.files if file.name not in inputs]
-        if self.one_day is not None or len(spans) < 2 * max(len(self._earlier), 1):
+        if self._needs_whole_days or self.one_day is not None or len(spans) < 2 * max(len(self._earlier), 1):
             return False
         own, usual = _busy_hours(sum(self._delivered.values(), np.zeros(24))), np.median(spans)
         return bool(usual <= 12 and abs(own - usual) <= usual / 3)

@@ -30,7 +30,9 @@ def find_faults(layout: Layout, baseline: Baseline) -> list[Fault]:
             check = KeyCheck(role, optional_roles(spec)[role], layout)
             faults += [*check.in_days(), *(fault for group in layout.groups for fault in check.in_files(group))]
         faults += RhythmCheck(spec.time, layout, baseline.hours).faults()
-    return faults
+    # An entity that the model does without cannot spoil a score.
+    unused = {column for name, column in spec.entities.items() if name not in baseline.features.keys} - {spec.merchant}
+    return [fault for fault in faults if fault.column not in unused]
 
 
 def _by_file_and_day(column: str, check: ValueCheck | ScaleCheck, layout: Layout) -> Iterator[Fault]:

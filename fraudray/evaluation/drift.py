@@ -9,7 +9,7 @@ import numpy as np
 
 from fraudray.errors import FraudrayError, suggestion
 from fraudray.evaluation.profile import EMPTY, SCORES, Counts, Profile
-from fraudray.features.feature_set import FeatureSet
+from fraudray.features.feature_set import FeatureSet, key_of
 from fraudray.reading.rows import fields
 from fraudray.specs import Spec, normalize_name
 
@@ -22,6 +22,7 @@ _NAMED = 4
 def accepted_columns(spec: Spec, names: Sequence[str]) -> list[str]:
     """The input columns that `--accept-drift` means, given by their own names or their features'."""
     known = {name: f.column for f in fields(spec) if f.role not in ("id", "label") for name in (f.role, f.column)}
+    known |= {name: column for name, column in spec.entities.items() if name not in known}
     known |= {"age": spec.birth_date} if spec.birth_date else {}
     by_plain = {normalize_name(name): column for name, column in known.items()}
     for name in names:
@@ -82,8 +83,8 @@ class Drift:
     def _changes(self, table: dict[str, dict[str, float]], run: dict[str, Any]) -> Iterator[str]:
         large = _LARGE_PSI + _DEVIATIONS * 10 / self.rows  # ten bins alone give about 10 / rows
         moved = {name: f"{name} (PSI {row['psi']:.2f})" for name, row in table.items() if row["psi"] > large}
-        # The row's own features first: a change in one of them moves many of the card's.
-        causes_first = sorted(moved, key=lambda name: (name.startswith("card."), -table[name]["psi"]))
+        # The row's own features first: a change in one of them moves many of the card's and the entities'.
+        causes_first = sorted(moved, key=lambda name: (bool(key_of(name)), -table[name]["psi"]))
         groups = {"are spread unlike in training": [moved[name] for name in causes_first]}
         for kind, verb in (("missing", "are missing"), ("unseen", "have rare or unseen values")):
             shares = {name: (row[kind], row[f"usual_{kind}"]) for name, row in table.items() if kind in row}

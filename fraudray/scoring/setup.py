@@ -14,6 +14,7 @@ from fraudray.options.scoring import ScoringOptions
 from fraudray.reading.listing import as_list
 from fraudray.runtime.resources import cluster_total, require, require_equipped
 from fraudray.specs import Spec
+from fraudray.specs.composite import parts_of
 from fraudray.specs.spec import OUTPUT_COLUMNS
 from fraudray.storage.location import Location
 
@@ -41,7 +42,8 @@ def set_up(options: ScoringOptions) -> Setup:
     threshold = bundle.manifest.threshold if options.threshold is None else options.threshold
     check_share("--threshold", threshold)
     check_share("--max-rejects", options.max_rejects)
-    keep = [name for name in as_names(options.keep) if name != spec.id]
+    id_parts = spec.lineage.file_columns(parts_of(spec.id or "", spec.lineage))
+    keep = [name for name in dict.fromkeys([*id_parts, *as_names(options.keep)]) if name != spec.id]
     if taken := set(keep) & set(OUTPUT_COLUMNS):
         raise FraudrayError(f"Cannot --keep '{taken.pop()}': the output has its own column of that name.")
     accepted = accepted_columns(spec, as_names(options.accept_drift))

@@ -91,25 +91,30 @@ def _days_of(span: Span, setup: Setup) -> range:
 
 
 def _delivery_finding(plan: ScorePlan, layout: Layout, baseline: Baseline) -> str | None:
-    """What is wrong with an expected delivery, if that is accepted. Otherwise it is refused."""
-    setup, options, (period, staging) = plan.setup, plan.setup.options, plan.targets[0]
-    if not (isinstance(options, ScoreOptions) and options.must_have_rows and setup.spec.time):
+    """What is wrong with the delivery, if that is accepted. Otherwise it is refused."""
+    options, spec = plan.setup.options, plan.setup.spec
+    night = options if isinstance(options, ScoreOptions) else None
+    is_expected = bool(night and night.must_have_rows and spec.time)
+    if not (is_expected or spec.hindsight):
         return None
-    chosen = None if options.date is None else clock.day_number(to_day("--date", options.date))
+    chosen = clock.day_number(to_day("--date", night.date)) if night and night.date is not None else None
+    period, staging = plan.targets[-1]
     dates = [_date_in(location) for location in (staging.out, *(source.location for source in period.inputs))]
     due = max((clock.day_number(day) for day in dates if day), default=None) if chosen is None else chosen
-    problem = None if due is None else repeated_delivery(layout, due, plan.is_copied)
+    problem = repeated_delivery(layout, due, plan.is_copied) if is_expected and due is not None else None
     completeness = CompletenessCheck(layout, baseline, chosen)
-    # Rows after an --until in mid-day were not asked for.
-    if not problem and period.span.stop >= clock.start_of(clock.day_of(completeness.last_day + 1), setup.spec.timezone):
+    # Without hindsight, rows after an --until in mid-day are not needed.
+    midnight = clock.start_of(clock.day_of(completeness.last_day + 1), spec.timezone)
+    if not problem and period.span.with_past(spec).stop >= midnight:
         problem = completeness.finding()
     if not problem:
         return None
     finding = f"The delivery ({show_files(layout.summaries.input_files)}) {problem}."
-    if not options.accept_delivery:
+    finding += " This model looks ahead to the end of each day." if spec.hindsight else ""
+    if not (night and night.accept_delivery):
+        cure = "pass --accept-delivery to score this one as it is" if night else "leave that day out with --until"
         raise NotDeliveredError(
-            f"{finding} Nothing was written. Run again when the day's whole dump is there, or pass --accept-delivery "
-            "to score this one as it is."
+            f"{finding} Nothing was written. Run again when the day's whole dump is there, or {cure}."
         )
     return finding
 
