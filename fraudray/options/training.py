@@ -17,6 +17,7 @@ SpecOption = Annotated[
 ]
 Parameters = Annotated[Settings, Help("A model parameter, such as seed=1.", "KEY=VALUE", ("--set",))]
 Workers = Annotated[int, Help("Data-parallel workers for each fit.")]
+DropEntities = Annotated[bool, Help("Leave out the features of a card or entity that does not help.")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +52,7 @@ class ModelOptions(LabelledDataOptions, FitOptions):
         None
     )
     workers: Workers = 1
+    drop_entities: DropEntities = True
 
     def __post_init__(self) -> None:
         if self.alert_rate is not None and not 0 < self.alert_rate < 1:
@@ -91,6 +93,7 @@ class CompareOptions(LabelledDataOptions, TrialOptions):
     label_delay: Annotated[str | None, Help("Train on no row this close to the test; else the spec's.", "TIME")] = None
     trials: Annotated[int, Help("First tune each model with this many trials, on training rows.")] = 0
     workers: Workers = 1
+    drop_entities: DropEntities = True
 
 
 @dataclass(frozen=True, kw_only=True)
