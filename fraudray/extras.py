@@ -12,6 +12,7 @@ _PACKAGES = {
     "ctgan": ("ctgan",),
     "delta": ("deltalake", "pyroaring"),
     "iceberg": ("pyiceberg",),
+    "mlflow": ("mlflow",),
     "ngboost": ("ngboost",),
     "tabnet": ("pytorch_tabnet",),
 }

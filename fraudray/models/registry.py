@@ -10,6 +10,7 @@ from fraudray.errors import FraudrayError, explain_invalid, suggestion
 from fraudray.models.cascade import Screen
 from fraudray.models.clst import Clst, Lstm
 from fraudray.models.contract import Model
+from fraudray.models.families import Families
 from fraudray.models.gan_bert import GanBert
 from fraudray.models.lightgbm import LightGBM
 from fraudray.models.logistic import Logistic
@@ -24,7 +25,7 @@ from fraudray.models.xgboost import XGBoost
 
 _KINDS: list[type[Model]] = [LightGBM, XGBoost, Logistic, Svm, SvmEnsemble, DecisionTree, RandomForest, AdaBoost]
 _KINDS += [NGBoost, Mlp, TabNet, Lstm, Clst, XgbLstm, GanBert]
-MODELS = {kind.name: kind for kind in _KINDS}
+MODELS = Families(_KINDS)
 DEFAULT_MODEL = "lightgbm"
 
 
@@ -65,7 +66,7 @@ def voters_of(model: str) -> dict[str, float]:
     voters = {}
     for member in model.lower().replace(" ", "").replace("_", "-").split("+"):
         name, colon, weight = member.partition(":")
-        if name not in MODELS:
+        if name not in list(MODELS):
             raise FraudrayError(f"There is no model '{name}'; {suggestion(name, MODELS)}")
         if name in voters:
             raise FraudrayError(f"'{name}' is in the vote twice.")
@@ -110,8 +111,13 @@ def describe_models() -> dict[str, tuple[str, dict[str, Any]]]:
     >>> defaults["num_leaves"]
     31
     """
-    described = {}
-    for name, kind in MODELS.items():
+    described: dict[str, tuple[str, dict[str, Any]]] = {}
+    for name in MODELS:
+        try:
+            kind = MODELS[name]
+        except FraudrayError as error:  # another package's, and broken
+            described[name] = (str(error), {})
+            continue
         extras = ",".join(training_extras(kind()))
         limit = "; learns from max_rows rows at most, frauds first" if issubclass(kind, RowLimited) else ""
         described[name] = (
