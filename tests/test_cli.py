@@ -46,11 +46,11 @@ def test_scoring_loads_no_training_library():
     fixture = REPOSITORY / "tests/fixtures/format-1/model"
     loaded = imports_of(
         "import fraudray.verbs.score, fraudray.scoring.setup as s, ray.data, numpy\n"
-        f"model = s.load_bundle(s.Location.parse({str(fixture)!r}))\n"
+        f"model = s.open_model({str(fixture)!r})[0]\n"
         "model.scores(numpy.zeros((1, len(model.manifest.features.names))))"
     )
     assert "fraudray.forest.kernel" in loaded
-    assert not loaded & {"lightgbm", "xgboost", "torch", "sklearn"}
+    assert not loaded & {"lightgbm", "xgboost", "torch", "sklearn", "mlflow"}
 
 
 def test_every_command_in_the_docs_parses():

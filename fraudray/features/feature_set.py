@@ -89,6 +89,11 @@ class FeatureSet(BaseModel):
         """The card and the entities whose past some feature uses."""
         return [key for key in dict.fromkeys(map(key_of, self.names)) if key]
 
+    @property
+    def reads_past(self) -> bool:
+        """Whether any feature needs earlier rows. A model of raw columns needs none, though its spec has a card."""
+        return bool(self.keys or self.steps)
+
     def without(self, keys: Collection[str]) -> "FeatureSet":
         """The features that use nothing of the past of these keys, in the same order."""
         names = tuple(name for name in self.names if key_of(name) not in keys)

@@ -67,6 +67,7 @@ class Manifest(BaseModel):
     training: Training
     validation: dict[str, Any]
     profile: Profile | None = None  # format 1 has none
+    checks_off: list[str] = []  # for a model that was imported without rows
     created: str
     versions: dict[str, str]
 
@@ -192,8 +193,11 @@ def load_bundle(folder: Location) -> Bundle:
         raise FraudrayError(f"Cannot load a model from {folder}: {cause}. Name a folder that `train` wrote.") from None
     except (ValueError, KeyError, TypeError):
         raise damaged(MANIFEST, "is not a fraudray manifest") from None
-    if unknown := set(manifest.members) - {Screen.name, *MODELS}:
-        raise too_new(f"a '{unknown.pop()}' member")
+    if unknown := [name for name in manifest.members if name != Screen.name and name not in MODELS]:
+        raise FraudrayError(
+            f"The model in {folder} has a '{unknown[0]}' member. Install the package that adds that family, on every "
+            "node, or a newer fraudray."
+        )
     files = {}
     for name, checksum in checksums.items():
         if ".." in name or not (folder / name).is_file():

@@ -33,7 +33,7 @@ class ScoringOptions(RecordedOptions, LabelOptions, RayOptions):
     """The options that `score` and `backfill` share."""
 
     data: Data = field(kw_only=False)
-    model: Annotated[PathArg, Help("A model folder from `train`.", "DIR")]
+    model: Annotated[PathArg, Help("A model folder, or models:/NAME@ALIAS in MLflow.", "MODEL")]
     accept_drift: Annotated[Names, Help("Publish although this column looks broken in a file or a day.", "COLUMN")] = ()
     gpus: Annotated[int | None, Help("GPUs for a neural model; else all that the cluster has.")] = None
 

@@ -26,6 +26,7 @@ from fraudray.reading.values.card_numbers import mask_cards
 from fraudray.reading.values.currencies import contradicts_code, has_odd_sign, to_rates
 from fraudray.reading.values.file_columns import FileColumns
 from fraudray.reading.values.placeholders import without_placeholders
+from fraudray.reading.values.single_precision import to_single
 from fraudray.reading.values.versions import to_versions
 from fraudray.reading.values.whole_column import WholeColumn
 from fraudray.specs import Spec, normalize_name
@@ -63,7 +64,7 @@ def fields(spec: Spec) -> list[Field]:
         return Field(role, column or "", lambda values, _: (to_categories(values), None), "", True, is_category=True)
 
     def measured(role: str, column: str, flags: bool = False) -> Field:
-        return Field(role, column, partial(_measure, spec.decimal, flags), "not a number")
+        return Field(role, column, partial(_measure, spec, role, flags), "not a number")
 
     birth = TimeRules(format=spec.birth_date_format, format_key="birth_date_format", epochs=False)
     version = TimeRules(spec.timezone, format=spec.time_format, decimal=spec.decimal)
@@ -182,7 +183,7 @@ def _typed(file: FileColumns, raw: RawBatch, spec: Spec, coded: list[tuple[int, 
                     reject(contradicts_code(decoded(values), codes) if _may_have_signs(values) else None, code)
                     typed = typed * rates
                 reject(~(np.abs(typed) <= LARGEST_AMOUNT), code)
-                typed = _single(typed)
+                typed = to_single(typed, spec.thresholds.get("amount", ()))
             columns[field.role] = typed
         except ColumnError as error:
             refusals.append(f"Column '{field.column}' {error}.")
@@ -231,14 +232,9 @@ def _may_have_signs(amounts: pa.Array) -> bool:
     return bool(np.any((content > ord("9")) | (content == ord("$"))))
 
 
-def _measure(decimal: str | None, flags: bool, values: pa.Array, column: WholeColumn) -> tuple[np.ndarray, np.ndarray]:
-    numbers, unreadable = to_numbers(values, decimal, flags=flags, column=column)
-    return _single(numbers), unreadable
-
-
-def _single(numbers: np.ndarray) -> np.ndarray:
-    """The float32 that models see, so that a file in single precision scores the same. XGBoost refuses infinity."""
-    return numbers.clip(-1e30, 1e30).astype(np.float32)
+def _measure(spec: Spec, role: str, flags: bool, values: pa.Array, column: WholeColumn) -> tuple[Any, np.ndarray]:
+    numbers, unreadable = to_numbers(values, spec.decimal, flags=flags, column=column)
+    return to_single(numbers, spec.thresholds.get(role, ())), unreadable
 
 
 def _birth_date(rules: TimeRules, values: pa.Array, column: WholeColumn) -> tuple[np.ndarray, np.ndarray]:

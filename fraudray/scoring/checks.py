@@ -37,7 +37,7 @@ def check_input(plan: ScorePlan, history: History) -> CheckedInput:
     if plan.must_have_rows and not has_rows:
         raise NotDeliveredError("There is no row to score. Has the dump been delivered? Nothing was written.")
     checked = CheckedInput([], [] if has_rows else ["There was no row to score."])
-    if setup.spec.uses_past and stats.wanted.days:
+    if setup.bundle.manifest.features.reads_past and stats.wanted.days:
         checked = _check_history(plan, history)
     refuse_known_too_early(stats.label_lags)
     return CheckedInput(checked.stray_days, checked.warnings + _check_labels(setup, history, checked.stray_days))

@@ -53,6 +53,7 @@ class ModelRecord(_Record):
     name: str
     spec: dict[str, Any]
     training: TrainingPeriod
+    registry: dict[str, Any] | None = None  # the `name`, `alias` and `version` that MLflow gave
 
 
 class RejectCount(_Record):

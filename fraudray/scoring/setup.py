@@ -9,14 +9,14 @@ from fraudray.arguments import as_names
 from fraudray.errors import FraudrayError, check_share
 from fraudray.evaluation.drift import accepted_columns
 from fraudray.labels.files import LabelFiles
-from fraudray.models.bundle import READING_KEYS, Bundle, load_bundle
-from fraudray.options.scoring import ScoringOptions
+from fraudray.models.bundle import READING_KEYS, Bundle
+from fraudray.options.scoring import BackfillOptions, ScoringOptions
 from fraudray.reading.listing import as_list
 from fraudray.runtime.resources import cluster_total, require, require_equipped
 from fraudray.specs import Spec
 from fraudray.specs.composite import parts_of
 from fraudray.specs.spec import OUTPUT_COLUMNS
-from fraudray.storage.location import Location
+from fraudray.tracking.registry import Registered, open_model
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Setup:
     labels: LabelFiles | None
     warnings: list[str]
     started: float
+    registered: Registered | None = None  # if the model came from MLflow
 
     @property
     def spec(self) -> Spec:
@@ -37,7 +38,9 @@ class Setup:
 def set_up(options: ScoringOptions) -> Setup:
     """Load the model, and refuse options that do not fit it."""
     started = time.monotonic()
-    bundle = load_bundle(Location.parse(options.model)).reading_with(options.settings or {})
+    # A resumed backfill keeps its days' model. A resumed `score` begins anew with another, so a rollback takes effect.
+    bundle, registered = open_model(options.model, stays=isinstance(options, BackfillOptions))
+    bundle = bundle.reading_with(options.settings or {})
     spec = bundle.manifest.features.spec
     threshold = bundle.manifest.threshold if options.threshold is None else options.threshold
     check_share("--threshold", threshold)
@@ -56,7 +59,7 @@ def set_up(options: ScoringOptions) -> Setup:
     elif as_list(options.labels):
         warnings = ["This model has no feature from labels, so --labels was not read."]
     options = replace(options, threshold=threshold, keep=keep, accept_drift=accepted)
-    return Setup(bundle, options, labels, warnings, started)
+    return Setup(bundle, options, labels, warnings + (registered.warnings if registered else []), started, registered)
 
 
 def require_cluster(setup: Setup) -> int:

@@ -52,6 +52,7 @@ def publish(
     setup, stats, manifests = plan.setup, history.stats, []
     trained = setup.bundle.manifest.training.model_dump(include=set(TrainingPeriod.model_fields))
     spec = setup.spec.model_dump(mode="json", exclude_defaults=True)
+    registry = setup.registered.model_dump() if setup.registered else None
     for number, (period, staging) in enumerate(plan.targets):
         if number in verdicts.stopped:
             continue
@@ -87,7 +88,7 @@ def publish(
             warnings=warnings + new_card_warnings(setup, without_past, rows),
             drift=drift,
             accepted=accepted,
-            model=ModelRecord(name=setup.bundle.name, spec=spec, training=TrainingPeriod(**trained)),
+            model=ModelRecord(name=setup.bundle.name, spec=spec, training=TrainingPeriod(**trained), registry=registry),
             command=[shown_argument(argument, private_columns(setup.spec)) for argument in sys.argv],
             code_version=__version__,
             created=datetime.now(UTC).isoformat(timespec="seconds"),

@@ -135,6 +135,8 @@ class Spec(BaseModel):
     recorded_formats : dict of str to str
         How columns were written in the files that `init` or `train` read. It settles only a file that could be read
         two ways: "day-first", "month-first", "decimal-point", "decimal-comma", or "never-zero" for a key.
+    thresholds : dict of str to tuple of float
+        For each feature, numbers that rounding to float32 must not carry a value across. `import_model` fills it in.
 
     Raises
     ------
@@ -189,6 +191,7 @@ class Spec(BaseModel):
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     columns: tuple[str, ...] = ()
     recorded_formats: dict[str, RecordedFormat] = {}
+    thresholds: dict[str, Annotated[tuple[float, ...], AfterValidator(lambda cuts: tuple(sorted(cuts)))]] = {}
 
     def __hash__(self) -> int:
         return hash((self.name, self.numeric, self.categorical))  # pydantic's would fail on the mappings

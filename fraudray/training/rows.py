@@ -116,7 +116,9 @@ class LabelledData:
             "code_version": __version__,
         }
 
-    def build(self, scratch: Location, families: Sequence[Family], progress: Progress) -> TrainingRows:
+    def build(
+        self, scratch: Location, families: Sequence[Family], progress: Progress, features: FeatureSet | None = None
+    ) -> TrainingRows:
         spec, reach = self.spec, self.span.with_past(self.spec)
         pieces = pieces_within(Span() if spec.version else reach, self.inputs, [])  # a new version may have any time
         steps = max(family.steps_read for family in families)
@@ -137,7 +139,7 @@ class LabelledData:
                 raise FraudrayError(
                     "Every row is too young to have had its label, by label_maturity or --labels-until."
                 )
-        features = FeatureSet.fit(spec, stats.categories, steps)
+        features = features or FeatureSet.fit(spec, stats.categories, steps)
         store = FeatureStore(scratch, partitions, features.layout, features.coded_like)
         entities = compute_entities(history, list(map(PartitionSlice, range(partitions))), features, progress)
         builder = PartitionBuilder(history.buckets, entities, features, store, mature_until, families[0].seed)
