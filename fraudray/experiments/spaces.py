@@ -90,7 +90,7 @@ def _own_space(model: str) -> dict[str, Any]:
             prefix = f"{voter}." if len(voters) > 1 else ""
             if family is not member:
                 prefix += f"{family.name}."
-            entries |= {prefix + key: values for key, values in spaces[family.name].items()}
+            entries |= {prefix + key: values for key, values in spaces.get(family.name, family.search_space).items()}
     return entries
 
 

@@ -137,6 +137,7 @@ class Family(Model, SamplingOptions):
     """A model that one fit makes."""
 
     is_distributed: ClassVar[bool] = True  # whether several workers can fit it together
+    search_space: ClassVar[Mapping[str, Any]] = {}  # for `tune`, of another package's family; ours are in spaces.yaml
 
     seed: int = Field(default=0, ge=0, lt=2**31)
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
+from fraudray.models.boosted import BoostedTrees
 from fraudray.models.contract import Family
 from fraudray.models.lightgbm import LightGBM
 from fraudray.runtime.resources import is_loopback_cluster
@@ -17,7 +18,8 @@ def workers_for(family: Family, asked: int) -> int:
     LightGBM and XGBoost listen for their peers on every interface, without authentication, and have no setting
     for it. So on a Ray that keeps to loopback, trees get one worker.
     """
-    return asked if family.is_distributed and (family.is_neural or not is_loopback_cluster()) else 1
+    can_join = family.is_neural or (isinstance(family, BoostedTrees) and not is_loopback_cluster())
+    return asked if family.is_distributed and can_join else 1
 
 
 def trainer_for(family: Family, device: str) -> Any:

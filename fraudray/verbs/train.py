@@ -2,6 +2,7 @@
 
 from fraudray.models.registry import configure
 from fraudray.options.training import TrainOptions
+from fraudray.tracking.runs import log_model
 from fraudray.training.model_folder import KIND, TrainResult, fit_model, hold_out, publish_model
 from fraudray.training.resources import TrainingResources
 from fraudray.training.rows import LabelledData
@@ -39,4 +40,6 @@ def train(options: TrainOptions) -> TrainResult:
         rows = data.build(staging.scratch, resources.families, options.progress)
         split = hold_out(rows, options.progress)
         model = fit_model(members, rows, split, resources, options)
-        return publish_model(model, staging)
+        trained = publish_model(model, staging)
+    trained.warnings.extend(log_model(trained.out))
+    return trained

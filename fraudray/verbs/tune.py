@@ -6,6 +6,7 @@ from typing import Any
 from fraudray.experiments.spaces import extremes
 from fraudray.models.registry import configure
 from fraudray.options.training import TuneOptions
+from fraudray.tracking.runs import log_model
 from fraudray.training.model_folder import KIND, TrainResult, fit_model, hold_out, publish_model
 from fraudray.training.resources import TrainingResources
 from fraudray.training.rows import LabelledData
@@ -71,4 +72,6 @@ def tune(options: TuneOptions) -> TuneResult:
         best = configure(plan.model, {**plan.settings, **found.best["settings"]})
         model = fit_model(best, rows, split, resources, options)
         model.warnings.extend(found.warnings)
-        return TuneResult(publish_model(model, staging), found.best, found.trials)
+        trained = publish_model(model, staging)
+    trained.warnings.extend(log_model(trained.out, found.trials))
+    return TuneResult(trained, found.best, found.trials)
