@@ -1,5 +1,6 @@
 """The options of `score` and `backfill`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any
 
@@ -20,11 +21,14 @@ class RecordedOptions(RejectOptions):
         Settings, Help("How these files are spelt: time_format, decimal...", "KEY=VALUE", ("--set",))
     ] = None
     reasons: Annotated[bool, Help("Give each alert its top three reasons.")] = True
+    cases: Annotated[int | None, Help("List the N cards most worth reviewing in _cases.csv.", "N")] = None
 
     def recorded(self) -> dict[str, Any]:
         """These options as the manifest holds them, where `settings` is called `reading`."""
         values = {option.name: getattr(self, option.name) for option in fields(RecordedOptions)}
         reading = dict(values.pop("settings") or {})
+        if self.cases is None:  # so that the days of a backfill from before this option are not stale
+            del values["cases"]
         return values | {"keep": list(self.keep), "reading": reading}
 
 
@@ -36,6 +40,12 @@ class ScoringOptions(RecordedOptions, LabelOptions, RayOptions):
     model: Annotated[PathArg, Help("A model folder, or models:/NAME@ALIAS in MLflow.", "MODEL")]
     accept_drift: Annotated[Names, Help("Publish although this column looks broken in a file or a day.", "COLUMN")] = ()
     gpus: Annotated[int | None, Help("GPUs for a neural model; else all that the cluster has.")] = None
+    shadow: Annotated[PathArg | None, Help("A challenger model, scored into the column shadow_score.", "DIR")] = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, Iterator):  # such as a glob's paths, which a shadow may need to list again
+                vars(self)[name] = list(value)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -56,6 +56,17 @@ class ModelRecord(_Record):
     registry: dict[str, Any] | None = None  # the `name`, `alias` and `version` that MLflow gave
 
 
+class ShadowRecord(_Record):
+    """The challenger behind `shadow_score`. If it could not be loaded, only its `error` is known."""
+
+    model_id: str | None = None
+    name: str | None = None
+    threshold: float | None = None
+    error: str | None = None
+    hindsight: str | None = None
+    training: TrainingPeriod | None = None
+
+
 class RejectCount(_Record):
     """How many rows were rejected for one cause."""
 
@@ -89,6 +100,8 @@ class ScoreManifest(RunFingerprint):
     warnings: list[str]
     drift: dict[str, Any] | None = None
     accepted: list[AcceptedFinding] = []
+    cases: int | None = None
+    shadow: ShadowRecord | None = None
     model: ModelRecord
     command: list[str]
     code_version: str

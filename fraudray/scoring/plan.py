@@ -69,7 +69,7 @@ def run_fingerprint(setup: Setup, period: Period) -> RunFingerprint:
     }
     return RunFingerprint(
         model_id=setup.bundle.id,
-        options=setup.options.recorded() | ends,
+        options=setup.options.recorded() | ends | ({"shadow": setup.shadow.model_id} if setup.shadow else {}),
         inputs=[source.fingerprint() for source in period.inputs],
         history=[source.fingerprint() for source in period.history],
         labels=setup.labels.plan if setup.labels else None,

@@ -13,6 +13,7 @@ from fraudray.models.bundle import READING_KEYS, Bundle
 from fraudray.options.scoring import BackfillOptions, ScoringOptions
 from fraudray.reading.listing import as_list
 from fraudray.runtime.resources import cluster_total, require, require_equipped
+from fraudray.scoring.shadow import SHADOW_SCORE, Shadow
 from fraudray.specs import Spec
 from fraudray.specs.composite import parts_of
 from fraudray.specs.spec import OUTPUT_COLUMNS
@@ -29,6 +30,7 @@ class Setup:
     warnings: list[str]
     started: float
     registered: Registered | None = None  # if the model came from MLflow
+    shadow: Shadow | None = None
 
     @property
     def spec(self) -> Spec:
@@ -45,10 +47,14 @@ def set_up(options: ScoringOptions) -> Setup:
     threshold = bundle.manifest.threshold if options.threshold is None else options.threshold
     check_share("--threshold", threshold)
     check_share("--max-rejects", options.max_rejects)
+    if options.cases is not None and options.cases < 1:
+        raise FraudrayError(f"--cases must be at least 1; got {options.cases}.")
     id_parts = spec.lineage.file_columns(parts_of(spec.id or "", spec.lineage))
     keep = [name for name in dict.fromkeys([*id_parts, *as_names(options.keep)]) if name != spec.id]
     if taken := set(keep) & set(OUTPUT_COLUMNS):
         raise FraudrayError(f"Cannot --keep '{taken.pop()}': the output has its own column of that name.")
+    if options.shadow is not None and SHADOW_SCORE in (*keep, spec.id):
+        raise FraudrayError(f"--shadow writes the column '{SHADOW_SCORE}', so the id or a --keep column cannot.")
     accepted = accepted_columns(spec, as_names(options.accept_drift))
     labels, warnings = None, []
     if spec.uses_labels:
@@ -59,7 +65,8 @@ def set_up(options: ScoringOptions) -> Setup:
     elif as_list(options.labels):
         warnings = ["This model has no feature from labels, so --labels was not read."]
     options = replace(options, threshold=threshold, keep=keep, accept_drift=accepted)
-    return Setup(bundle, options, labels, warnings + (registered.warnings if registered else []), started, registered)
+    warnings = warnings + (registered.warnings if registered else [])
+    return Setup(bundle, options, labels, warnings, started, registered, Shadow.load(options))
 
 
 def require_cluster(setup: Setup) -> int:

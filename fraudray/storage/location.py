@@ -34,7 +34,9 @@ class Location:
     hurried: bool = field(default=False, compare=False, repr=False)  # retry only briefly, as clean-up should
 
     @classmethod
-    def parse(cls, given: PathArg) -> "Location":
+    def parse(cls, given: "PathArg | Location") -> "Location":
+        if isinstance(given, Location):
+            return given
         text = os.fspath(given)
         if not text:
             raise FraudrayError("A path is empty; is a variable in the command unset?")

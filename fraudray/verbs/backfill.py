@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
 from fraudray.errors import FraudrayError, NotDeliveredError
 from fraudray.options.scoring import BackfillOptions
@@ -14,6 +14,7 @@ from fraudray.scoring.days import find_days, plan_days
 from fraudray.scoring.inputs import open_inputs
 from fraudray.scoring.manifest import KIND, ScoreResult
 from fraudray.scoring.setup import pointing_to_set, require_cluster, set_up
+from fraudray.scoring.shadow_run import with_shadow_run
 from fraudray.scoring.stages import run_plan
 from fraudray.scoring.verdicts import BrokenInputError
 from fraudray.storage.publishing import claim
@@ -99,7 +100,8 @@ def backfill(options: BackfillOptions) -> BackfillResult:
                         claims.enter_context(claim(day.folder, KIND, True, inputs.listing.locations)) for day in some
                     ]
                     require_shared(stagings[0].lock, inputs.listing.locations[:1])
-                    manifests = run_plan(plan_days(setup, inputs, some, stagings, gpus))
+                    plan, until = plan_days(setup, inputs, some, stagings, gpus), some[-1].date + timedelta(days=1)
+                    manifests = run_plan(with_shadow_run(plan, backfill, since=some[0].date, until=until))
             except BrokenInputError as refusal:
                 refusals.append(str(refusal))  # later days may not depend on what is broken
                 continue

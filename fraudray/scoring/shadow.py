@@ -1,0 +1,56 @@
+"""The challenger of `--shadow`. Whatever goes wrong with it is recorded, and never raised."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fraudray.errors import FraudrayError
+from fraudray.models.bundle import Bundle, load_bundle
+from fraudray.options.scoring import ScoringOptions
+from fraudray.specs import Spec
+from fraudray.storage.location import Location
+from fraudray.storage.redaction import without_secrets
+
+SHADOW_SCORE = "shadow_score"
+_NOT_READ_BY = {"name", "label_maturity", "recorded_formats"}  # the keys of a spec that change no feature
+
+
+@dataclass(frozen=True)
+class Shadow:
+    """A challenger, and how it has fared so far."""
+
+    bundle: Bundle | None  # None if it could not be loaded
+    error: str | None = None
+    own_run: tuple[np.ndarray, np.ndarray] | None = None  # rising row addresses and their scores, if it ran by itself
+
+    @classmethod
+    def load(cls, options: ScoringOptions) -> Self | None:
+        if options.shadow is None:
+            return None
+        try:
+            return cls(load_bundle(Location.parse(options.shadow)).reading_with(options.settings or {}))
+        except Exception as error:
+            return cls(None, described(error))
+
+    @property
+    def model_id(self) -> str | None:
+        return self.bundle.id if self.bundle else None
+
+    def failed(self, error: Exception) -> Self:
+        return replace(self, error=described(error))
+
+    def can_share_features(self, spec: Spec) -> bool:
+        """Whether it can score in the tasks of a model with this spec. A network needs actors of its own."""
+        if not self.bundle or self.bundle.is_neural:
+            return False
+        own = self.bundle.manifest.features.spec
+        formats = spec.recorded_formats
+        is_read_alike = all(formats.get(column, its) == its for column, its in own.recorded_formats.items())
+        return is_read_alike and own.model_dump(exclude=_NOT_READ_BY) == spec.model_dump(exclude=_NOT_READ_BY)
+
+
+def described(error: Exception) -> str:
+    """An error as one line that is fit for the manifest."""
+    text = str(error) if isinstance(error, FraudrayError) else f"{type(error).__name__}: {error}"
+    return without_secrets(text.strip().partition("\n")[0])

@@ -1,0 +1,67 @@
+"""A challenger that cannot share the served model's features is scored first, in a run of its own."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fraudray.errors import FraudrayError
+from fraudray.evaluation.drift import accepted_columns
+from fraudray.models.bundle import Bundle
+from fraudray.scoring.addresses import address
+from fraudray.scoring.plan import ScorePlan
+from fraudray.storage.location import Location
+
+
+def with_shadow_run(plan: ScorePlan, verb: Callable[..., Any], **period: Any) -> ScorePlan:
+    """The plan with such a challenger's scores, or its error. `verb` is the one that made the plan."""
+    setup, shadow = plan.setup, plan.setup.shadow
+    if not shadow or not shadow.bundle or shadow.can_share_features(setup.spec):
+        return plan
+    out = plan.targets[0][1].scratch / "_shadow"
+    try:
+        verb(**_options(plan, shadow.bundle) | period | {"out": out})
+        shadow = replace(shadow, own_run=_scores_in(out, pa.array(map(str, plan.inputs), pa.string())))
+        out.remove()
+    except Exception as error:
+        shadow = shadow.failed(error)
+    return replace(plan, setup=replace(setup, shadow=shadow))
+
+
+def _options(plan: ScorePlan, challenger: Bundle) -> dict[str, Any]:
+    """The run's options, less those that fit only the served model or add nothing to a score."""
+    options, accepted = plan.setup.options, []
+    for column in options.accept_drift:
+        with suppress(FraudrayError):
+            accepted += accepted_columns(challenger.manifest.features.spec, [column])
+    own = replace(
+        options,
+        model=options.shadow or "",
+        shadow=None,
+        cases=None,
+        reasons=False,
+        keep=(),
+        threshold=1,
+        accept_drift=accepted,
+        gpus=options.gpus if challenger.is_neural else None,
+        progress=lambda stage, done, total: options.progress(f"Shadow: {stage}", done, total),
+    )
+    return vars(own)
+
+
+def _scores_in(folder: Location, files: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The rising addresses of the rows of `files` that are scored in a folder, and their scores."""
+    addresses, scores = [], []
+    for name in folder.files():
+        if name.endswith(".parquet"):
+            part = (folder / name).read(lambda file: pq.ParquetFile(file).read(["source_file", "source_row", "score"]))
+            numbers = pc.index_in(part["source_file"], files).fill_null(len(files))
+            addresses.append(address(numbers.to_numpy(), part["source_row"].to_numpy()))
+            scores.append(part["score"].to_numpy())
+    order = np.argsort(found := np.concatenate(addresses))
+    return found[order], np.concatenate(scores)[order]
