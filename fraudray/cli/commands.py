@@ -1,5 +1,6 @@
 """Commands made from the verbs' declared options. A command parses arguments, calls its verb and shows the result."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from inspect import Parameter, Signature
@@ -39,18 +40,25 @@ class Command:
     summary: str
     examples: Sequence[str]
     takes_rest: Sequence[str] = ()  # the options that also take the words after their value: `--labels A B`
+    has_json: bool = False  # whether `--json` prints the result's `to_dict()`
 
     def add_to(self, app: typer.Typer) -> None:
         """Register the command with Typer, which reads its options from a function's signature."""
         options = {parameter.name: _for_typer(parameter, described) for parameter, described in declared(self.options)}
         shows_progress = options.pop("progress", None) is not None
+        if self.has_json:
+            flag = Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=bool)
+            options[flag.name] = _for_typer(flag, Help("Print one JSON object.", flags=("--json",)))
 
-        def call(**given: Any) -> None:
+        def call(as_json: bool = False, **given: Any) -> None:
             given = {name: pairs(value) if name == "settings" else value for name, value in given.items()}
             given = {name: value for name, value in given.items() if value is not None}
             with progress_bar() as progress:
                 result = getattr(fraudray, self.name)(**given | ({"progress": progress} if shows_progress else {}))
-            self.show(result)
+            if as_json:
+                typer.echo(json.dumps(result.to_dict(), indent=1, allow_nan=False))
+            else:
+                self.show(result)
 
         vars(call)["__signature__"] = Signature(list(options.values()))
         parser = command_with_lists(self.takes_rest)

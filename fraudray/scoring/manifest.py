@@ -53,6 +53,7 @@ class ModelRecord(_Record):
     name: str
     spec: dict[str, Any]
     training: TrainingPeriod
+    path: str | None = None  # where it was, so that `explain` can find it
     registry: dict[str, Any] | None = None  # the `name`, `alias` and `version` that MLflow gave
 
 

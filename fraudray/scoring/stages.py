@@ -18,7 +18,7 @@ from fraudray.scoring.verdicts import judge
 def run_plan(plan: ScorePlan) -> list[ScoreManifest]:
     """Score and publish each period of the plan, and return their manifests."""
     marks = [plan.setup.started, time.monotonic()]
-    history = bucket_rows(_begin(plan), plan.setup.options.progress)
+    history = bucket_rows(begin_reading(plan), plan.setup.options.progress)
     checked = check_input(plan, history)
     verdicts = judge(plan, history.stats.summaries)
     marks.append(time.monotonic())
@@ -27,7 +27,7 @@ def run_plan(plan: ScorePlan) -> list[ScoreManifest]:
     return publish(plan, history, checked, verdicts, scored, marks)
 
 
-def _begin(plan: ScorePlan) -> ReadPlan:
+def begin_reading(plan: ScorePlan) -> ReadPlan:
     """Take up any work that is staged for this plan, and say what to read."""
     setup, partitions = plan.setup, _partitions(plan)
     for piece in plan.pieces:

@@ -32,7 +32,7 @@ from fraudray.scoring.setup import Setup
 from fraudray.scoring.verdicts import Verdicts
 from fraudray.storage.batches import on_local_disk, read_batch, read_each
 from fraudray.storage.location import Location
-from fraudray.storage.redaction import shown_argument
+from fraudray.storage.redaction import masked, shown_argument
 from fraudray.version import __version__
 
 ALERTS, REPORT, PROMETHEUS = "_alerts.csv", "_report.html", "_metrics.prom"
@@ -53,6 +53,8 @@ def publish(
     trained = setup.bundle.manifest.training.model_dump(include=set(TrainingPeriod.model_fields))
     spec = setup.spec.model_dump(mode="json", exclude_defaults=True)
     registry = setup.registered.model_dump() if setup.registered else None
+    path = str(setup.options.model)
+    path = path if path.startswith("models:/") else masked(str(Location.parse(path)))
     for number, (period, staging) in enumerate(plan.targets):
         if number in verdicts.stopped:
             continue
@@ -88,7 +90,9 @@ def publish(
             warnings=warnings + new_card_warnings(setup, without_past, rows),
             drift=drift,
             accepted=accepted,
-            model=ModelRecord(name=setup.bundle.name, spec=spec, training=TrainingPeriod(**trained), registry=registry),
+            model=ModelRecord(
+                name=setup.bundle.name, spec=spec, training=TrainingPeriod(**trained), path=path, registry=registry
+            ),
             command=[shown_argument(argument, private_columns(setup.spec)) for argument in sys.argv],
             code_version=__version__,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
