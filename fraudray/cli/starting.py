@@ -36,7 +36,7 @@ def show_proposed(result: "InitResult") -> None:
 
 _DEMO = ["demo", "demo --out /tmp/tour --overwrite"]
 _SIMULATE = ["simulate --out dumps --cards 5000 --days 180", "simulate --out lake --layout payments"]
-_INIT = ["init transactions.csv --out bank.yaml", "init dumps --label chargeback"]
+_INIT = ["init transactions.csv --out bank.yaml", "init dumps --label disputed", "init payments --labels chargebacks"]
 COMMANDS = [
     Command("demo", DemoOptions, show_demo, "Simulate, train, score and evaluate, in about a minute.", _DEMO),
     Command("simulate", SimulateOptions, show_simulated, "Write simulated, labelled transactions.", _SIMULATE),

@@ -2,51 +2,48 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraudray.clock import NO_TIME
-from fraudray.errors import FraudrayError
-from fraudray.evaluation.metrics import curve_of
-from fraudray.reading.batch import ColumnError, clean_text, decoded, is_text, matches
+from fraudray.proposing.names import words_in
+from fraudray.reading.batch import ColumnError, clean_text, is_text, matches
 from fraudray.reading.numbers import to_numbers
-from fraudray.reading.source import Source
-from fraudray.reading.times import TimeRules, to_times
-from fraudray.reading.values.card_numbers import LONG_NUMBER, SHORTEST_CARD
 from fraudray.reading.values.currencies import count_codes, is_currency_column
 from fraudray.reading.values.decimal_marks import count_marks, decimal_mark
+from fraudray.reading.values.placeholders import without_placeholder_words
 from fraudray.reading.values.recording import format_of
 from fraudray.reading.values.whole_column import WholeColumn
 
-SAMPLE_ROWS = 200_000
-_SAMPLE_CELLS = 10_000_000
-_MOST_PIECES = 40
-_NEARLY_ALL = 0.98
-_FEWEST_FRAUDS = 10
+NEARLY_ALL = 0.98
 _MOST_CURRENCIES = 300
-_LUHN_DOUBLED = "0246813579"
-# A number, a date, a card number or an e-mail address.
-_VALUE_NOT_NAME = re.compile(r"\W*\d[\d\W]*([Ee]\+?\d+)?|\d{4}-\d\d-\d\d.*|.*\d{12}.*|\S+@\S+\.\S+")
+_MOST_STATUSES = 30
+_MAY_BE_A_NUMBER = r"\D{0,6}\d[^\pL:/]*([eE][+-]?\d+)?\D{0,6}|\pL{1,5}"  # it spares the slow parser most text
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A sample of one column, and what it shows."""
+    """A sample of one column, and what it shows. `share` is the part of the table's rows that was sampled."""
 
     name: str
     values: pa.Array
+    share: float = 1.0
 
     @cached_property
-    def words(self) -> set[str]:
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower()
-        return {*re.findall(r"[a-z]+", spaced), re.sub(r"[^a-z]", "", spaced)}
+    def words(self) -> list[str]:
+        return words_in(self.name)
+
+    def says(self, pattern: str) -> bool:
+        """Whether the name has one of these words or phrases, given as a regular expression."""
+        return bool(re.search(rf"\b({pattern})\b", " ".join(self.words)))
+
+    def says_only(self, pattern: str) -> bool:
+        """Whether each word of the name is one of these."""
+        return bool(self.words) and all(re.fullmatch(pattern, word) for word in self.words)
 
     @cached_property
     def whole(self) -> WholeColumn:
@@ -62,13 +59,59 @@ class Column:
     def filled(self) -> int:
         return len(self.text) - int(self.text.null_count)
 
+    @property
+    def is_full(self) -> bool:
+        return self.filled >= len(self.values) * NEARLY_ALL
+
+    @property
+    def presence(self) -> "Column":
+        """Whether each row has a value."""
+        return Column("", self.text.is_valid())
+
     @cached_property
+    def codes(self) -> np.ndarray:
+        """A number for each different value, from 1, and 0 where there is none."""
+        return np.asarray(self.text.dictionary_encode().indices.fill_null(-1), np.int64) + 1
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The number of rows of each different value, commonest first."""
+        return -np.sort(-np.bincount(self.codes)[1:])
+
+    @property
     def distinct(self) -> int:
-        return len(self.text.drop_null().unique())
+        return len(self.counts)
 
     @property
     def is_unique(self) -> bool:
-        return self.distinct >= self.filled * _NEARLY_ALL
+        return self.distinct >= self.filled * NEARLY_ALL
+
+    @cached_property
+    def other_rows(self) -> float:
+        """As a key, how many other rows of the whole table share a row's value, on average."""
+        counts = without_placeholder_words(self.text).drop_null().value_counts().field("counts").to_numpy()
+        return float(np.sum(counts * (counts - 1)) / max(counts.sum(), 1) / self.share)
+
+    @cached_property
+    def statuses(self) -> list[str]:
+        """The values in lower case, if they are a few short texts without long numbers. Else nothing."""
+        if self.distinct > _MOST_STATUSES:
+            return []
+        found = pc.utf8_lower(self.text.drop_null()).unique()
+        return sorted(found.to_pylist()) if matches(found, r"[^@]{1,40}").all() and not self.has(r"\d{5}") else []
+
+    def statuses_like(self, pattern: str) -> list[str]:
+        """Those of the `statuses` that have one of these words."""
+        return [value for value in self.statuses if re.search(rf"\b({pattern})\b", re.sub(r"[\W_]+", " ", value))]
+
+    def has(self, pattern: str) -> bool:
+        return bool(pc.match_substring_regex(self.text.drop_null().unique(), pattern).to_numpy(False).any())
+
+    def looks_like(self, pattern: str, share: float = NEARLY_ALL) -> bool:
+        """Whether this share of the values match a regular expression as a whole."""
+        some = self.text.drop_null()
+        some = some[:: len(some) // 2000 + 1]
+        return bool(len(some) and matches(some, pattern).mean() >= share)
 
     @cached_property
     def decimal(self) -> str | None:
@@ -90,111 +133,35 @@ class Column:
         return counts if is_currency_column(self.name, counts) else Counter()
 
     @cached_property
-    def numbers(self) -> np.ndarray | None:
+    def numbers(self) -> np.ndarray:
+        """The values as numbers, with NaN where one is none. Yes and no count as 1 and 0."""
         with suppress(ColumnError):
-            if not pa.types.is_temporal(self.values.type):
-                numbers, unreadable = to_numbers(self.values, self.decimal or ".", column=WholeColumn.unseen())
-                return numbers if unreadable.sum() <= self.filled * (1 - _NEARLY_ALL) else None
-        return None
-
-    @property
-    def is_whole(self) -> bool:
-        return self.numbers is not None and not np.any(self.numbers[np.isfinite(self.numbers)] % 1)
-
-    @property
-    def is_binary(self) -> bool:
-        return self.numbers is not None and set(self.numbers[~np.isnan(self.numbers)]) <= {0, 1}
+            if not pa.types.is_temporal(self.values.type) and self.looks_like(_MAY_BE_A_NUMBER, 0.5):
+                return to_numbers(self.values, self.decimal or ".", column=WholeColumn.unseen())[0]
+        return np.full(len(self.values), np.nan)
 
     @cached_property
-    def times(self) -> np.ndarray | None:
-        """The values as times, if they can be read without a hint. Numbers are times only if the name says so."""
-        is_number = self.numbers is not None or not (
-            is_text(self.values.type) or pa.types.is_temporal(self.values.type)
-        )
-        if not is_number or self.words & {"time", "timestamp", "ts", "date", "datetime", "epoch", "at"}:
-            with suppress(ColumnError):
-                if np.sum(to_times(self.values[:200], TimeRules(), self.whole) != NO_TIME):
-                    times = to_times(self.values, TimeRules(), self.whole)
-                    return times if np.sum(times != NO_TIME) >= self.filled * _NEARLY_ALL else None
-        return None
+    def not_numbers(self) -> int:
+        return int(np.sum(np.isnan(self.numbers) & (self.codes > 0)))
 
-    def looks_like(self, pattern: str, share: float = _NEARLY_ALL) -> bool:
-        first = self.text.drop_null()[:2000]
-        return bool(len(first) and matches(first, pattern).mean() >= share)
+    @cached_property
+    def is_numeric(self) -> bool:
+        return bool(np.isfinite(self.numbers).any()) and self.not_numbers <= self.filled * (1 - NEARLY_ALL)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        return self.is_numeric and not np.any(self.numbers[np.isfinite(self.numbers)] % 1)
+
+    def is_within(self, low: float, high: float) -> bool:
+        """Whether the values are whole numbers in this range."""
+        return self.is_whole and bool(low <= np.nanmin(self.numbers) and np.nanmax(self.numbers) <= high)
 
     @property
-    def holds_card_numbers(self) -> bool:
-        """Whether most values hold a number that passes the Luhn check, as only one other long number in ten does."""
-        first = pc.replace_substring_regex(self.text.drop_null()[:200], r"\.0+$", "")
-        found = pc.extract_regex(first, f"(?P<number>{LONG_NUMBER})").drop_null().flatten()[0].to_pylist()
-        return sum(_is_card_number(re.sub(r"\D", "", number)) for number in found) * 2 > len(first)
-
-    def repeats(self, card: "Column") -> bool:
-        """Whether most values hold their own row's card."""
-        pairs = zip(self.text[:200].to_pylist(), card.text[:200].to_pylist(), strict=True)
-        squeezed = [[re.sub(r"[\W_]", "", text).lower() for text in pair] for pair in pairs if all(pair)]
-        return sum(len(key) >= SHORTEST_CARD and key in text for text, key in squeezed) * 2 > len(squeezed)
-
-    def gives_away(self, labels: np.ndarray) -> bool:
-        """Whether this column alone nearly decides the label: by its size, its values, or being empty."""
-        known = labels >= 0
-        labels = labels[known].astype(np.int64)
-        if min(labels.sum(), np.sum(labels == 0)) < _FEWEST_FRAUDS:
-            return False
-        codes = pd.factorize(self.text.filter(known).to_numpy(False))[0] + 1
-        # Each value's fraud rate among the other rows that have it, so that a unique value tells nothing.
-        half = np.arange(len(codes)) % 2
-        cell, other = codes * 2 + half, codes * 2 + 1 - half
-        frauds, rows = (np.bincount(cell, weights, cell.max() + 2) for weights in (labels, None))
-        signals = [(frauds[other] + labels.mean()) / (rows[other] + 1)]
-        if self.numbers is not None:
-            signals += [np.nan_to_num(sign * self.numbers[known]) for sign in (1, -1)]
-        return any(curve_of(signal, labels).measures()["roc_auc"] >= 0.99 for signal in signals)
+    def is_flag(self) -> bool:
+        return self.is_within(0, 1)
 
 
-def _is_card_number(text: str) -> bool:
-    if not re.fullmatch(r"[0-9]{13,19}", text):
-        return False
-    digits = [*text[::-2], *(_LUHN_DOUBLED[int(digit)] for digit in text[-2::-2])]
-    return sum(map(int, digits)) % 10 == 0
-
-
-def _require_header(source: Source) -> None:
-    """Refuse a text file whose first line is a record, since names are printed. pandas' 0, 1, 2 are names."""
-    values = [name for name in source.header if _VALUE_NOT_NAME.fullmatch(name)]
-    is_numbered = len(values) > 2 and values == [str(number) for number in range(len(values))]
-    if source.is_text and values and not is_numbered:
-        raise FraudrayError(
-            f"{source} seems to have no header: its first line holds numbers or dates. "
-            "Begin it with a line that names each column in words, or write the spec by hand, with its key 'columns'."
-        )
-
-
-def sample_columns(sources: Sequence[Source]) -> list[Column]:
-    """A sample of each column, from across the files that have the first one's columns."""
-    filled = [source for source in sources if any(source.group_rows)]
-    if filled:
-        _require_header(filled[0])
-    header = filled[0].header if filled else ()
-    names = [name for name in header if name and header.count(name) == 1]
-    pieces = [
-        (source, group) for source in filled if source.header == header for group in range(len(source.group_rows))
-    ]
-    pieces = pieces[:: len(pieces) // _MOST_PIECES + 1]
-    wanted = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(len(names), 1))
-    chunks: dict[str, list[pa.Array]] = {name: [] for name in names}
-    for source, group in pieces:
-        room = wanted // len(pieces)
-        for batch in source.read(names, [group]):
-            for name in names:
-                chunks[name].append(decoded(batch.columns[name][:room]))
-            if (room := room - batch.size) <= 0:
-                break
-    if not any(len(chunk) for parts in chunks.values() for chunk in parts):
-        raise FraudrayError("The data holds no rows to propose a spec from.")
-    return [Column(name, _joined(parts)) for name, parts in chunks.items()]
-
-
-def _joined(parts: list[pa.Array]) -> pa.Array:
-    same = len({part.type for part in parts}) == 1
-    return pa.concat_arrays(parts if same else [part.cast(pa.string()) for part in parts])
+def count_together(*codes: np.ndarray) -> int:
+    """The number of different combinations of some columns' values."""
+    names = [str(place) for place in range(len(codes))]
+    return len(pa.table(codes, names).group_by(names).aggregate([]))

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from fraudray.errors import FraudrayError
 from fraudray.options.starting import InitOptions
-from fraudray.proposing.profile import sample_columns
-from fraudray.proposing.proposal import propose
-from fraudray.reading.listing import list_files
-from fraudray.reading.source import inspect
-from fraudray.specs import normalize_name
+from fraudray.proposing.draft import quoted
+from fraudray.proposing.proposal import propose, try_out
+from fraudray.proposing.sample import inspect_unknown, sample_columns
+from fraudray.reading.listing import as_list, list_files
 from fraudray.storage.location import Location
 from fraudray.verbs.public import verb
+
+_MOST_LABEL_FILES = 2000  # a feed's daily files are small, and every fraud in the sample should be found
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,10 @@ class InitResult:
 
 @verb(InitOptions)
 def init(options: InitOptions) -> InitResult:
-    """Propose a spec from a sample of the data. It names columns, and shows no value but currency codes.
+    """Propose a spec from a sample of the data. A comment gives the reason for each line.
+
+    The spec names columns, and shows no value but currency codes and the words of statuses. Each line that must be
+    completed before training is marked `NEEDED`.
 
     Returns
     -------
@@ -34,19 +38,23 @@ def init(options: InitOptions) -> InitResult:
     Raises
     ------
     FraudrayError
-        The data cannot be read, `label` is not one of its columns, or `out` exists already.
+        The data or labels cannot be read, `label` is not one of their columns, or `out` exists already.
 
     Examples
     --------
     >>> print(fraudray.init("dumps").text)
+    >>> fraudray.init("lake/payments", labels="lake/chargebacks", out="lake.yaml")
     """
-    target, label = None if options.out is None else Location.parse(options.out), options.label
+    target = None if options.out is None else Location.parse(options.out)
     if target and target.exists():
         raise FraudrayError(f"{target} exists already. Name a new file.")
-    columns = sample_columns([inspect(file) for file in list_files(options.data).files])
-    if label and not any(normalize_name(column.name) == normalize_name(label) for column in columns):
-        raise FraudrayError(f"The data has no column '{label}' to use as the label.")
-    text, warnings = propose(columns, label)
+    sources = inspect_unknown(list_files(options.data).files, options.encoding)
+    labels = inspect_unknown(list_files(options.labels).files, options.encoding) if as_list(options.labels) else []
+    draft = propose(sample_columns(sources), sample_columns(labels, _MOST_LABEL_FILES) if labels else [], options.label)
+    if options.encoding:
+        draft.set("encoding", quoted(options.encoding))
+    try_out(draft, next(source for source in sources if any(source.group_rows)))
+    text, warnings = draft.text, draft.warnings
     if target:
         try:
             target.write_bytes(text.encode())
