@@ -4,39 +4,66 @@ python -m benchmarks.forest DATA BASELINES OUT PEERS_PYTHON
 """
 
 import json
+import statistics
 import subprocess
 import sys
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
-from benchmarks.measuring import median_seconds, run
+from benchmarks.measuring import run
 from benchmarks.reference import features_of, reference_model
 from fraudray.forest.importing import from_lightgbm, from_xgboost
 from fraudray.forest.scorer import ForestScorer
 
-ROWS = 200_000
+ROWS, ROWS_A_TURN = 200_000, 10_000
 AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi,+bmi2,+fma"}
-OURS = "import sys, benchmarks.forest as forest; print(forest.ours(*sys.argv[1:]))"
+TIMING = "import sys, benchmarks.forest as forest; print(*forest.timings(*sys.argv[1:]))"
+Predict = Callable[[np.ndarray], np.ndarray]
 
 
-def ours(folder: str, library: str) -> float:
+def predictors(folder: str, library: str) -> tuple[Predict, Predict]:
+    """fraudray's margins and the library's, each on the calling thread."""
+    import lightgbm
+    import xgboost
+
     model = Path(folder, f"{library}.txt")
-    scorer = ForestScorer(
-        from_lightgbm(model.read_text()) if library == "lightgbm" else from_xgboost(model.read_bytes())
+    if library == "lightgbm":
+        stock = partial(lightgbm.Booster(model_file=model).predict, raw_score=True, num_threads=1)
+        return ForestScorer(from_lightgbm(model.read_text())).margins, cast(Predict, stock)
+    trees = xgboost.Booster({"nthread": 1}, model_file=bytearray(model.read_bytes()))
+    stock = partial(trees.inplace_predict, predict_type="margin")
+    return ForestScorer(from_xgboost(model.read_bytes())).margins, stock
+
+
+def cpu_seconds(predict: Predict, rows: np.ndarray) -> float:
+    started = time.thread_time()
+    predict(rows)
+    return time.thread_time() - started
+
+
+def timings(folder: str, library: str) -> list[float]:
+    """Seconds for all rows, fraudray's and the library's. Short turns let a machine's slow spells fall on both."""
+    both, rows = predictors(folder, library), np.load(Path(folder, "rows.npy"))
+    assert np.abs(both[0](rows) - both[1](rows)).max() < 1e-4
+    parts = np.split(rows, ROWS // ROWS_A_TURN)
+    turns = [[cpu_seconds(predict, part) for predict in both] for part in parts * 2]
+    return [statistics.median(seconds) * len(parts) for seconds in zip(*turns, strict=True)]
+
+
+def report(title: str, library: str, name: str, peers: dict[str, float], out: Path) -> None:
+    (best, stock), (avx2, stock_then) = (
+        map(float, run(["-c", TIMING, out, library], cpu).output.split()) for cpu in ({}, AVX2_ONLY)
     )
-    rows = np.load(Path(folder, "rows.npy"))
-    assert np.abs(scorer.margins(rows) - np.load(model.with_suffix(".npy"))).max() < 1e-4
-    return median_seconds(lambda: scorer.margins(rows), 21)
-
-
-def report(title: str, others: dict[str, float], out: Path, library: str) -> None:
-    best, avx2 = (float(run(["-c", OURS, out, library], cpu).output) for cpu in ({}, AVX2_ONLY))
+    avx2 *= stock / stock_then  # as if timed in the same process
     print(f"{title:<40}       rows/s   fraudray is")
-    for name, seconds in ({"fraudray": best, "fraudray, AVX2 only": avx2} | others).items():
-        print(
-            f"  {name:<38} {ROWS / seconds:>12,.0f}   {seconds / best:5.1f}x, and {seconds / avx2:.1f}x with AVX2 only"
-        )
+    for label, seconds in ({"fraudray": best, "fraudray, AVX2 only": avx2, name: stock} | peers).items():
+        ratios = f"{seconds / best:5.1f}x, and {seconds / avx2:.1f}x with AVX2 only"
+        print(f"  {label:<38} {ROWS / seconds:>12,.0f}   {ratios}")
 
 
 def main(data: Path, baselines: Path, out: Path, peers_python: Path) -> None:
@@ -48,17 +75,13 @@ def main(data: Path, baselines: Path, out: Path, peers_python: Path) -> None:
     np.save(out / "lightgbm.npy", booster.predict(rows, raw_score=True))
     booster.save_model(out / "lightgbm.txt")
     peers = subprocess.run([peers_python, "-m", "benchmarks.peers", out], check=True, stdout=subprocess.PIPE).stdout
-    stock = median_seconds(lambda: booster.predict(rows, raw_score=True, num_threads=1))
-    report("400 trees of 31 leaves", {"LightGBM": stock} | json.loads(peers.splitlines()[-1]), out, "lightgbm")
+    report("400 trees of 31 leaves", "lightgbm", "LightGBM", json.loads(peers.splitlines()[-1]), out)
 
     if not (saved := out / "xgboost.txt").exists():
         training = xgboost.QuantileDMatrix(*features_of(data / "sparkov/fraudTrain.parquet", baselines))
         settings = {"objective": "binary:logistic", "max_depth": 6, "learning_rate": 0.06, "max_delta_step": 2}
         saved.write_bytes(xgboost.train(settings, training, 300).save_raw("json"))
-    trees = xgboost.Booster({"nthread": 1}, model_file=bytearray(saved.read_bytes()))
-    np.save(out / "xgboost.npy", trees.inplace_predict(rows, predict_type="margin"))
-    stock = median_seconds(lambda: trees.inplace_predict(rows, predict_type="margin"))
-    report("300 trees of depth 6", {"XGBoost's inplace_predict": stock}, out, "xgboost")
+    report("300 trees of depth 6", "xgboost", "XGBoost's inplace_predict", {}, out)
 
 
 if __name__ == "__main__":

@@ -106,10 +106,15 @@ def test_a_cpu_with_fewer_vector_extensions_gives_the_same_bits(cpu, tmp_path):
     random = np.random.default_rng(0)
     features, labels = training_set(random)
     data = lightgbm.Dataset(features, labels, categorical_feature=CATEGORICAL)
-    booster = lightgbm.train({"objective": "binary", "verbosity": -1, "num_threads": 1}, data, 9)
+    params = {"objective": "binary", "verbosity": -1, "num_threads": 1, "min_data_in_leaf": 1, "min_data_per_group": 2}
+    booster = lightgbm.Booster(params, data)
+    for leaves in (2, 4, 9, 17, 31, 33, 65, 129, 256, 300):  # each length of table that has code of its own
+        booster.reset_parameter({"num_leaves": leaves}).update()
     forest = from_lightgbm(booster.model_to_string())
+    assert np.diff(forest.roots).max() > 2 * 256 and forest.is_categorical.any()
+    rows = hostile(random, features, forest, infinite=True)
     (tmp_path / "forest").write_bytes(forest.to_bytes())
-    np.save(tmp_path / "rows", features)
+    np.save(tmp_path / "rows", rows)
     program = (
         "import numpy as np; from fraudray.forest.scorer import Forest, ForestScorer;"
         "np.save('margins', ForestScorer(Forest.from_bytes(open('forest', 'rb').read())).margins(np.load('rows.npy')))"
@@ -120,4 +125,4 @@ def test_a_cpu_with_fewer_vector_extensions_gives_the_same_bits(cpu, tmp_path):
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
     assert run(sys.executable, "-c", program, cwd=tmp_path, env=plain_cpu).returncode == 0
-    assert np.array_equal(np.load(tmp_path / "margins.npy"), ForestScorer(forest).margins(features))
+    assert np.array_equal(np.load(tmp_path / "margins.npy"), ForestScorer(forest).margins(rows))

@@ -1,8 +1,8 @@
 """The compiled loops of the forest scorer. `scorer.py` explains the method and builds their tables.
 
 The inner ones are written as LLVM vectors, which LLVM lowers to whatever the CPU has. Only the table look-ups name
-an instruction, AVX-512's permute, and every CPU gets the same bits. All are in one file, because Numba's cache would
-not notice a change in another.
+an instruction, the permute of AVX-512 or of AVX2, and every CPU gets the same bits. All are in one file, because
+Numba's cache would not notice a change in another.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 
 from fraudray.compiling import compiled, inlined
 
-BLOCK = 512  # rows at a time: eight registers of bytes, which hides the wait for each compare
+BLOCK = 512  # rows at a time: a walk's registers, at their widest
 # A plane's byte is signed, because that is what vector units compare.
 LOWEST, HIGHEST = -128, 127
 PLANES_A_WORD = 4
@@ -26,7 +26,9 @@ STEP = np.dtype([("plane", np.uint32), ("mask", np.int8), ("above", np.int8), ("
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(32)
 _FLOAT, _DOUBLE = ir.FloatType(), ir.DoubleType()
-_REGISTER_BITS, _CACHE_LINE = 512, 64
+_CACHE_LINE = 64
+_WALK_REGISTERS = 8  # enough to hide the wait for each compare, and half of what AVX2 has
+_LONGEST_AVX2_PERMUTED = 32  # a permute reaches only eight entries, so loads are as fast for a longer table
 _PERMUTES = {_WORD: ("d", 32), _FLOAT: ("ps", 32), _DOUBLE: ("pd", 64)}
 
 
@@ -35,7 +37,9 @@ class _Code:
 
     def __init__(self, context: Any, builder: Any) -> None:
         self.builder = builder
-        self.has_permutes = "+avx512bw" in context.codegen().magic_tuple()[2].split(",")
+        features = context.codegen().magic_tuple()[2].split(",")
+        self.has_avx512, self.has_avx2 = "+avx512bw" in features, "+avx2" in features
+        self.register_bytes = 64 if self.has_avx512 else 32 if self.has_avx2 else 16
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.builder, name)
@@ -62,20 +66,25 @@ class _Code:
 
     def look_up(self, table: Any, size: Any, places: Any, use: Callable[[Any, Any], None]) -> None:
         """Call `use(row, entries)` for each run of rows. A table that fits in a few registers stays in them."""
-        lanes = _REGISTER_BITS // _PERMUTES[table.type.pointee][1]
+        kind = table.type.pointee
+        lanes = 8 * self.register_bytes // _PERMUTES[kind][1]
+        if self.has_avx512:
+            longest = LONGEST_PERMUTED
+        else:  # AVX2 has no such permute for doubles
+            longest = _LONGEST_AVX2_PERMUTED if self.has_avx2 and kind != _DOUBLE else 0
 
-        def run(pairs: int) -> None:
-            if not self.has_permutes or pairs * 2 * lanes > LONGEST_PERMUTED:
+        def run(count: int) -> None:
+            if count * lanes > longest:
                 self.each(lanes, lambda row: use(row, self._loaded(table, self.at(places, row), lanes)))
                 return
-            with self.if_else(self.icmp_signed("<=", size, size.type(pairs * 2 * lanes))) as (fits, longer):
+            with self.if_else(self.icmp_signed("<=", size, size.type(count * lanes))) as (fits, longer):
                 with fits:
-                    registers = [self.read(self.at(table, i * lanes), lanes) for i in range(2 * pairs)]
+                    registers = [self.read(self.at(table, i * lanes), lanes) for i in range(count)]
                     self.each(lanes, lambda row: use(row, self._permuted(registers, self.at(places, row))))
                 with longer:
-                    run(2 * pairs)
+                    run(2 * count)
 
-        run(1)
+        run(2 if self.has_avx512 else 1)  # the registers that one permute reads
 
     def _loaded(self, table: Any, places: Any, lanes: int) -> Any:
         entries = ir.VectorType(table.type.pointee, lanes)(ir.Undefined)
@@ -88,13 +97,17 @@ class _Code:
         kind = registers[0].type
         suffix, bits = _PERMUTES[kind.element]
         index = self.zext(self.read(places, kind.count), ir.VectorType(ir.IntType(bits), kind.count))
-        if len(registers) == 2:
-            signature = ir.FunctionType(kind, [kind, index.type, kind])
-            permute = cgutils.get_or_insert_function(self.module, signature, f"llvm.x86.avx512.vpermi2var.{suffix}.512")
-            return self.call(permute, [registers[0], index, registers[1]])
+        if len(registers) == 1:
+            return self._call(f"llvm.x86.avx2.perm{suffix}", registers[0], index)
+        if len(registers) == 2 and self.has_avx512:
+            return self._call(f"llvm.x86.avx512.vpermi2var.{suffix}.512", registers[0], index, registers[1])
         half = len(registers) // 2
         is_later = self.icmp_unsigned("!=", self.and_(index, index.type(half * kind.count)), index.type(0))
         return self.select(is_later, self._permuted(registers[half:], places), self._permuted(registers[:half], places))
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        signature = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+        return self.call(cgutils.get_or_insert_function(self.module, signature, name), arguments)
 
 
 def _emitted(emit: Callable[..., None]) -> Any:
@@ -157,23 +170,28 @@ def _store_answers(code: _Code, words: Any, size: Any, codes: Any, planes: Any) 
 
 def _emit_walk(code: _Code, planes: Any, steps: Any, start: Any, stop: Any, leaves: Any, *, masked: bool) -> None:
     """For each step of a tree, `leaf = there where leaf == here and plane > above`."""
-    lanes = BLOCK if code.has_permutes else BLOCK // 2  # as many as stay in registers
+    lanes = code.register_bytes
     steps = code.bitcast(steps, _BYTE.as_pointer())
-    leaf = cgutils.alloca_once(code.builder, ir.VectorType(_BYTE, lanes))
+    # One variable a register: given one long vector, LLVM does each operation on all of it, and runs out of registers.
+    registers = [cgutils.alloca_once(code.builder, ir.VectorType(_BYTE, lanes)) for _ in range(_WALK_REGISTERS)]
 
     def walk(row: Any) -> None:
-        code.store(leaf.type.pointee(0), leaf)
+        for leaf in registers:
+            code.store(leaf.type.pointee(0), leaf)
         with cgutils.for_range(code.builder, stop, start=start) as loop:
             step = code.at(steps, code.mul(loop.index, loop.index.type(STEP.itemsize)))
             number = code.zext(code.load(code.bitcast(step, _WORD.as_pointer())), cgutils.intp_t)
             mask, above, here, there = (code.spread(code.load(code.at(step, byte)), lanes) for byte in range(4, 8))
-            plane = code.read(code.at(code.at(planes, row), code.mul(number, number.type(BLOCK))), lanes)
-            passes = code.icmp_signed(">", code.and_(plane, mask) if masked else plane, above)
-            turns = code.and_(passes, code.icmp_signed("==", code.load(leaf), here))
-            code.store(code.select(turns, there, code.load(leaf)), leaf)
-        code.write(code.load(leaf), code.at(leaves, row))
+            rows = code.at(code.at(planes, row), code.mul(number, number.type(BLOCK)))
+            for i, leaf in enumerate(registers):
+                plane = code.read(code.at(rows, i * lanes), lanes)
+                passes = code.icmp_signed(">", code.and_(plane, mask) if masked else plane, above)
+                turns = code.and_(passes, code.icmp_signed("==", code.load(leaf), here))
+                code.store(code.select(turns, there, code.load(leaf)), leaf)
+        for i, leaf in enumerate(registers):
+            code.write(code.load(leaf), code.at(code.at(leaves, row), i * lanes))
 
-    code.each(lanes, walk)
+    code.each(_WALK_REGISTERS * lanes, walk)
 
 
 _walk, _walk_masked = _emitted(partial(_emit_walk, masked=False)), _emitted(partial(_emit_walk, masked=True))
