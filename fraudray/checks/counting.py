@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import pairwise
 from typing import TypeVar
 
@@ -132,20 +133,26 @@ def _counts(spec: Spec, rows: pa.Table, hours: np.ndarray, edges: np.ndarray) ->
 
 def _value_samples(values: pa.DictionaryArray, edges: np.ndarray, size: int) -> tuple[Sample, list[Sample]]:
     """A sample of a whole column, and one of `size` values between each pair of edges."""
-    # Rank 0 is the empty value. Two entries of a dictionary may be one value, once they are in one spelling.
-    hashes, ranks = np.unique(np.append(keys_of(values.dictionary), NO_KEY), return_inverse=True)
-    length_bits = np.zeros(len(hashes), np.uint64)
-    length_bits[ranks[:-1]] = 1 << (pc.binary_length(values.dictionary).fill_null(0).to_numpy() % 64).astype(np.uint64)
-    ranks = ranks.take(values.indices.cast(pa.int32()).fill_null(len(values.dictionary)).to_numpy())
-    hashes, length_bits = hashes[1:], length_bits[1:]
+    hashes = np.append(keys_of(values.dictionary), NO_KEY)
+    lengths = np.append(pc.binary_length(values.dictionary).fill_null(0).to_numpy(), 0).astype(np.uint64)
+    length_bits = np.where(hashes == NO_KEY, 0, 1 << lengths % 64)
+    entries = values.indices.cast(pa.int32()).fill_null(len(values.dictionary)).to_numpy()
 
-    def sample(ranks: np.ndarray, size: int) -> Sample:
-        rows = np.bincount(ranks)[1:]
-        present = (rows > 0).nonzero()[0]
+    def sample(entries: np.ndarray, size: int) -> Sample:
+        rows = np.bincount(entries, minlength=len(hashes))
+        present = np.flatnonzero((rows > 0) & (hashes != NO_KEY))
         lengths = int(np.bitwise_or.reduce(length_bits[present]))
-        return Sample(hashes[present[:size]], rows[present[:size]], size, lengths)
+        # Two entries of a dictionary may be one value, once they are in one spelling.
+        found = hashes[present]
+        smallest = np.unique(np.partition(found, 4 * size)[: 4 * size] if len(found) > 4 * size else found)
+        smallest = (smallest if len(smallest) >= size else np.unique(found))[:size]
+        chosen = present[found <= smallest.max(initial=0)]
+        counts = np.bincount(np.searchsorted(smallest, hashes[chosen]), rows[chosen], len(smallest))
+        return Sample(smallest, counts.astype(np.int64), size, lengths)
 
-    return sample(ranks, _VALUES_A_FILE), [sample(ranks[start:stop], size) for start, stop in pairwise(edges.tolist())]
+    parts = [sample(entries[start:stop], size) for start, stop in pairwise(edges.tolist())]
+    whole = reduce(Sample.__add__, parts)
+    return Sample(whole.hashes[:_VALUES_A_FILE], whole.rows[:_VALUES_A_FILE], _VALUES_A_FILE, whole.lengths), parts
 
 
 def _transaction_samples(times: np.ndarray, amounts: np.ndarray | None, edges: np.ndarray) -> list[Sample]:

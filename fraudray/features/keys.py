@@ -6,9 +6,12 @@ import numpy as np
 import pyarrow as pa
 from pandas.util import hash_array
 
+from fraudray.features.siphash import siphash
+
 NO_KEY = np.uint64(0)
 # Part of the run plan: a resumed run must put every card in the partition that it had before.
 STABLE_SALT = "fraudray-keys-v1"
+_FEW_NAMES = 2000  # a driver hashes only vocabularies, and loading compiled code would cost it a second
 
 
 def keys_of(names: pa.Array | Sequence[str], salt: str = STABLE_SALT) -> np.ndarray:
@@ -18,8 +21,11 @@ def keys_of(names: pa.Array | Sequence[str], salt: str = STABLE_SALT) -> np.ndar
     if pa.types.is_dictionary(names.type):
         distinct = np.append(keys_of(names.dictionary, salt), NO_KEY)
         return distinct[names.indices.cast(pa.int32()).fill_null(len(names.dictionary)).to_numpy()]
-    keys = hash_array(names.fill_null("").to_numpy(False), hash_key=salt, categorize=False)
-    return np.where(names.is_valid().to_numpy(False), keys, NO_KEY)
+    if len(names) > _FEW_NAMES:
+        keys = siphash(names.cast(pa.string()), salt)
+    else:
+        keys = hash_array(names.fill_null("").to_numpy(False), hash_key=salt, categorize=False)
+    return np.where(names.is_valid().to_numpy(False), keys, NO_KEY) if names.null_count else keys
 
 
 def with_keys(rows: pa.Table, salts: Mapping[str, str]) -> pa.Table:

@@ -164,7 +164,8 @@ class _Reader:
         keys = np.zeros(len(rows), np.uint64)
         for role in roles:
             if role in rows.column_names and (unplaced := keys == NO_KEY).any():
-                keys[unplaced] = keys_of(rows[role].combine_chunks().filter(unplaced))
+                names = rows[role].combine_chunks()
+                keys[unplaced] = keys_of(names if unplaced.all() else names.filter(unplaced))
         evenly = (rows["row"].to_numpy() // _ROWS_A_RUN + abs(piece.file)).astype(np.uint64)
         return (np.where(keys == NO_KEY, evenly, keys) % np.uint64(self.shuffle.partitions)).astype(np.int32)
 

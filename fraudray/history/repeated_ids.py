@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fraudray.clock import HOUR
 from fraudray.compiling import compiled
+from fraudray.reading.batch import text_bytes
 
 _WEIGHTS = np.random.default_rng(0).integers(0, 2**64, 256, np.uint64)
 
@@ -54,11 +55,8 @@ def find_copies(rows: pa.Table, usable: np.ndarray, key: str, by_id_alone: bool)
 
 
 def _checksums(ids: pa.StringArray) -> np.ndarray:
-    sums, (_, offsets, text) = np.zeros(len(ids), np.uint64), ids.buffers()
-    if len(ids) and text is not None:
-        # Read-only views, so that there is one compiled signature whoever owns the memory.
-        offsets, text = (memoryview(buffer).toreadonly() for buffer in (offsets, text))
-        _weigh(np.frombuffer(offsets, np.int32)[ids.offset :], np.frombuffer(text, np.uint8), _WEIGHTS, sums)
+    sums = np.zeros(len(ids), np.uint64)
+    _weigh(*text_bytes(ids), _WEIGHTS, sums)
     return sums
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _MISSING_WORDS = pa.array(["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "?"])
+_LONGEST_MISSING_WORD = 4
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,30 @@ def has_byte(text: pa.Array, character: str) -> bool:
     return bool(np.any(np.frombuffer(text.buffers()[2] or b"", np.uint8) == ord(character)))
 
 
+def text_bytes(text: pa.StringArray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each value starts and the last one ends, and the bytes. Read-only, so compiled code has one signature."""
+    _, offsets, content = (memoryview(buffer or b"").toreadonly() for buffer in text.buffers())
+    return np.frombuffer(offsets, np.int32)[text.offset :][: len(text) + 1], np.frombuffer(content, np.uint8)
+
+
+def outer_bytes(text: pa.StringArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each value's length, first byte and last byte. They spare most columns a regular expression."""
+    edges, content = text_bytes(text)
+    if not len(content):
+        return (np.zeros(len(text), np.uint8),) * 3
+    return np.diff(edges), content.take(edges[:-1], mode="clip"), content.take(edges[1:] - 1, mode="clip")
+
+
+def trimmed(text: pa.StringArray) -> pa.Array:
+    """The text without white space around its values."""
+    sizes, *ends = outer_bytes(text)
+    may_be_spaces = any(np.any(((end <= ord(" ")) | (end > ord("~"))) & (sizes > 0)) for end in ends)
+    return pc.utf8_trim_whitespace(text) if may_be_spaces else text
+
+
 def clean_text(text: pa.Array) -> pa.Array:
     """The text trimmed, and null where it is a word for "no value"."""
-    text = pc.utf8_trim_whitespace(text.cast(pa.string()))
+    text = trimmed(text.cast(pa.string()))
+    if (pc.min(pc.binary_length(text)).as_py() or 0) > _LONGEST_MISSING_WORD:
+        return text
     return pc.if_else(pc.is_in(pc.utf8_lower(text), _MISSING_WORDS), None, text)

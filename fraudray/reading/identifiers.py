@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraudray.reading.batch import ColumnError, clean_text, decoded, encoded, has_byte, matches
+from fraudray.reading.batch import ColumnError, clean_text, decoded, encoded, has_byte, matches, outer_bytes, trimmed
 
 _CURE = "so different ones can no longer be told apart. Export the data again with this column as text"
 _RUINED = f"holds identifiers that were rounded to floating-point numbers (like 2.29E+15), as spreadsheets do, {_CURE}"
@@ -19,9 +19,14 @@ _FEWEST_TO_SHOW_ZEROING = 20
 def to_cards(values: pa.Array) -> pa.DictionaryArray:
     """Card keys as text, without the spaces or dashes of a card number, and without leading zeros."""
     coded = encoded(values)
-    text = clean_text(_identifiers(coded.dictionary))
-    text = pc.if_else(matches(text, _GROUPED), pc.replace_substring_regex(text, r"\D", ""), text)
-    text = whole_numbers(text)
+    if pa.types.is_integer(coded.dictionary.type):
+        text = coded.dictionary.cast(pa.string())
+    else:
+        text = clean_text(_identifiers(coded.dictionary))
+        may_be_grouped = _begins_with(text, "0", "9") and any(has_byte(text, mark) for mark in " -,\xa0\x80")
+        if may_be_grouped and (is_grouped := matches(text, _GROUPED)).any():
+            text = pc.if_else(is_grouped, pc.replace_substring_regex(text, r"\D", ""), text)
+        text = whole_numbers(text)
     _refuse_zeroed(text)
     return pa.DictionaryArray.from_arrays(coded.indices, text)
 
@@ -45,8 +50,7 @@ def to_ids(values: pa.Array) -> pa.Array:
     values = decoded(values)
     if pa.types.is_integer(values.type):
         return values.cast(pa.string())
-    text = _identifiers(values)
-    return clean_text(text) if (pc.min(pc.binary_length(text)).as_py() or 0) <= len("null") else text
+    return clean_text(_identifiers(values))
 
 
 def _identifiers(values: pa.Array) -> pa.Array:
@@ -54,13 +58,22 @@ def _identifiers(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(values.type):
         _refuse_rounded_floats(values)
         return _as_text(values)
-    text = pc.utf8_trim_whitespace(_as_text(values))
+    text = trimmed(_as_text(values))
     if has_byte(text, "'") or has_byte(text, "="):
         text = pc.replace_substring_regex(text, '^(?:\'(.*)|="(.*)")$', r"\1\2")
-    has_point = has_byte(text, ".")
-    if (has_point or has_byte(text, "+")) and not pa.types.is_decimal(values.type):
+    if (has_byte(text, ".") or has_byte(text, "+")) and not pa.types.is_decimal(values.type):
         _refuse_rounded_text(text)
-    return pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1") if has_point else text
+    return pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1") if _has_zero_decimals(text) else text
+
+
+def _begins_with(text: pa.Array, lowest: str, highest: str) -> bool:
+    """Whether some value may begin with a character of this range."""
+    _, first, _ = outer_bytes(text)
+    return bool(np.any((first >= ord(lowest)) & (first <= ord(highest))))
+
+
+def _has_zero_decimals(text: pa.Array) -> bool:
+    return has_byte(text, ".") and bool(matches(text.filter(outer_bytes(text)[2] == ord("0")), r"-?\d+\.0+").any())
 
 
 def _as_text(values: pa.Array) -> pa.Array:
@@ -79,6 +92,8 @@ def _as_text(values: pa.Array) -> pa.Array:
 
 def whole_numbers(text: pa.Array) -> pa.Array:
     """Whole numbers in one spelling: 0742, 742 and 742.0 are one value, saved as text, an integer and a float."""
+    if not (_begins_with(text, "0", "0") or _has_zero_decimals(text)):
+        return text
     return pc.replace_substring_regex(text, r"^0*(\d+?)(?:\.0+)?$", r"\1")
 
 
@@ -91,13 +106,17 @@ def _refuse_rounded_floats(values: pa.Array) -> None:
 
 
 def _refuse_rounded_text(text: pa.Array) -> None:
-    if matches(text, _SCIENTIFIC).any():
+    if (has_byte(text, "e") or has_byte(text, "E")) and matches(text, _SCIENTIFIC).any():
         raise ColumnError(_RUINED)
+    text = text.filter(outer_bytes(text)[2] == ord("0"))
     _refuse_rounded_floats(text.filter(matches(text, r"\d{16,}\.0")).cast(pa.float64()))
 
 
 def _refuse_zeroed(cards: pa.Array) -> None:
     """Refuse card numbers that a spreadsheet has cut to 15 digits. Only one real one in ten ends in 0."""
-    long = cards.filter(matches(cards, r"\d{16,19}")).unique()
-    if len(long) >= _FEWEST_TO_SHOW_ZEROING and pc.ends_with(long, "0").to_numpy(False).mean() >= 0.95:
+    sizes, _, last = outer_bytes(cards)
+    is_long = (sizes >= 16) & (sizes <= 19) & pc.ascii_is_decimal(cards).fill_null(False).to_numpy(False)
+    if np.sum(is_long & (last == ord("0"))) >= 0.95 * is_long.sum() and (
+        len(cards.filter(is_long).unique()) >= _FEWEST_TO_SHOW_ZEROING
+    ):
         raise ColumnError(_ZEROED)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraudray.reading.batch import matches
+from fraudray.reading.batch import matches, outer_bytes
 
 MASK = "[card]"
 # Twelve digits or more, however they are spaced. No check digit is asked for: tokens and test cards have none.
@@ -41,13 +41,20 @@ def _is_long(text: pa.Array) -> np.ndarray:
     return pc.binary_length(text).fill_null(0).to_numpy() >= SHORTEST_CARD
 
 
+def _all_have_digits(text: pa.Array) -> bool:
+    _, _, last = outer_bytes(text)
+    return bool(matches(text.filter((last < ord("0")) | (last > ord("9"))).drop_null(), r"(?s).*\d.*").all())
+
+
 def _without_own_card(values: pa.DictionaryArray, cards: pa.DictionaryArray) -> pa.DictionaryArray:
     texts = _squeezed(values.dictionary)
     if not (may_hold := _is_long(texts)).any():
         return values
+    if not (may_hold & matches(texts, r".*\d.*")).any() and _all_have_digits(cards.dictionary):
+        return values
     keys = _squeezed(cards.dictionary)
     is_long = _is_long(keys)
-    if matches(keys.filter(is_long), r".*\d.*").all():
+    if _all_have_digits(keys.filter(is_long)):
         may_hold = may_hold & matches(texts, r".*\d.*")
     if not may_hold.any() or not is_long.any():
         return values

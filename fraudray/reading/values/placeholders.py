@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraudray.reading.batch import matches
+from fraudray.reading.batch import matches, outer_bytes
 from fraudray.reading.identifiers import to_categories
 from fraudray.reading.values.whole_column import ENOUGH_EVIDENCE, WholeColumn
 
@@ -86,11 +86,6 @@ def without_placeholders(keys: pa.Array, column: WholeColumn) -> pa.Array:
 
 def _may_be_placeholders(text: pa.Array) -> np.ndarray:
     """A mask by each value's length and outer bytes, since a regular expression on every id would be slow."""
-    _, offsets, data = text.buffers()
-    if not data:
-        return text.is_valid().to_numpy(False)
-    edges, content = np.frombuffer(offsets, np.int32)[text.offset :][: len(text) + 1], np.frombuffer(data, np.uint8)
-    first, last = content.take(edges[:-1], mode="clip"), content.take(edges[1:] - 1, mode="clip")
-    sizes = np.diff(edges)
+    sizes, first, last = outer_bytes(text)
     is_word = (sizes <= _LONGEST_WORD) & ((last < ord("0")) | (last > ord("9")))
     return is_word | (first == ord("-")) | ((first == last) & _IS_FILLER[first])
