@@ -76,7 +76,9 @@ class TextSource(Source):
         return FraudrayError(f"Cannot read {self}: {cause}.")
 
     def wrong_encoding(self) -> FraudrayError:
-        return self.refusal(f"it is not {self.encoding} text; name its encoding in the spec (such as cp1252)")
+        return self.refusal(
+            f"it is not {self.encoding} text; name its encoding (such as cp1252) in the spec or by init --encoding"
+        )
 
     def split_ranges(self) -> list[tuple[int, int]]:
         is_seekable = not self.codec and codecs.lookup(self.encoding).name == "utf-8"
