@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from fraudray.verbs.compare import compare as compare
     from fraudray.verbs.demo import demo as demo
     from fraudray.verbs.evaluate import evaluate as evaluate
+    from fraudray.verbs.import_model import import_model as import_model
     from fraudray.verbs.init import init as init
+    from fraudray.verbs.register import register as register
     from fraudray.verbs.reproduce import reproduce as reproduce
     from fraudray.verbs.score import score as score
     from fraudray.verbs.simulate import simulate as simulate
@@ -22,7 +24,8 @@ if TYPE_CHECKING:
     from fraudray.verbs.tune import tune as tune
 
 # Loaded on first use, so that `--help` and Ray's workers import only what they need.
-_VERBS = ("backfill", "compare", "demo", "evaluate", "init", "reproduce", "score", "simulate", "train", "tune")
+_VERBS = ["backfill", "compare", "demo", "evaluate", "import_model", "init", "register", "reproduce", "score"]
+_VERBS += ["simulate", "train", "tune"]
 _HOMES = {"Spec": "specs", "describe_models": "models.registry", "ray_session": "runtime.session"}
 _HOMES |= {name: f"verbs.{name}" for name in _VERBS}
 __all__ = ["FraudrayError", "NotDeliveredError", "RunError"]

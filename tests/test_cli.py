@@ -58,7 +58,7 @@ def test_every_command_in_the_docs_parses():
     manifests = [manifest.read_text() for manifest in REPOSITORY.glob("cluster/kuberay/*")]
     text = "\n".join([*pages.split("```")[1::2], *manifests]).replace("\\\n", " ")
     text = re.sub(r"\n +(?=--)", " ", text)  # folded YAML
-    found = re.findall(r"(?m)^(?:\S*/)?fraudray (\w+)(.*)$", text) + re.findall(
+    found = re.findall(r"(?m)^(?:\S*/)?fraudray (\w[\w-]*)(.*)$", text) + re.findall(
         r"jobs/([a-z]+)\.py( [^`\n]*--out.*)", text
     )
     assert len(found) > 10
@@ -68,7 +68,7 @@ def test_every_command_in_the_docs_parses():
 
 @pytest.mark.parametrize("verb", sorted(COMMANDS.keys() - {"models"}))
 def test_a_verb_documents_and_takes_its_commands_options(verb):
-    function = getattr(fraudray, verb)
+    function = getattr(fraudray, verb.replace("-", "_"))
     parameters = inspect.signature(function).parameters
     assert {option.name for option in COMMANDS[verb].params} - {"more_values"} == parameters.keys() - {"progress"}
     for heading in ("Parameters", "Returns", "Raises", "Examples", *parameters):

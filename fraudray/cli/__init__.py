@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import fraudray
-from fraudray.cli import scoring, starting, training
+from fraudray.cli import exchanging, scoring, starting, training
 from fraudray.cli.commands import examples_text
 from fraudray.cli.terminal import show_error
 from fraudray.runtime.signals import Terminated
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, which may hold card numbers
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (*starting.COMMANDS, *training.COMMANDS, *scoring.COMMANDS):
+for command in (*starting.COMMANDS, *training.COMMANDS, *scoring.COMMANDS, *exchanging.COMMANDS):
     command.add_to(app)
 
 

@@ -53,8 +53,9 @@ class Command:
         def call(as_json: bool = False, **given: Any) -> None:
             given = {name: pairs(value) if name == "settings" else value for name, value in given.items()}
             given = {name: value for name, value in given.items() if value is not None}
+            verb = getattr(fraudray, self.name.replace("-", "_"))
             with progress_bar() as progress:
-                result = getattr(fraudray, self.name)(**given | ({"progress": progress} if shows_progress else {}))
+                result = verb(**given | ({"progress": progress} if shows_progress else {}))
             if as_json:
                 typer.echo(json.dumps(result.to_dict(), indent=1, allow_nan=False))
             else:

@@ -1,0 +1,43 @@
+"""The commands that exchange models with other tools: `import-model` and `register`."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from fraudray.cli.commands import Command
+from fraudray.cli.terminal import show_warnings
+from fraudray.options.exchanging import ImportOptions, RegisterOptions
+
+if TYPE_CHECKING:
+    from fraudray.verbs.import_model import ImportResult
+    from fraudray.verbs.register import RegisterResult
+
+
+def show_imported(result: "ImportResult") -> None:
+    show_warnings(result.warnings)
+    typer.echo(
+        f"Imported {result.trees:,} {result.library} tree(s) that read {len(result.features):,} feature(s), "
+        f"with threshold {result.threshold:.4g}."
+    )
+    if result.checks_off:
+        typer.echo(f"  Checks that are off without --data: {'; '.join(result.checks_off)}.")
+    typer.echo(f"  Model {result.model_id}: {result.out}")
+
+
+def show_registered(result: "RegisterResult") -> None:
+    typer.echo(f"Model {result.model_id} is {'now' if result.is_new else 'already'} {result.uri}.")
+    if result.alias:
+        moved = result.previous_version not in (None, result.version)
+        before = f" It pointed at version {result.previous_version}." if moved else ""
+        typer.echo(f"  models:/{result.name}@{result.alias} points at it.{before}")
+
+
+_IMPORT = [
+    "import-model model.txt --spec bank.yaml --data dumps --since 2025-03-01 --out model",
+    "import-model booster.json --features-of model --out challenger",
+]
+_REGISTER = ["register model --name fraud --alias champion", "register models:/fraud/3 --name fraud --alias champion"]
+COMMANDS = [
+    Command("import-model", ImportOptions, show_imported, "Make a model from a LightGBM or XGBoost file.", _IMPORT),
+    Command("register", RegisterOptions, show_registered, "Add a model to MLflow, and move an alias.", _REGISTER),
+]
