@@ -1,0 +1,181 @@
+"""MLflow, against a real server on loopback: logged runs, versions, aliases, and a server that is down."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.request import urlopen
+
+import psutil
+import pytest
+from helpers import ENVIRONMENT, NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, cli, free_ports, run
+
+import fraudray
+from fraudray import FraudrayError, RunError
+from fraudray.tracking.registry import open_model
+from fraudray.tracking.runs import log_model
+from fraudray.tracking.server import reaching_mlflow
+
+FIXTURES = Path(__file__).parent / "fixtures" / "format-2"
+TREES, VOTE = FIXTURES / "trees/model", FIXTURES / "vote/model"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder, [port] = tmp_path_factory.mktemp("mlflow"), free_ports(1)
+    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    command += ["--backend-store-uri", f"sqlite:///{folder}/db", "--artifacts-destination", str(folder / "artifacts")]
+    off = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    off["MLFLOW_MODEL_CATALOG_URI"] = ""  # so that it fetches nothing
+    with (folder / "log").open("w") as log:
+        process = psutil.Popen(command, env=ENVIRONMENT | off, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
+    try:
+        while True:
+            assert process.poll() is None and time.time() < process.create_time() + 300, (folder / "log").read_text()
+            with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health", timeout=5):
+                break
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}", folder / "artifacts"
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for its in [*process.children(recursive=True), process]:
+                its.kill()
+
+
+@pytest.fixture
+def client(server, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server[0])
+    with reaching_mlflow("test") as client:
+        pass
+    return client
+
+
+@pytest.fixture
+def down(monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://user:secret@127.0.0.1:{free_ports(1)[0]}")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+
+
+def runs_of(client, model_id):
+    experiment = client.get_experiment_by_name("fraudray").experiment_id
+    return client.search_runs([experiment], f"tags.`fraudray.model_id` = '{model_id}'")
+
+
+def test_promoting_and_rolling_back_move_an_alias(client, server):
+    first = fraudray.register(TREES, name="card fraud", alias="champion")
+    second = fraudray.register(VOTE, name="card fraud", alias="champion")
+    assert (first.version, first.previous_version, second.version, second.previous_version) == (1, None, 2, 1)
+    assert open_model("models:/card fraud@champion")[0].files == open_model(VOTE)[0].files
+    for again in (TREES, first.uri):
+        back = fraudray.register(again, name="card fraud", alias="champion")
+        assert (back.version, back.is_new) == (1, False)
+    bundle, registered = open_model("models:/card fraud@champion")
+    assert (bundle.id, registered.version) == (first.model_id, 1)
+    assert open_model(second.uri)[0].id == second.model_id
+    assert {file.suffix for file in server[1].rglob("*") if file.is_file()} <= {".json", ".npz", ".txt", ".html"}
+
+
+def test_a_run_has_the_parameters_the_measures_and_the_card(client, tmp_path):
+    folder = shutil.copytree(FIXTURES / "label-features/model", tmp_path / "model")
+    (folder / "card.html").write_text("<p>A card")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    assert log_model(str(folder)) == []
+    version = fraudray.register(folder, name="logged")
+    [logged] = runs_of(client, manifest["id"])
+    assert logged.data.params["lightgbm.trees"] == str(manifest["members"]["lightgbm"]["trees"])
+    assert logged.data.metrics["validation.average_precision"] == manifest["validation"]["average_precision"]
+    assert "card.html" in [file.path for file in client.list_artifacts(logged.info.run_id)]
+    assert client.get_model_version("logged", version.version).run_id == logged.info.run_id
+
+
+def test_only_whole_models_of_fraudray_are_fetched(client, server):
+    fraudray.register(TREES, name="odd", alias="champion")
+    first = client.get_model_version("odd", "1")
+    client.create_model_version("odd", source := first.source, first.run_id)
+    (server[1] / source.partition(":/")[2].lstrip("/") / "lightgbm/forest.npz").write_bytes(b"x")
+    for reference, message in {
+        "models:/odd/1": "in models:/odd/1 is damaged",
+        "models:/odd/2": "pickles",
+        "models:/odd/9": "version=9",
+        "models:/odd@chmapion": "chmapion",
+        "models:/none@champion": "models:/none@champion",
+        "models:/odd": "NAME@ALIAS",
+    }.items():
+        with pytest.raises(FraudrayError, match=message) as refusal:
+            open_model(reference)
+        assert refusal.value.exit_status == 2
+
+
+@pytest.mark.parametrize(("name", "alias"), [("a' OR name != '", None), ("a/b", None), ("a", "v2"), ("a", "x y")])
+def test_bad_names_are_refused_before_the_server_is_asked(name, alias, down):
+    with pytest.raises(FraudrayError, match=r"--name|--alias"):
+        fraudray.register(TREES, name=name, alias=alias)
+
+
+def test_a_server_that_is_down_costs_no_model(down, ray, dumps, out):
+    trained = fraudray.train(dumps, until="2025-01-25", settings={"trees": 3}, out=out)
+    assert open_model(out)[0].id == trained.model_id
+    assert "Cannot log the run" in trained.warnings[-1]
+    with pytest.raises(RunError, match="Cannot fetch") as failure:
+        open_model("models:/fraud@champion")
+    assert "secret" not in str(failure.value) + trained.warnings[-1]
+
+
+def test_without_a_tracking_uri_mlflow_is_left_alone(monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    assert log_model(str(TREES)) == []
+    with pytest.raises(FraudrayError, match="set MLFLOW_TRACKING_URI"):
+        fraudray.register(TREES, name="fraud")
+
+
+def test_a_night_records_the_version_behind_its_alias(client, model, reference, dumps, out):
+    version = fraudray.register(model, name="nightly", alias="champion").version
+    scored = fraudray.score(dumps, date=NIGHT, model="models:/nightly@champion", out=out)
+    assert scored.manifest["model"]["registry"] == {"name": "nightly", "alias": "champion", "version": version}
+    assert_same_scores(out, reference, scored.rows_read)
+
+
+@pytest.mark.slow
+def test_a_resumed_backfill_keeps_its_model_though_the_alias_has_moved(client, model, dumps, tmp_path, monkeypatch):
+    other = fraudray.train(dumps, until=TRAIN_UNTIL, settings=QUICK | {"seed": 5}, out=tmp_path / "other")
+    assert len(runs_of(client, other.model_id)) == 1
+    first = fraudray.register(model, name="days", alias="champion")
+    days = {"since": "2025-03-04", "until": "2025-03-06", "model": "models:/days@champion", "out": tmp_path / "days"}
+    monkeypatch.setattr("fraudray.verbs.backfill._DAYS_A_READING", 1)
+
+    def interrupt(*_):
+        if (tmp_path / "days/date=2025-03-04/_SUCCESS").exists():
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fraudray.backfill(dumps, **days, progress=interrupt)
+    fraudray.register(other.out, name="days", alias="champion")
+    resumed = fraudray.backfill(dumps, **days)
+    assert [day.manifest["model_id"] for day in resumed.scored.values()] == [first.model_id]
+    assert not resumed.stale
+    assert "has moved to version 2" in " ".join(resumed.warnings)
+    assert list(fraudray.backfill(dumps, **days).stale.values()) == ["model", "model"]
+
+
+@pytest.mark.slow
+def test_tune_logs_its_trials(client, ray, dumps, out):
+    tuned = fraudray.tune(dumps, until=TRAIN_UNTIL, trials=2, folds=1, settings={"trees": 5}, out=out)
+    [logged] = runs_of(client, tuned.trained.model_id)
+    history = client.get_metric_history(logged.info.run_id, "trial.average_precision")
+    assert {one.step: one.value for one in history} == {t["number"]: t["average_precision"] for t in tuned.trials}
+
+
+@pytest.mark.slow
+def test_the_command_prints_only_its_result_and_usage_reports_are_off(server):
+    env = {"MLFLOW_TRACKING_URI": server[0]}
+    done = cli("register", TREES, "--name", "shown", "--alias", "champion", env=env)
+    assert (done.returncode, done.stderr, len(done.stdout.splitlines())) == (0, "", 2)
+    program = (
+        "import os; os.environ.pop('MLFLOW_DISABLE_TELEMETRY', None)\n"
+        "from fraudray.tracking.server import reaching_mlflow\n"
+        "with reaching_mlflow(''): print(os.environ['MLFLOW_DISABLE_TELEMETRY'])"
+    )
+    assert run(sys.executable, "-c", program, env=env | {"DO_NOT_TRACK": "true"}).stdout == "true\n"
