@@ -13,8 +13,10 @@ from helpers import NIGHT, TRAIN_UNTIL, assert_same_scores
 import fraudray
 from fraudray import FraudrayError
 from fraudray.evaluation.team import card_precision, money
+from fraudray.models.bundle import load_bundle
 from fraudray.reports import queue as queues
 from fraudray.reports.queue import queue_csv
+from fraudray.storage.location import Location
 
 TIME = "trans_date_trans_time"
 
@@ -46,6 +48,16 @@ def test_alerts_alone_have_three_reasons_and_the_queue_ranks_them(full_run, all_
     assert (list(queue["time"]), list(queue["amount"])) == (list(alerts[TIME]), list(alerts["amt"]))
     assert list(queue["reason_3"]) == [reasons[2]["text"] for reasons in alerts["reasons"]]
     assert queue["reason_1"].str.contains(r"amount is [\d,.]+, [\d.]+x this card's 30-day mean").any()
+
+
+def test_the_stored_features_of_every_alert_give_its_score(full_run, model):
+    bundle, scores = load_bundle(Location.parse(model)), pd.read_parquet(full_run)
+    stored, names = pd.read_parquet(full_run / "_features"), list(bundle.manifest.features.names)
+    assert list(stored) == ["trans_num", "source_file", "source_row", *names]
+    assert set(stored[names].dtypes) == {np.dtype("float32")}
+    alerts = stored.merge(scores[scores["alert"]], validate="1:1")
+    assert len(stored) == len(alerts) == scores["alert"].sum() > 0
+    np.testing.assert_array_equal(bundle.scores(alerts[names].to_numpy()), alerts["score"])
 
 
 def test_the_queue_keeps_text_as_text():

@@ -149,9 +149,9 @@ def test_a_worker_that_cannot_use_its_gpu_says_so(cluster, deep_model, dumps, ou
 def test_networks_train_and_score_on_the_node_with_the_gpu(cluster, out):
     """The GPU is logical: Ray places the work by it, and the CPU stands in for it."""
     program = (
-        "import runpy, fraudray.runtime.resources as n, fraudray.scoring.pipeline as p\n"
+        "import runpy, fraudray.runtime.resources as n\n"
         "import fraudray.history.read_plan as r\n"
-        "n._GPU_DEVICE, p._ROWS_A_GPU_BATCH, r.ROWS_A_PARTITION = 'cpu', 3000, 15_000  # batches cross partitions\n"
+        "n._GPU_DEVICE, r.ROWS_A_PARTITION = 'cpu', 15_000\n"
         "runpy.run_path('jobs/gpu_check.py')"
     )
     status, log = cluster.submit("-c", program, "--cards=300", "--set=epochs=3", "--out", out)

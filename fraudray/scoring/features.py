@@ -1,6 +1,6 @@
 """The pipeline's source: one partition's rows with their features, as an Arrow table.
 
-Its columns are `partition`; `period`, the number of the folder that a row goes to; `place`, which rises in file order;
+Its columns are `partition`; `period`, the number of the folder that a row goes to; the row's `address`;
 `source_file` and `source_row`; the `id`, `time`, `amount` and `kept.NAME` columns; a `feature.N` for each of the
 model's features; and `records`, the partition's counts so far. Those are the same in every row, and so are stored
 once, as a dictionary.
@@ -24,10 +24,9 @@ from fraudray.history.read_stats import TIMELESS
 from fraudray.history.selection import span_numbers
 from fraudray.history.set_aside import WITHOUT_HISTORY, causes, count_faults
 from fraudray.runtime.allocator import keep_freed_memory
+from fraudray.scoring.addresses import addresses_of
 from fraudray.scoring.faults import stage_faults
-from fraudray.scoring.output import RECORDS, REJECT_SCHEMA, Output, PartitionRecord
-
-FEATURE = "feature."
+from fraudray.scoring.output import FEATURE, RECORDS, REJECT_SCHEMA, Output, PartitionRecord
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,8 @@ class FeatureBuilder:
 
         carried = [name for name in ("time", "amount", *self.output.passthrough) if name in rows.column_names]
         table = {"partition": np.full(len(scored), partition, np.int32), "period": span[scored].astype(np.int32)}
-        table |= {"place": scored} | self._places(rows, scored) | {name: rows[name].take(scored) for name in carried}
+        table |= {"address": addresses_of(rows)[scored]}
+        table |= self._places(rows, scored) | {name: rows[name].take(scored) for name in carried}
         table["records"] = pa.DictionaryArray.from_arrays(np.zeros(len(scored), np.int32), [RECORDS.dump_json(records)])
         return pa.table(table | {f"{FEATURE}{number}": values for number, values in enumerate(matrix.T)})
 

@@ -27,6 +27,7 @@ from fraudray.storage.publishing import STAGED
 
 # One Parquet file without an extension, so that `OUT/**/*.parquet` matches only scores.
 REJECTS = "_rejects"
+FEATURE = "feature."  # and its number, for a column in the pipeline
 SCORES_EXTENSION = f"parquet{STAGED}"
 REJECT_SCHEMA = pa.schema(
     {"source_file": pa.string(), "source_row": pa.int64(), "column": pa.string(), "reason": pa.string()}
@@ -106,7 +107,7 @@ class Output:
         partitions = scored["partition"].to_numpy()
         for partition in pc.unique(scored["partition"]).to_pylist():
             rows = _where(scored, partitions == partition)
-            rows = rows.take(np.argsort(rows["place"].to_numpy()))  # file order, which shows no card's rows together
+            rows = rows.take(np.argsort(rows["address"].to_numpy()))  # so that no card's rows are shown together
             self._commit(partition, rows, RECORDS.validate_json(rows["records"][0].as_py()), rows["node"][0].as_py())
 
     def commit_empty(self, partition: int, records: Sequence[PartitionRecord]) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+import pyarrow as pa
+
 from fraudray.evaluation.drift import Drift
 from fraudray.evaluation.profile import SCORES, added
 from fraudray.features.coverage import Activity
@@ -28,6 +30,7 @@ from fraudray.scoring.output import (
 )
 from fraudray.scoring.pipeline import ScoredPartitions
 from fraudray.scoring.plan import ScorePlan, run_fingerprint
+from fraudray.scoring.review.stored_features import write_features
 from fraudray.scoring.setup import Setup
 from fraudray.scoring.verdicts import Verdicts
 from fraudray.storage.batches import on_local_disk, read_batch, read_each
@@ -155,6 +158,8 @@ def _write_summaries(
 ) -> None:
     """Stage the rejects, the alert queue, the report, the Prometheus text and the manifest."""
     write_rejects(destination, records)
+    with_features = [partition for partition, record in enumerate(records) if record.alerts]
+    write_features(output, destination, setup.bundle.manifest.features.names, with_features, pa.array([], pa.int64()))
     parts = [destination.done / part_name(partition, "arrow") for partition in range(manifest.partitions)]
     with on_local_disk(parts) as near, (destination.result / ALERTS).writing() as stream:
         bands = ranked(lambda pick: (pick(read_batch(part)) for part in near))

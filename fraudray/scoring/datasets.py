@@ -1,0 +1,104 @@
+"""The three shapes of the Ray Data pipeline, and its sink. In each, a block is one whole partition.
+
+Trees score in tasks, and networks in a pool of actors that keep them loaded. On CPUs, features never leave the
+worker that built them. With GPUs, CPU tasks build them for the GPU actors.
+"""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import pyarrow as pa
+
+from fraudray.runtime import resources
+from fraudray.runtime.tasks import stop_after_retries
+from fraudray.scoring.output import Output
+
+Build = Callable[[int], list[pa.Table]]  # a partition's features, unless it has no row to score
+Score = Callable[[pa.Table], pa.Table]
+# Read as Ray Data is imported. Its fetching thread would leave a CPU idle for 0.1 s more after every task.
+_RAY_DATA_SETTINGS = {"RAY_DATA_METADATA_PREFETCH_ON_THREAD": "0"}
+_ACTORS_A_GPU = 2  # so that one computes while the other takes in rows
+
+
+def scored_in_tasks(build: Build, score: Score, partitions: Sequence[int]) -> Any:
+    return _source(build, partitions).map_batches(score, batch_format="pyarrow", batch_size=None)
+
+
+def scored_in_cpu_actors(build: Build, score: Score, partitions: Sequence[int]) -> Any:
+    class CpuNetwork:
+        def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
+            for partition in batch["partition"].to_pylist():
+                yield from map(score, build(partition))
+
+    # These actors may hold every CPU, so the source only names the partitions, and asks for none.
+    names = _source(lambda partition: [pa.table({"partition": [partition]})], partitions, takes_cpu=False)
+    return _in_actors(names, CpuNetwork, min(resources.cluster_cpus(), len(partitions)), in_flight=1, num_cpus=1)
+
+
+def scored_in_gpu_actors(build: Build, score: Score, partitions: Sequence[int], gpus: int) -> Any:
+    class GpuNetwork:
+        __call__ = staticmethod(score)
+
+    features = _source(build, partitions, timeout=resources.GROWTH_SECONDS)
+    size = min(gpus * _ACTORS_A_GPU, len(partitions))
+    return _in_actors(features, GpuNetwork, size, in_flight=2, num_cpus=0, num_gpus=1 / _ACTORS_A_GPU)
+
+
+def commit(scored: Any, output: Output, in_actors: bool) -> None:
+    """Run a pipeline, and commit each partition that comes out of it."""
+    import ray.data
+    from ray.data.exceptions import ExecutionTimeoutError
+
+    class Scores(ray.data.Datasink):
+        def write(self, blocks: Iterable[pa.Table], ctx: Any) -> None:
+            for block in filter(len, blocks):
+                stop_after_retries(f"partition {block['partition'][0]}")
+                output.commit(block)
+
+    try:
+        # Actors may hold every CPU, so the sink behind them asks for none.
+        scored.write_datasink(Scores(), ray_remote_args={"num_cpus": 0} if in_actors else {})
+    except ExecutionTimeoutError:
+        raise resources.never_came("GPU") from None
+
+
+def _source(read: Build, partitions: Sequence[int], takes_cpu: bool = True, timeout: float = -1) -> Any:
+    """By default there is no `timeout`, since a network on CPUs may rightly take hours over one partition."""
+    with patch.dict(os.environ, _RAY_DATA_SETTINGS | os.environ):
+        import ray.data
+    from ray.data.block import BlockMetadata
+
+    class Features(ray.data.Datasource):
+        def estimate_inmemory_data_size(self) -> None:
+            return None
+
+        def get_read_tasks(self, *_: Any, **__: Any) -> list[Any]:
+            unknown = BlockMetadata(num_rows=None, size_bytes=None, input_files=None, exec_stats=None)
+            return [ray.data.ReadTask(partial(read, partition), unknown) for partition in partitions]
+
+    context = ray.data.DataContext.get_current().copy()  # for this pipeline alone
+    context.target_max_block_size = None  # a partition is committed whole, so it must stay in one block
+    context.raise_original_map_exception = True
+    context.enable_progress_bars = False
+    context.execution_no_progress_timeout_s = timeout
+    # Without a CPU, one at a time, since Ray would start a worker for every task.
+    options = {} if takes_cpu else {"num_cpus": 0, "compute": ray.data.TaskPoolStrategy(size=1)}
+    with ray.data.DataContext.current(context):
+        return ray.data.read_datasource(Features(), override_num_blocks=len(partitions), **options)
+
+
+def _in_actors(dataset: Any, network: type, size: int, in_flight: int, **each: float) -> Any:
+    import ray.data
+
+    pool = ray.data.ActorPoolStrategy(
+        min_size=1, max_size=size, initial_size=size, max_tasks_in_flight_per_actor=in_flight
+    )
+    # Ray prints an error on every run whose actors may restart, so a pool that loses one is replaced instead.
+    with warnings.catch_warnings(action="ignore"):  # max_restarts is deprecated, and has no successor
+        return dataset.map_batches(
+            network, batch_format="pyarrow", batch_size=None, compute=pool, max_restarts=0, **each
+        )

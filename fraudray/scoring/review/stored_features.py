@@ -1,0 +1,51 @@
+"""`_features`: the features of the alerts and of the cases' rows, which can then be explained without the inputs."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fraudray.reports.queue import unused_name
+from fraudray.scoring.output import FEATURE, Destination, Output, part_name
+from fraudray.storage.batches import read_batch, write_batches
+
+FEATURES = "_features"  # one Parquet file without an extension, as `_rejects` is
+_EXTENSION = "features"
+_ROWS_A_GROUP = 20_000
+
+
+def stage_features(destination: Destination, partition: int, scored: pa.Table, chosen: np.ndarray) -> None:
+    """Stage the features of the `chosen` positions in a partition's table."""
+    if len(chosen):
+        kept = ("address", "alert", "id", "source_file", "source_row")
+        names = [name for name in scored.column_names if name in kept or name.startswith(FEATURE)]
+        in_file_order = chosen[np.argsort(scored["address"].to_numpy()[chosen])]  # which shows no card's rows together
+        rows = scored.select(names).take(in_file_order)
+        write_batches(destination.done / part_name(partition, _EXTENSION), rows, durable=True)
+
+
+def write_features(
+    output: Output, destination: Destination, names: Sequence[str], partitions: Iterable[int], in_cases: pa.Array
+) -> None:
+    """Gather the rows that `partitions` staged, if they are alerts or their addresses are `in_cases`."""
+    own = {"id": output.passthrough["id"]} if output.spec.id else {}
+    own |= {"source_file": pa.string(), "source_row": pa.int64()}
+    staged = [*own, *(f"{FEATURE}{number}" for number in range(len(names)))]
+    shown = {unused_name(str(output.spec.id), names) if role == "id" else role: kind for role, kind in own.items()}
+    schema = pa.schema(shown | dict.fromkeys(names, pa.float32()))
+    with (
+        (destination.result / FEATURES).writing() as stream,
+        pq.ParquetWriter(stream, schema, use_dictionary=["source_file"], write_statistics=list(shown)) as writer,
+    ):
+        held: list[pa.Table] = []
+        for partition in partitions:
+            rows = pa.table(read_batch(destination.done / part_name(partition, _EXTENSION)))
+            rows = rows.filter(pc.or_(rows["alert"], pc.is_in(rows["address"], in_cases)))
+            held.append(rows.select(staged).rename_columns(schema.names).cast(schema))
+            if sum(map(len, held)) >= _ROWS_A_GROUP:
+                writer.write_table(pa.concat_tables(held))
+                held = []
+        if held:
+            writer.write_table(pa.concat_tables(held))
