@@ -6,7 +6,6 @@ import numpy as np
 import optuna
 import pyarrow as pa
 import pytest
-from examples import LAYOUT, examples
 
 from fraudray import FraudrayError, Spec
 from fraudray.evaluation.calibration import Calibration
@@ -24,6 +23,7 @@ from fraudray.options.training import CompareOptions
 from fraudray.storage.location import Location
 from fraudray.studies import STUDIES
 from fraudray.studies.protocols import Protocol
+from fraudray.testing.rows import LAYOUT, examples
 
 ROWS = 6000
 

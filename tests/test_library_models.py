@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from examples import LAYOUT, TRAIN, examples, fitting_for
 from scipy.special import expit
 
 from fraudray.examples import Examples
@@ -10,6 +9,7 @@ from fraudray.forest.sklearn_trees import OrdinalEncoder
 from fraudray.models.dense import DenseEncoding
 from fraudray.models.registry import configure
 from fraudray.models.subsampled import subsample
+from fraudray.testing.rows import LAYOUT, TRAIN, examples, fitting_for
 
 ROWS = examples(3, rows=3000, rate=0.05)
 TEST = examples(4, rows=2000, rate=0.05).features[:, : LAYOUT.own]

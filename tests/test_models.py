@@ -1,24 +1,23 @@
-"""The contract that every model keeps, and the model folder. Without Ray."""
+"""Every model against the contract, and the model folder. Without Ray."""
 
 import json
 import shutil
-from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pytest
-from examples import LAYOUT, VALIDATION, LocalTrainer, examples
 from scipy.special import expit
-from sklearn.metrics import average_precision_score
 
 from fraudray import FraudrayError
 from fraudray.models.bundle import load_bundle
 from fraudray.models.cascade import Screen, cascade_warnings, fit_cascade
 from fraudray.models.contract import Fitted, within
-from fraudray.models.ensemble import load_predictor, train_members
+from fraudray.models.ensemble import load_predictor
 from fraudray.models.registry import MODELS, configure, parameters_named
 from fraudray.storage.location import Location
+from fraudray.testing import Case, ModelContract
+from fraudray.testing.rows import LAYOUT, LocalTrainer, examples
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1" / "model"
 
@@ -26,7 +25,7 @@ FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1" / "model"
 TREES = ("lightgbm", "xgboost", "decision-tree", "random-forest", "adaboost", "ngboost")
 SHORT = {"epochs": 3, "r_maj": 20, "ctgan_steps": 10}
 VARIANTS = {
-    **{name: (name, {}, False) for name in MODELS},
+    **{name: (name, {}, False) for name in MODELS.built_in},
     "stacked": ("xgb-lstm", {"fusion": "stacked"}, False),
     "weighted": ("lightgbm:3+logistic:0.5", {}, False),
     "vote": ("lightgbm+clst", {}, False),
@@ -35,59 +34,32 @@ VARIANTS = {
 
 
 @pytest.fixture(scope="module")
-def trained(encoder):
-    """Each variant's members, its fit and its predictor, made when first asked for."""
-
-    @cache
-    def train(variant, seed=0):
+def case_of(encoder):
+    def case(variant):
         model, settings, cascade = VARIANTS[variant]
-        settings = settings | {"seed": seed} | (SHORT if parameters_named(model, "epochs") else {})
+        settings = settings | (SHORT if parameters_named(model, "epochs") else {})
         settings |= {"max_rows": 5000} if parameters_named(model, "max_rows") else {}
-        members = configure(model, settings | ({"encoder": str(encoder)} if model == "gan-bert" else {}), cascade)
-        fitted = train_members([member.sized_for(20_000, 100) for member in members], LocalTrainer())
-        return fitted, load_predictor([member.name for member in members], fitted.files)
+        return Case(
+            model,
+            settings | ({"encoder": str(encoder)} if model == "gan-bert" else {}),
+            cascade,
+            least_average_precision=0.7 if variant == "decision-tree" else 0.75,
+            tolerance=0 if variant in TREES else 1e-5,
+            is_additive=variant in (*TREES, "logistic", "weighted", "cascade"),
+        )
 
-    return train
-
-
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_it_learns_rare_labels_and_each_row_stands_alone(variant, trained):
-    test, (_, predictor) = examples(2), trained(variant)
-    margins = predictor.margins(test.features)
-    assert average_precision_score(test.labels, margins) > (0.7 if variant == "decision-tree" else 0.75)
-    tolerance = 0 if variant in TREES else 1e-5
-    for some in (slice(None, None, -7), slice(1), slice(0)):
-        found = predictor.margins(test.features[some])
-        np.testing.assert_allclose(expit(found), expit(margins[some]), rtol=0, atol=tolerance)
+    return case
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_the_saved_model_is_the_one_that_was_judged_and_holds_no_pickle(variant, trained):
-    fitted, predictor = trained(variant)
-    np.testing.assert_allclose(predictor.margins(VALIDATION.features), fitted.margins, atol=1e-4)
-    assert {Path(name).suffix for name in fitted.files} <= {".json", ".txt", ".npz", ".safetensors"}
+@pytest.fixture(scope="module")
+def trained(case_of):
+    return lambda variant: case_of(variant).fitted()
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_missing_unseen_and_huge_values_get_a_score(variant, trained):
-    rows = np.full((4, LAYOUT.width), np.nan, np.float32)
-    rows[1:, LAYOUT.numeric] = [[1e30], [-1e30], [0]]
-    rows[3, LAYOUT.categorical] = 9  # the code for unseen values, which training never met
-    assert np.isfinite(trained(variant)[1].margins(rows)).all()
-
-
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_contributions_explain_the_margin(variant, trained):
-    test, (_, predictor) = examples(2), trained(variant)
-    rows = test.features[np.argsort(-test.labels, kind="stable")[:400]]
-    parts = predictor.contributions(rows)
-    margins = (predictor.screen if variant == "cascade" else predictor).margins(rows)
-    assert parts.shape == rows.shape
-    assert 0 in np.argsort(-parts[:80].mean(axis=0))[:2]  # the number that gives frauds away
-    if variant in (*TREES, "logistic", "weighted", "cascade"):
-        assert np.ptp(margins - parts.sum(axis=1)) < 1e-3 * np.ptp(margins)
-    else:
-        assert np.corrcoef(margins, parts.sum(axis=1))[0, 1] > 0.6
+class TestEveryModel(ModelContract):
+    @pytest.fixture(params=VARIANTS)
+    def case(self, request, case_of):
+        return case_of(request.param)
 
 
 def test_path_contributions_are_xgboosts_approximate_ones(trained):
@@ -100,9 +72,9 @@ def test_path_contributions_are_xgboosts_approximate_ones(trained):
     np.testing.assert_allclose(predictor.contributions(rows), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_the_seed_decides_the_weights(name, trained):
-    assert trained.__wrapped__(name)[0].files == trained(name)[0].files != trained(name, 1)[0].files
+@pytest.mark.parametrize("name", MODELS.built_in)
+def test_another_seed_gives_other_weights(name, case_of):
+    assert case_of(name).fit(seed=1)[0].files != case_of(name).fitted()[0].files
 
 
 def test_a_cascade_shows_its_deep_model_only_the_suspicious_rows(trained):

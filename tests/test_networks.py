@@ -8,7 +8,6 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
-from examples import LAYOUT, VALIDATION, examples, fitting_for
 from safetensors.torch import load
 from scipy.special import expit
 from sklearn.metrics import average_precision_score
@@ -21,6 +20,7 @@ from fraudray.networks.clst import ClstNetwork, Variant
 from fraudray.networks.plain_bert import PlainBert
 from fraudray.networks.scoring import margins, usable_device
 from fraudray.networks.training import EpochSizes, Schedule, TrainingLoop
+from fraudray.testing.rows import LAYOUT, VALIDATION, examples, fitting_for
 
 
 def family(model, **settings):

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from examples import LAYOUT, TRAIN, VALIDATION, examples, fitting_for
 from sklearn.metrics import average_precision_score
 
 from fraudray import FraudrayError
@@ -14,6 +13,7 @@ from fraudray.models.registry import configure
 from fraudray.sampling import resampling
 from fraudray.sampling.options import SamplingOptions
 from fraudray.scaling import Scaling
+from fraudray.testing.rows import LAYOUT, TRAIN, VALIDATION, examples, fitting_for
 
 FRAUDS, LEGITIMATE = int(TRAIN.labels.sum()), int(np.sum(TRAIN.labels == 0))
 

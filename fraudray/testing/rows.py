@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fraudray.examples import Examples, Layout
-from fraudray.models.contract import Fitted, Fitting, with_lead
+from fraudray.examples import Examples, Layout, Period
+from fraudray.models.contract import Family, Fitted, Fitting, Predictor, with_lead
 
 LAYOUT = Layout(codes=(0, 10, 0, 0), step_codes=(0, 10), steps=3)
 
 
-def examples(seed, rows=20_000, rate=0.005):
+def examples(seed: int, rows: int = 20_000, rate: float = 0.005) -> Examples:
     """Rare frauds, found by a number, a category and a missing value together."""
     random = np.random.default_rng(seed)
     labels = (random.random(rows) < rate).astype(np.int8)
@@ -25,22 +25,24 @@ def examples(seed, rows=20_000, rate=0.005):
 TRAIN, VALIDATION = examples(0), examples(1)
 
 
-def fitting_for(family, train=TRAIN, validation=VALIDATION, lead=None):
+def fitting_for(
+    family: Family, train: Examples = TRAIN, validation: Examples = VALIDATION, lead: Predictor | None = None
+) -> Fitting:
     layout = LAYOUT.up_to(family.steps_read)
     parts = [Examples(part.features[:, : layout.width], part.labels) for part in (train, validation)]
     if lead:
         parts = [Examples(with_lead(p.features, layout.own, lead.margins(p.features)), p.labels) for p in parts]
         layout = replace(layout, codes=(*layout.codes, 0))
-    return Fitting(*parts, layout, parts[0].features[train.labels == 1], family.fetch_pretrained())
+    return Fitting(parts[0], parts[1], layout, parts[0].features[train.labels == 1], family.fetch_pretrained())
 
 
 class LocalTrainer:
     labels = VALIDATION.labels
 
-    def __init__(self):
-        self.fits = []
+    def __init__(self) -> None:
+        self.fits: list[tuple[str, Period, bool]] = []
 
-    def fit(self, family, period="all", lead=None):
+    def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
         self.fits.append((family.name, period, lead is not None))
         is_early = np.arange(len(TRAIN.labels)) < len(TRAIN.labels) // 2
         train = {"all": TRAIN, "earlier": TRAIN.where(is_early), "later": TRAIN.where(~is_early)}[period]
