@@ -43,7 +43,7 @@ def transactions(seed, rows, days=20, keys=6):
 def features_of(frame, folder, features):
     frame.to_parquet(folder / "rows.parquet")
     rows = keyed_rows(folder / "rows.parquet", features.spec)
-    rows = rows.append_column("known", [np.full(len(rows), -(2**63))])
+    rows = rows.append_column("known", [np.full(len(rows), -(2**63))]).append_column("changes", pa.nulls(len(rows)))
     order = usable_in_order(rows, "card")
     matrix = features.matrix(features.columns_of(rows, order), np.arange(len(order)))
     return pd.DataFrame(matrix, rows["id"].to_numpy()[order].astype(int), features.names).sort_index()

@@ -1,4 +1,4 @@
-"""Label files, and the features that come from them, against a plain statement of what they mean. Without Ray."""
+"""The features that come from labels, against a plain statement of what they mean. Without Ray."""
 
 from collections import Counter
 
@@ -7,14 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from fraudray import FraudrayError, Spec
-from fraudray.clock import NO_TIME
+from fraudray import Spec
 from fraudray.features.feature_set import FeatureSet
-from fraudray.features.keys import keys_of
 from fraudray.features.known_labels import daily_totals, label_features, summed
 from fraudray.features.wording import Wording
-from fraudray.labels.files import LabelFiles
-from fraudray.labels.index import build_index, join_labels
 from fraudray.specs import load_spec
 
 SPEC = Spec(
@@ -24,24 +20,39 @@ DELAY, ONE_DAY = pd.Timedelta("60h"), pd.Timedelta("1d")
 
 
 def transactions(seed, rows=400):
+    """`turns` has the times at which a row's fraud was reported, withdrawn, reported again and so on."""
     random = np.random.default_rng(seed)
     times = pd.Timestamp("2025-01-01", tz=SPEC.timezone) + pd.to_timedelta(random.integers(0, 240, rows) * 3, "h")
-    reported = (times + pd.to_timedelta(random.integers(0, 80, rows) * 3, "h")).where(random.random(rows) < 0.5)
-    labels, merchants = random.choice([0, 0, 0, 1, -1], rows).astype(np.int8), random.integers(0, 5, rows, np.uint64)
+    counts = random.choice([0, 0, 0, 0, 0, 1, 1, 2, 3, 6], rows)
+    turns = [
+        list(time + pd.to_timedelta(np.cumsum(random.integers(0, 30, count)) * 3, "h"))
+        for time, count in zip(times, counts, strict=True)
+    ]
+    turns = [[pd.NaT] if len(its) == 1 and random.random() < 0.5 else its for its in turns]
     return pd.DataFrame(
         {
             "time": times,
-            "known": reported,
-            "label": labels,
-            "merchant": merchants,
+            "turns": turns,
+            "blank": random.choice([0, 0, -1], rows),
+            "applies": random.random(rows) < 0.8,
+            "merchant": random.integers(0, 5, rows, np.uint64),
             "amount": random.integers(1, 99, rows),
         }
     )
 
 
+def microseconds(times):
+    return pd.DatetimeIndex(times, tz=SPEC.timezone).as_unit("us").asi8
+
+
 def features_of(frame, parts=1):
-    columns = {name: frame[name].to_numpy() for name in ("label", "merchant", "amount")}
-    columns |= {name: pd.DatetimeIndex(frame[name]).as_unit("us").asi8 for name in ("time", "known")}
+    columns = {name: frame[name].to_numpy() for name in ("applies", "merchant", "amount")}
+    columns |= {
+        "time": microseconds(frame["time"]),
+        "label": np.array([len(row.turns) % 2 if row.turns else row.blank for row in frame.itertuples()]),
+        "known": microseconds([its[0] if its else pd.NaT for its in frame["turns"]]),
+        "changes": np.array([microseconds(its[1:]).tobytes() or None for its in frame["turns"]], object),
+    }
     shares = [{name: values[part::parts] for name, values in columns.items()} for part in range(parts)]
     totals = summed(pa.concat_tables(daily_totals(SPEC, share, "merchant") for share in shares))
     buckets = [summed(totals.filter(totals["key"].to_numpy() % parts == part)) for part in range(parts)]
@@ -49,11 +60,16 @@ def features_of(frame, parts=1):
     return pd.DataFrame({name.rpartition(".")[2]: values for name, values in found})
 
 
+def turns_before(day, frame):
+    rows = frame.itertuples()
+    return [[turn for turn in row.turns if (row.time + DELAY if turn is pd.NaT else turn) < day] for row in rows]
+
+
 def plainly(row, frame):
     midnight = row.time.normalize()
     own = frame[(frame["merchant"] == row.merchant) & (frame["time"] + DELAY >= midnight - 10 * ONE_DAY)]
-    own = own.assign(age=(midnight - (own["time"] + DELAY).dt.normalize()).dt.days - 1)
-    due, frauds = own[own["age"] >= 0], own[(own["label"] == 1) & (own["known"].fillna(own["time"] + DELAY) < midnight)]
+    own = own.assign(age=(midnight - (own["time"] + DELAY).dt.normalize()).dt.days - 1)[own["applies"]]
+    due, frauds = own[own["age"] >= 0], own.loc[[len(its) % 2 == 1 for its in turns_before(midnight, own)]]
     clean = due["age"][~due["age"].isin(frauds["age"])].min()
     run = frauds[~(frauds["age"] > clean)]
     return {
@@ -78,51 +94,11 @@ def test_label_features_mean_what_they_say(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_neither_partitions_nor_labels_not_yet_known_change_a_feature(seed):
+def test_neither_partitions_nor_events_not_yet_known_change_a_feature(seed):
     frame, day = transactions(seed), pd.Timestamp("2025-01-20", tz=SPEC.timezone)
-    unknown, today = frame["known"].fillna(frame["time"] + DELAY) >= day, frame["time"].dt.normalize() == day
-    changed = frame.assign(label=frame["label"].where(~unknown, 1 - frame["label"].abs()))
-    assert features_of(changed, parts=3)[today].equals(features_of(frame)[today])
-    assert not features_of(changed).equals(features_of(frame))
-
-
-def index_of(tmp_path, text, until=None, spec=SPEC):
-    (tmp_path / "labels.csv").write_text(text)
-    files = LabelFiles.to_join(tmp_path / "labels.csv", spec, None, until)
-    return build_index(list(files.read(files.sources[0], [0])), files).combine_chunks().to_batches()[0]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "id,known_at\n7,2025-01-13\n8,\n7,2025-01-20\n",
-        "Chargebacks, January\n\nID;Y;Reported At\n7.0;yes;13/01/2025\n\n8;TRUE;\n",
-        "id,y,Chargeback Time\n7,0,2025-01-02\n7,1,13 Jan 2025\n8,1,\n",
-    ],
-)
-def test_label_files_as_people_save_them(text, tmp_path):
-    ids, is_due = pa.array(["8", "7", "9", "10", None]), np.array([True, False, True, False, True])
-    found = join_labels(index_of(tmp_path, text, "2025-02-01"), keys_of(ids), is_due)
-    assert found.labels.tolist() == [1, 1, 0, -1, -1]
-    assert found.known[:2].tolist() == [NO_TIME, pd.Timestamp("2025-01-13", tz=SPEC.timezone).value // 1000]
-
-
-@pytest.mark.parametrize(
-    ("text", "until", "message"),
-    [
-        ("id\n7\n", None, "--labels-until"),
-        ("id,fraud_flag\n7,0\n", "2025-02-01", "but the label is 'y'"),
-        ("id,y\n7,1\n7,0\n", None, "both fraud and legitimate"),
-        ("id,y\n7,1\n8,perhaps\n", None, "Record 2"),
-        ("id,y,known_at\n7,1,03/04/2025\n", None, "day and month"),
-        ("id,y,date\n7,1,2025-01-09\n", None, "Does column 'date'.*--label-time none"),
-        ("txn,y\n7,1\n", None, "no column 'id'"),
-        ("id\n7\n", "soon", "not a time"),
-    ],
-)
-def test_label_files_that_could_mislead_are_refused(text, until, message, tmp_path):
-    with pytest.raises(FraudrayError, match=message):
-        index_of(tmp_path, text, until)
+    today, then = frame["time"].dt.normalize() == day, frame.assign(turns=turns_before(day, frame))
+    assert features_of(then, parts=3)[today].equals(features_of(frame)[today])
+    assert not features_of(then).equals(features_of(frame))
 
 
 def test_every_feature_has_words():

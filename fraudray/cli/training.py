@@ -20,6 +20,8 @@ def show_trained(result: "TrainResult") -> None:
     show_warnings(result.warnings)
     held_out = result.validation
     typer.echo(f"Trained {result.model} on {result.rows:,} rows ({result.frauds:,} frauds), spec {result.spec}.")
+    for sentence in result.labels:
+        typer.echo(f"  {sentence}")
     typer.echo(
         f"  On the {held_out['rows']:,} held out: average precision {held_out['average_precision']:.4f}; "
         f"threshold {result.threshold:.4g} gives precision {held_out['precision']:.3f}, "

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from fraudray.examples import Layout
 from fraudray.features.across_cards import Entity, card_and_pair_features
 from fraudray.features.keys import NO_KEY, keys_of
-from fraudray.features.known_labels import KNOWN, daily_totals, label_features
+from fraudray.features.known_labels import KNOWN, LABEL_COLUMNS, daily_totals, label_features
 from fraudray.features.pairs import PAIR
 from fraudray.features.past import LAGS, STEP, past_features
 from fraudray.features.row import Columns, Features, row_features
@@ -39,8 +39,8 @@ def key_of(feature: str) -> str | None:
 def _blank_row(spec: Spec) -> Columns:
     keyed = {"card", "merchant", *categorical_roles(spec), *(ENTITY + name for name in spec.entities)}
     types = dict.fromkeys(keyed, np.uint64) | {"time": np.int64, "birth_date": np.int64, "applies": np.bool_}
-    types |= {"label": np.int8, "known": np.int64}
-    roles = [*(field.role for field in fields(spec)), "label", "known"]
+    types |= LABEL_COLUMNS
+    roles = [*(field.role for field in fields(spec)), *LABEL_COLUMNS]
     return {role: np.zeros(1, types.get(role, np.float32)) for role in roles}
 
 
@@ -102,7 +102,7 @@ class FeatureSet(BaseModel):
     def columns_of(self, table: pa.Table, order: np.ndarray) -> Columns:
         """The columns that features are made from, in the given order."""
         roles = [field.role for field in fields(self.spec) if field.role not in ("id", "label")]
-        roles += ["label", "known"] if self.spec.uses_labels else []
+        roles += list(LABEL_COLUMNS) if self.spec.uses_labels else []
         return {role: table[role].to_numpy()[order] for role in roles}
 
     @property

@@ -49,9 +49,9 @@ class FraudTurns:
 
 def fraud_turns(spec: Spec, columns: Columns) -> FraudTurns:
     """The turns of the rows with these `time` and `LABEL_COLUMNS`."""
-    has_changed = columns["changes"].astype(bool) if "changes" in columns else np.False_
+    has_changed = columns["changes"].astype(bool)
     frauds = np.flatnonzero(((columns["label"] == 1) | has_changed) & columns.get("applies", np.True_))
-    changes = [its or b"" for its in columns["changes"][frauds]] if "changes" in columns else [b""] * len(frauds)
+    changes = [its or b"" for its in columns["changes"][frauds]]
     sizes = np.array([len(its) // 8 + 1 for its in changes], np.int64)
     rows = np.repeat(frauds, sizes)
     step = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)

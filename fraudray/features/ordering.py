@@ -5,9 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray.compiling import compiled
+from fraudray.features.known_labels import LABEL_COLUMNS
 from fraudray.reading.rows import KEPT
 
-_NOT_CONTENT = {"file", "row", "problem", "rival", "wanted", "id", "version", "label", "known"}
+_NOT_CONTENT = {"file", "row", "problem", "rival", "wanted", "id", "version", *LABEL_COLUMNS}
 
 
 def content_columns(rows: pa.Table) -> list[str]:

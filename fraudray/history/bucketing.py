@@ -15,12 +15,13 @@ from fraudray.features.keys import NO_KEY, keys_of, with_keys
 from fraudray.features.strays import lateness, stray_days
 from fraudray.history.buckets import Buckets
 from fraudray.history.copies import CopyRule, Origin
-from fraudray.history.label_index import LabelIndex, with_labels
+from fraudray.history.label_index import Labeller, MatchedLabels, labelling, match_labels, read_labels
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan, read_tasks
 from fraudray.history.read_stats import ReadStats
 from fraudray.history.selection import select_rows
 from fraudray.history.shuffle import PARTITION, Shuffle
 from fraudray.history.versions import KEY_PARTITION, PARTITIONS_A_TASK, Settler
+from fraudray.labels.indexing import LabelIndex
 from fraudray.reading.rows import ENTITY, KEPT, fields, has_role, read_rows
 from fraudray.runtime.allocator import keep_freed_memory
 from fraudray.runtime.resources import cluster_cpus
@@ -35,13 +36,13 @@ class History:
 
     buckets: Buckets
     stats: ReadStats  # its `wanted` and `found` days are without the strays
-    label_counts: dict[str, int] | None  # the labels that were `read`, and how many of them are `unmatched`
+    labels: MatchedLabels | None
     strays: Activity = field(default_factory=Activity)  # the wanted ones
 
 
 def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     """Read the plan's pieces, join their labels, and write their rows to the scratch folder by key."""
-    labels = LabelIndex.of(plan.labels, plan.scratch, progress) if plan.labels else None
+    labels = read_labels(plan.labels, plan.scratch, plan.training, progress) if plan.labels else None
     shuffle, stats, spills = Shuffle.begun(plan.scratch, plan.partitions), ReadStats(), []
     first = Shuffle.begun(plan.scratch / "by-id", plan.partitions) if plan.spec.version else shuffle
     rule = CopyRule(plan.key, bool(plan.spec.version), _origins(plan.pieces), plan.spans)
@@ -52,14 +53,14 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     for its_spills, its_stats in run_tasks(reader, tasks, "Reading", progress):
         spills += its_spills
         stats.add(its_stats)
-    counts = {"read": labels.count, "unmatched": labels.unmatched(stats.labels_matched)} if labels else None
+    matched = match_labels(labels, stats.label_spills, progress) if labels else None
     spills = first.divided(spills, progress)
     if plan.spec.version and spills:
         spills = _settle_versions(Settler(plan.spec, rule, plan.reach, first, spills, shuffle), stats, progress)
     strays = _stray_days(plan, stats)
     wanted_strays = stats.wanted.only(lambda day, _: day in strays)
     stats.wanted, stats.found = stats.wanted.without(strays), stats.found.without(strays)
-    return History(Buckets(plan.spec, rule, plan.reach, shuffle, spills, strays), stats, counts, wanted_strays)
+    return History(Buckets(plan.spec, rule, plan.reach, shuffle, spills, strays), stats, matched, wanted_strays)
 
 
 def _origins(pieces: Sequence[Piece]) -> dict[int, Origin]:
@@ -118,9 +119,10 @@ class _Reader:
         if not self.plan.training:  # the same worker may go on to fit, and need all the memory
             keep_freed_memory()
         stats = ReadStats()
-        return self.shuffle.spill(number, self._routed(pieces, stats)), stats
+        with labelling(self.plan.spec, self.labels, number, self.salt, stats) as with_labels:
+            return self.shuffle.spill(number, self._routed(pieces, with_labels, stats)), stats
 
-    def _routed(self, pieces: Sequence[Piece], stats: ReadStats) -> Iterator[pa.Table]:
+    def _routed(self, pieces: Sequence[Piece], with_labels: Labeller, stats: ReadStats) -> Iterator[pa.Table]:
         """The rows to keep, each with its partition. Their counts are added to `stats`."""
         plan, spec = self.plan, self.plan.spec
         needs_labels = plan.training or spec.uses_labels
@@ -131,7 +133,7 @@ class _Reader:
                 roles.append("label")
             keep = [] if piece.file == HISTORY else list(plan.keep)
             for rows in read_rows(piece.source, piece.groups, spec, roles, keep, plan.training):
-                rows = with_labels(rows, spec, self.labels, stats) if needs_labels else rows
+                rows = with_labels(rows) if needs_labels else rows
                 selected, counted = select_rows(plan, piece, rows)
                 stats.add(counted)
                 if len(rows := self._with_possible_copies(piece, rows, selected)):

@@ -1,86 +1,120 @@
-"""The label index in a run's scratch folder, and the labels that it gives the rows as they are read."""
+"""The label index as a run's tasks build it, and the labels that it gives the rows as they are read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
 
 from fraudray import clock
 from fraudray.arguments import Progress
-from fraudray.errors import FraudrayError
 from fraudray.features.keys import keys_of
 from fraudray.history.read_plan import Piece, pieces_within, read_tasks
 from fraudray.history.read_stats import ReadStats
-from fraudray.labels.files import FRAUDS_ONLY, SCHEMA, LabelFiles
-from fraudray.labels.index import build_index, join_labels
+from fraudray.labels.feed import FeedCounts
+from fraudray.labels.files import LabelFiles
+from fraudray.labels.indexing import LabelIndex, index_labels
+from fraudray.labels.joining import JoinedLabels, Joiner
+from fraudray.labels.matches import Matches
+from fraudray.labels.maturity import count_delays
+from fraudray.reading.rows import read_rows
 from fraudray.reading.span import Span
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 from fraudray.specs import Spec
-from fraudray.storage.batches import read_batch, write_batches
 from fraudray.storage.location import Location
 
-MOST_LABELS = 200_000_000
+Labeller = Callable[[pa.Table], pa.Table]
 
 
 @dataclass(frozen=True)
-class LabelIndex:
-    """A label index in the scratch folder, where every reading task can join to it."""
+class MatchedLabels:
+    """What became of a run's `--labels`."""
 
-    file: Location
-    count: int
-    due_before: int  # an earlier transaction that is not in the index is legitimate
+    feed: FeedCounts
+    matches: Matches
+    accepted: list[str]  # the faults that an option let pass
 
-    @classmethod
-    def of(cls, files: LabelFiles, scratch: Location, progress: Progress) -> "LabelIndex":
-        """Read the label files in parallel tasks, and merge them in one."""
-        pieces = pieces_within(Span(), files.sources, [])
-        if sum(piece.rows for piece in pieces) > MOST_LABELS:
-            raise FraudrayError(f"--labels has over {MOST_LABELS:,} rows, which is the limit. {FRAUDS_ONLY}")
-        tasks = [(scratch / f"labels-{n}.arrow", its) for n, its in enumerate(read_tasks(pieces, cluster_cpus()))]
-        parts = run_tasks(partial(_read_labels, files), tasks, "Reading labels", progress)
-        index = scratch / "labels.arrow"
-        [count] = run_tasks(partial(_write_index, files, index), [parts], "Indexing labels", progress)
-        until = files.complete_until
-        return cls(index, count, clock.EARLIEST if until is None else until - files.spec.label_delay_span)
+    @property
+    def counts(self) -> dict[str, int]:
+        feed, unmatched = self.feed, self.matches.unmatched
+        return {"read": feed.labels, "unmatched": unmatched, "reversed": feed.reversed, "pending": feed.pending}
 
-    @cached_property
-    def table(self) -> pa.RecordBatch:
-        return read_batch(self.file)
-
-    def unmatched(self, matched: np.ndarray | None) -> int:
-        """How many labels match no transaction, given a packed bit for each that does."""
-        return self.count - (0 if matched is None else int(np.bitwise_count(matched).sum()))
+    def seen_on(self, days: Iterable[int], spec: Spec) -> dict[str, str]:
+        """For each date, a checksum of the frauds in its features."""
+        return {str(clock.day_of(day)): self.matches.seen_on(day, spec) for day in sorted(days)}
 
 
-def _read_labels(files: LabelFiles, task: tuple[Location, Sequence[Piece]]) -> Location:
-    place, pieces = task
-    parts = [rows for piece in pieces for rows in files.read(piece.source, piece.groups)]
-    write_batches(place, pa.concat_tables([SCHEMA.empty_table(), *parts]))
-    return place
+def read_labels(files: LabelFiles, scratch: Location, cut_off: bool, progress: Progress) -> LabelIndex:
+    """Build the index in parallel tasks. Scoring has no `cut_off`, since each day's features make their own."""
+    tasks = read_tasks(pieces_within(Span(), files.sources, []), cluster_cpus())
+    groups = [[(piece.source, piece.groups) for piece in task] for task in tasks]
+    return index_labels(files, scratch, groups, partial(run_tasks, progress=progress), cut_off)
 
 
-def _write_index(files: LabelFiles, place: Location, parts: Sequence[Location]) -> int:
-    index = build_index([pa.table(read_batch(part)) for part in parts], files)
-    write_batches(place, index)
-    return len(index)
+def match_labels(index: LabelIndex, spills: Sequence[Location], progress: Progress) -> MatchedLabels:
+    """Count what the reading tasks joined, and refuse ids that fit several transactions."""
+    matches = index.matches(spills, partial(run_tasks, progress=progress))
+    return MatchedLabels(index.feed, matches, index.accepted + matches.accepted)
 
 
-def with_labels(rows: pa.Table, spec: Spec, index: LabelIndex | None, stats: ReadStats) -> pa.Table:
-    """The rows with a last column `label`, from the index or else their own, and with `known` if it has a use."""
-    labels, known = np.full(len(rows), -1, np.int8), np.full(len(rows), clock.NO_TIME)
-    if "label" in rows.column_names:
-        labels, rows = rows["label"].to_numpy(), rows.drop_columns("label")
-    elif index:
-        times = rows["time"].to_numpy() if spec.time else np.full(len(rows), clock.NO_TIME)
-        is_due = (times != clock.NO_TIME) & (times < index.due_before)
-        found = join_labels(index.table, keys_of(rows["id"].combine_chunks()), is_due)
-        labels, known = found.labels, found.known
-        stats.label_lags.update(found.days_until_known(times))
-        if stats.labels_matched is None:
-            stats.labels_matched = np.zeros(-(-index.count // 8), np.uint8)
-        np.bitwise_or.at(stats.labels_matched, found.places // 8, (1 << found.places % 8).astype(np.uint8))
-    rows = rows.append_column("label", [labels])
-    return rows.append_column("known", [known]) if spec.uses_labels or index else rows
+@contextmanager
+def labelling(spec: Spec, index: LabelIndex | None, task: int, salt: str, stats: ReadStats) -> Iterator[Labeller]:
+    """A function that gives one reading task's rows their `LABEL_COLUMNS`, as far as those have a use."""
+    if not index:
+        yield partial(_with_own_labels, spec)
+        return
+    with index.joining(str(task)) as join:
+
+        def with_labels(rows: pa.Table) -> pa.Table:
+            cards = keys_of(rows["card"].combine_chunks(), salt) if spec.card else None
+            found = _joined(index.files, join, rows, cards)
+            stats.label_lags.update(count_delays(found.labels, found.known, _times(rows)))
+            rows = rows.append_column("label", [found.labels]).append_column("known", [found.known])
+            return rows.append_column("changes", pa.array(found.changes, pa.binary())) if spec.uses_labels else rows
+
+        yield with_labels
+    stats.label_spills += join.spills
+
+
+def _with_own_labels(spec: Spec, rows: pa.Table) -> pa.Table:
+    labels = rows["label"].to_numpy() if "label" in rows.column_names else np.full(len(rows), -1, np.int8)
+    rows = rows.select([name for name in rows.column_names if name != "label"]).append_column("label", [labels])
+    if not spec.uses_labels:
+        return rows
+    rows = rows.append_column("known", [np.full(len(rows), clock.NO_TIME)])
+    return rows.append_column("changes", pa.nulls(len(rows), pa.binary()))
+
+
+def _times(rows: pa.Table) -> np.ndarray:
+    return rows["time"].to_numpy() if "time" in rows.column_names else np.full(len(rows), clock.NO_TIME)
+
+
+def _joined(files: LabelFiles, join: Joiner, rows: pa.Table, cards: np.ndarray | None = None) -> JoinedLabels:
+    times, until = _times(rows), files.complete_until
+    due_before = clock.EARLIEST if until is None else until - files.spec.label_delay_span
+    applies = rows["applies"].to_numpy() if "applies" in rows.column_names else True
+    is_due, usable = (times != clock.NO_TIME) & (times < due_before), rows["problem"].to_numpy() == 0
+    return join(keys_of(rows["id"].combine_chunks()), times, is_due, cards, applies, usable)
+
+
+def match_without_scoring(files: LabelFiles, pieces: Sequence[Piece], folder: Location, progress: Progress) -> Matches:
+    """What scoring would join to these pieces, from their ids and times alone. It works inside `folder`."""
+    scratch = folder / f".labels-{uuid4().hex}"
+    try:
+        index, tasks = read_labels(files, scratch, False, progress), list(enumerate(read_tasks(pieces, cluster_cpus())))
+        spilt = run_tasks(partial(_join_ids, index), tasks, "Comparing labels", progress)
+        return match_labels(index, [spill for spills in spilt for spill in spills], progress).matches
+    finally:
+        scratch.remove()
+
+
+def _join_ids(index: LabelIndex, task: tuple[int, Sequence[Piece]]) -> list[Location]:
+    with index.joining(str(task[0])) as join:
+        for piece in task[1]:
+            for rows in read_rows(piece.source, piece.groups, index.files.spec, ["id", "time", "applies"]):
+                _joined(index.files, join, rows)
+    return join.spills

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 
 from fraudray.checks.counting import Summaries
@@ -13,6 +12,7 @@ from fraudray.features.coverage import Activity
 from fraudray.labels.maturity import Delays
 from fraudray.reading.rows import problems
 from fraudray.specs import Spec
+from fraudray.storage.location import Location
 
 MOST_CATEGORIES = 200_000
 # Stands for a span's number where a row has no readable time, and so belongs to every span of its file.
@@ -32,10 +32,11 @@ class ReadStats:
     history_problems: Counter[tuple[str, int]] = field(default_factory=Counter)
     wanted: Activity = field(default_factory=Activity)
     found: Activity = field(default_factory=Activity)
-    labelled: Activity = field(default_factory=Activity)  # where labels make features
+    applying: Activity = field(default_factory=Activity)  # the rows that can get a label, where labels make features
+    labelled: Activity = field(default_factory=Activity)
     frauds: Activity = field(default_factory=Activity)
     label_lags: Delays = field(default_factory=Counter)
-    labels_matched: np.ndarray | None = None  # a bit for each label of `--labels`
+    label_spills: list[Location] = field(default_factory=list)  # which rows matched one of `--labels`
     categories: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     text_types: dict[str, set[pa.DataType]] = field(default_factory=dict)
     summaries: Summaries = field(default_factory=Summaries)  # for the checks by file and by day
@@ -49,11 +50,11 @@ class ReadStats:
         self.history_problems.update(other.history_problems)
         self.wanted = Activity.merged([self.wanted, other.wanted])
         self.found = Activity.merged([self.found, other.found])
+        self.applying = Activity.merged([self.applying, other.applying])
         self.labelled = Activity.merged([self.labelled, other.labelled])
         self.frauds = Activity.merged([self.frauds, other.frauds])
         self.label_lags.update(other.label_lags)
-        if other.labels_matched is not None:
-            self.labels_matched = other.labels_matched | (0 if self.labels_matched is None else self.labels_matched)
+        self.label_spills += other.label_spills
         for column, fitting in other.text_types.items():
             self.text_types[column] = self.text_types.get(column, fitting) & fitting
         for role, counts in other.categories.items():

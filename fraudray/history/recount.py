@@ -61,6 +61,7 @@ def recount(history: History, max_rejects: float, progress: Progress) -> Recount
         stats,
         wanted=Activity.merged(part.wanted for part in parts),
         found=Activity(Activity.merged(part.usable for part in parts).days | later.days),
+        applying=stats.applying.without(buckets.stray_days),
         labelled=stats.labelled.without(buckets.stray_days),
         categories=_categories_less(stats, parts),
         label_lags=stats.label_lags - sum((part.label_lags for part in parts), Delays()),

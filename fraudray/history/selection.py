@@ -39,8 +39,11 @@ def select_rows(plan: ReadPlan, piece: Piece, rows: pa.Table) -> tuple[pa.Table,
         stats.wanted = Activity.of(times[wanted & usable], spec.timezone)
         stats.found = stats.wanted if wanted.all() else Activity.of(times[usable], spec.timezone)
     if spec.uses_labels:
-        labels = np.where(usable, rows["label"].to_numpy(), -1)
-        stats.labelled, stats.frauds = (Activity.of(times[labels >= least], spec.timezone) for least in (0, 1))
+        applies = usable & (rows["applies"].to_numpy() if spec.label_applies else True)
+        labels = rows["label"].to_numpy()
+        stats.applying, stats.labelled, stats.frauds = (
+            Activity.of(times[applies & (labels >= least)], spec.timezone) for least in (-1, 0, 1)
+        )
     counts = pa.table({"span": span[wanted], "problem": problem[wanted]})
     for count in counts.group_by(["span", "problem"], use_threads=False).aggregate([([], "count_all")]).to_pylist():
         stats.rows[count["span"], piece.file, count["problem"]] = count["count_all"]

@@ -1,7 +1,7 @@
 """The label index: every id's label, in shards that are each sorted by the key of the id."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -35,8 +35,8 @@ class LabelIndex:
     def joining(self, name: str) -> Iterator[Joiner]:
         """A function that finds transactions' labels. Its `spills` say what matched; `name` keeps them apart."""
         matches = ShardWriter(self.shards[0].parent, f"label-matches-{name}", len(self.shards))
-        with on_local_disk(self.shards) as near:
-            yield Joiner(near, matches)
+        with ExitStack() as copies:  # fetched one at a time, since each passes through memory
+            yield Joiner([copies.enter_context(on_local_disk([shard]))[0] for shard in self.shards], matches)
         matches.flush()
 
     def matches(self, spills: Sequence[Location], run: Runner = in_this_process) -> Matches:

@@ -14,7 +14,7 @@ from fraudray.specs import Spec
 
 _SHARE_OF_FRAUDS_AWAITED = 0.95
 _MOST_TOO_EARLY = 0.02  # a share of the frauds
-_FEWEST_TO_WEIGH = 50  # frauds, so that one very old and very late report does not stand for many
+_FEWEST_TO_WEIGH = 30  # frauds. Among fewer, a very old and very late report would stand for many
 # Frauds by their transaction's day, and by the days, rounded up, that they took to be reported.
 Delays = Counter[tuple[int, int]]
 
@@ -97,8 +97,8 @@ def _usual_delay(delays: Delays, until: int) -> tuple[int, int]:
     reported = np.bincount(lag, count, age.max() + 1)
     aged = np.bincount(age, count)
     comparable = np.cumsum(reported) - np.cumsum(aged) + aged  # with a lag of at most, and an age of at least, so many
-    fewest = min(count.sum() / 2, _FEWEST_TO_WEIGH)
-    earlier = np.cumprod((1 - reported / np.maximum(comparable, fewest))[::-1])[::-1]  # the share reported sooner
+    comparable[comparable < min(count.sum() / 2, _FEWEST_TO_WEIGH)] = count.sum()
+    earlier = np.cumprod((1 - reported / comparable)[::-1])[::-1]  # the share reported sooner
     days = int(np.argmax(np.append(earlier[1:], 1) >= _SHARE_OF_FRAUDS_AWAITED - 1e-9))
     return days, int(np.quantile(age, 0.9, method="inverted_cdf", weights=count))
 

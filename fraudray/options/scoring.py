@@ -18,7 +18,7 @@ class RecordedOptions(RejectOptions):
     cold_start: Annotated[bool, Help("The data really begins here, so missing history is no fault.")] = False
     allow_gaps: Annotated[bool, Help("Accept a hole in the history, as after an outage.")] = False
     settings: Annotated[
-        Settings, Help("How these files are spelt: time_format, decimal...", "KEY=VALUE", ("--set",))
+        Settings, Help("How to read these files: time_format, decimal, label_status...", "KEY=VALUE", ("--set",))
     ] = None
     reasons: Annotated[bool, Help("Give each alert its top three reasons.")] = True
     cases: Annotated[int | None, Help("List the N cards most worth reviewing in _cases.csv.", "N")] = None
@@ -70,4 +70,4 @@ class BackfillOptions(ScoringOptions):
     out: Annotated[PathArg, Help("The folder that gets a date=YYYY-MM-DD folder for each day.", "DIR")]
     since: Annotated[Moment, Help("The first day.", "DATE")]
     until: Annotated[Moment, Help("The day after the last.", "DATE")]
-    redo_stale: Annotated[bool, Help("Redo days whose files, model or options changed.")] = False
+    redo_stale: Annotated[bool, Help("Redo days whose files, labels, model or options changed.")] = False

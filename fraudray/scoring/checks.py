@@ -12,6 +12,7 @@ from fraudray.history.bucketing import History
 from fraudray.history.read_stats import TIMELESS, ReadStats
 from fraudray.labels.maturity import refuse_known_too_early
 from fraudray.reading.span import Span
+from fraudray.scoring.manifest import AcceptedFinding
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.setup import Setup
 
@@ -27,6 +28,7 @@ class CheckedInput:
 
     stray_days: list[int]  # whose few rows are rejected, since their history is not at hand
     warnings: list[str]
+    accepted: Sequence[AcceptedFinding] = ()  # faults of the labels
 
 
 def check_input(plan: ScorePlan, history: History) -> CheckedInput:
@@ -40,7 +42,9 @@ def check_input(plan: ScorePlan, history: History) -> CheckedInput:
     if setup.bundle.manifest.features.reads_past and stats.wanted.days:
         checked = _check_history(plan, history)
     refuse_known_too_early(stats.label_lags)
-    return CheckedInput(checked.stray_days, checked.warnings + _check_labels(setup, history, checked.stray_days))
+    warnings = checked.warnings + _check_labels(setup, history, checked.stray_days)
+    findings = history.labels.accepted if history.labels else []
+    return CheckedInput(checked.stray_days, warnings, [AcceptedFinding(column=None, finding=its) for its in findings])
 
 
 def _check_history(plan: ScorePlan, history: History) -> CheckedInput:
@@ -81,14 +85,15 @@ def _thin_uncovered_days(plan: ScorePlan, coverage: Coverage, stats: ReadStats) 
 
 def _check_labels(setup: Setup, history: History, strays: Sequence[int]) -> list[str]:
     """Refuse, or warn of, missing labels, without which every merchant would look clean."""
-    spec, stats, counts, training = setup.spec, history.stats, history.label_counts, setup.bundle.manifest.training
+    spec, stats, training = setup.spec, history.stats, setup.bundle.manifest.training
+    counts = history.labels.counts if history.labels else None
     if not spec.uses_labels:
         return []
     delay = -(-spec.label_delay_span // clock.DAY) + 1  # to the last day that is wholly due
     needed = {
         day - delay - age for day in set(stats.wanted.days) - set(strays) for age in range(spec.label_lookback_days)
     }
-    found = {day: facts[0] for day, facts in stats.found.days.items() if day in needed}
+    found = {day: facts[0] for day, facts in stats.applying.days.items() if day in needed}
     fewest = training.labelled_share / 2
     lacking = sorted(day for day, rows in found.items() if stats.labelled.days.get(day, (0,))[0] < rows * fewest)
     frauds = sum(facts[0] for day, facts in stats.frauds.days.items() if day in needed)

@@ -1,15 +1,18 @@
 """The days of a backfill: the files that each depends on, whether it is done, and the plan for several of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import cache, partial
 
 from fraudray import clock
 from fraudray.features.coverage import Activity
 from fraudray.features.strays import lateness, shows_a_past, stray_days
 from fraudray.history.copy_days import CopyDays, find_copy_days
 from fraudray.history.file_days import days_in_files
+from fraudray.history.label_index import match_without_scoring
 from fraudray.history.read_plan import Piece, pieces_within, rows_before, with_pieces
+from fraudray.labels.matches import Matches
 from fraudray.reading.formats.base import same_content
 from fraudray.reading.span import Span
 from fraudray.scoring.inputs import Inputs
@@ -47,17 +50,24 @@ def find_days(setup: Setup, inputs: Inputs, out: Location, first: date, end: dat
     if found.within(inputs.span.start, inputs.span.stop).days:
         compared = pieces_within(Span(), inputs.sources, []) if spec.version else pieces
         copies = find_copy_days(spec, compared, out, progress)
+    matches = cache(partial(match_without_scoring, setup.labels, pieces, out, progress)) if setup.labels else None
     days = []
     for day in (first + timedelta(days=number) for number in range((end - first).days)):
         if (number := clock.day_number(day)) in strays:
-            days.append(replace(_day(setup, inputs, {}, [], out, day), stray_rows=found.days[number][0]))
+            days.append(replace(_day(setup, inputs, {}, [], matches, out, day), stray_rows=found.days[number][0]))
         else:
-            days.append(_day(setup, inputs, held, copies, out, day))
+            days.append(_day(setup, inputs, held, copies, matches, out, day))
     return days
 
 
 def _day(
-    setup: Setup, inputs: Inputs, held: Mapping[str, Activity], copies: Sequence[CopyDays], out: Location, day: date
+    setup: Setup,
+    inputs: Inputs,
+    held: Mapping[str, Activity],
+    copies: Sequence[CopyDays],
+    matches: Callable[[], Matches] | None,
+    out: Location,
+    day: date,
 ) -> Day:
     span, folder = Span.of_day(day, setup.spec.timezone), out / f"date={day}"
     reach, own, history = span.with_past(setup.spec), [], []
@@ -80,6 +90,10 @@ def _day(
             for key, value in run_fingerprint(setup, period)
             if not same_content(published.get(key), value)
         ]
+        seen = (published.get("labels_seen") or {}).get(str(day))
+        # Label files grow every day, but seldom by something that an earlier day could have known.
+        if "labels" in changes and matches and seen and seen == matches().seen_on(clock.day_number(day), setup.spec):
+            changes.remove("labels")
     older_rows = sum(its.within(clock.EARLIEST, reach.start).rows for its in held.values())
     has_older_rows = inputs.has_older_files or shows_a_past(older_rows, setup.options.cold_start)
     return Day(day, folder, period, is_published, " and ".join(changes), has_older_rows, with_copies)

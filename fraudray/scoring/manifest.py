@@ -96,6 +96,7 @@ class ScoreManifest(RunFingerprint):
     alerts: int
     rejects: list[RejectCount]
     label_counts: dict[str, int] | None = None
+    labels_seen: dict[str, str] | None = None
     first_time: int | None
     last_time: int | None
     warnings: list[str]

@@ -67,7 +67,7 @@ def publish(
             {day: its for day, its in stats.wanted.days.items() if period.span.start <= its[1] < period.span.stop}
         )
         days = days.only(lambda day, _: day not in checked.stray_days)
-        accepted = verdicts.accepted[number]
+        accepted = [*verdicts.accepted[number], *checked.accepted]
         drift = _drift(setup, records, days, accepted)
         rows, alerts = sum(record.scored for record in records), sum(record.alerts for record in records)
         without_past = sum(record.without_past for record in records) if setup.spec.uses_history else 0
@@ -87,7 +87,8 @@ def publish(
             history_rows_unusable=stats.history_problems.total(),
             alerts=alerts,
             rejects=[RejectCount(column=column, reason=why, rows=n) for (column, why), n in rejects.most_common()],
-            label_counts=history.label_counts,
+            label_counts=history.labels.counts if history.labels else None,
+            labels_seen=history.labels.seen_on(days.days, setup.spec) if history.labels else None,
             first_time=days.first if days.days else None,
             last_time=days.last if days.days else None,
             warnings=warnings + new_card_warnings(setup, without_past, rows),

@@ -62,6 +62,8 @@ class TrainResult:
         For each member that has a sampler, what it did.
     warnings
         What was left out, and what makes the model less sure.
+    labels
+        Sentences on the labels that were read, and on how long they were waited for.
     """
 
     out: str
@@ -74,6 +76,7 @@ class TrainResult:
     validation: dict[str, Any]
     sampling: dict[str, dict[str, Any]]
     warnings: list[str]
+    labels: list[str]
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,8 @@ def publish_model(model: FittedModel, staging: Staging) -> TrainResult:
     sampling = {name.rpartition("/")[0]: json.loads(text) for name, text in reports.items()}
     about = str(staging.out), bundle.name, bundle.id, manifest.features.spec.name
     counts = manifest.training.rows, manifest.training.frauds
-    return TrainResult(*about, *counts, manifest.threshold, manifest.validation, sampling, model.warnings)
+    labels = manifest.training.labels.sentences if manifest.training.labels else []
+    return TrainResult(*about, *counts, manifest.threshold, manifest.validation, sampling, model.warnings, labels)
 
 
 def _split(rows: TrainingRows) -> ValidationSplit:
@@ -163,6 +167,7 @@ def _split(rows: TrainingRows) -> ValidationSplit:
         "rows": fold.rows,
         "frauds": fold.frauds,
         "labelled_share": rows.labelled_share,
+        "labels": rows.lineage,
     }
     return ValidationSplit(fold, facts, _profile(rows, timeline, fold))
 

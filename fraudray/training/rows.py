@@ -19,10 +19,12 @@ from fraudray.history.buckets import PartitionSlice
 from fraudray.history.copies import CONFLICT
 from fraudray.history.entities import compute_entities
 from fraudray.history.file_days import days_in_files
+from fraudray.history.label_index import MatchedLabels
 from fraudray.history.read_plan import Piece, ReadPlan, partition_count, pieces_within, with_pieces
 from fraudray.history.recount import recount
 from fraudray.labels.files import LabelFiles
-from fraudray.labels.maturity import mature_before
+from fraudray.labels.lineage import LabelLineage
+from fraudray.labels.maturity import Maturity, maturity_of
 from fraudray.models.contract import Family
 from fraudray.options.training import LabelledDataOptions
 from fraudray.reading.copies import without_copies
@@ -51,6 +53,7 @@ class TrainingRows:
     input_counts: Counts
     labelled_share: float
     warnings: list[str]
+    lineage: LabelLineage
 
     def refuse_unreported_frauds(self) -> None:
         if self.features.spec.time:
@@ -131,14 +134,16 @@ class LabelledData:
         stats = counted.stats
         if not (stats.wanted.days if spec.time else any(problem == 0 for _, _, problem in stats.rows)):
             raise FraudrayError("There is no row to train on. Check the files, --since and --until.")
-        mature_until = clock.LATEST
+        maturity = Maturity()
         if spec.time:
             newest = self._newest_time(stats.found, pieces, progress) if spec.label_maturity else None
-            mature_until = mature_before(spec, newest, self.labels, stats.label_lags) - 1
-            if mature_until < stats.wanted.first:
+            maturity = maturity_of(spec, newest, self.labels, stats.label_lags)
+            if maturity.before <= stats.wanted.first:
                 raise FraudrayError(
-                    "Every row is too young to have had its label, by label_maturity or --labels-until."
+                    "Every row is too young to have had its label, by label_maturity or --labels-until. "
+                    + " ".join([maturity.sentence, *maturity.warnings])
                 )
+        mature_until = maturity.before - 1
         features = features or FeatureSet.fit(spec, stats.categories, steps)
         store = FeatureStore(scratch, partitions, features.layout, features.coded_like)
         entities = compute_entities(history, list(map(PartitionSlice, range(partitions))), features, progress)
@@ -150,13 +155,36 @@ class LabelledData:
         for left_out, _ in built:
             counts.update(left_out)
         warnings = [f"Left out {rows:,} {kind} row(s)." for kind, rows in counts.items() if rows] + counted.warnings
-        if (labels := history.label_counts) and labels["unmatched"]:
-            warnings.append("{unmatched:,} of {read:,} label(s) match no transaction that was read.".format(**labels))
-        inputs, labelled = (
-            added(its for _, its in built),
-            stats.labelled.typical_day / max(stats.found.typical_day, 1),
+        lineage = self._lineage(history.labels, maturity, counts)
+        if history.labels and lineage.unmatched:
+            unmatched = "{unmatched:,} of {read:,} label(s) match no transaction that was read."
+            warnings.append(unmatched.format(**history.labels.counts))
+        if lineage.outside:
+            warnings.append(f"{lineage.outside:,} label(s) are of rows outside label_applies, and were not used.")
+        warnings = [*self.warnings, *warnings, *maturity.warnings, *(f"{its} Accepted." for its in lineage.accepted)]
+        labelled = min(stats.labelled.typical_day / max(stats.applying.typical_day, 1), 1)
+        inputs = added(its for _, its in built)
+        return TrainingRows(self, store, features, stats.wanted, inputs, labelled, warnings, lineage)
+
+    def _lineage(self, labels: MatchedLabels | None, maturity: Maturity, left_out: Counter[str]) -> LabelLineage:
+        facts: dict[str, Any] = {}
+        if self.labels and labels:
+            facts = {
+                name: getattr(labels.feed, name) for name in ("last_event", "events", "frauds", "reversed", "pending")
+            }
+            facts |= {"files": self.labels.plan["files"], "until": self.labels.complete_until}
+            facts |= {
+                "unmatched": labels.matches.unmatched,
+                "outside": labels.matches.outside,
+                "accepted": labels.accepted,
+            }
+        return LabelLineage(
+            **facts,
+            maturity_days=maturity.days,
+            maturity=maturity.sentence,
+            mature_before=maturity.before if maturity.before < clock.LATEST else None,
+            rows_left_out=+left_out,
         )
-        return TrainingRows(self, store, features, stats.wanted, inputs, min(labelled, 1), self.warnings + warnings)
 
     def _newest_time(self, found: Activity, read: Sequence[Piece], progress: Progress) -> int:
         """The time of the newest row that is no stray. It may be in a row group that --until left unread."""
