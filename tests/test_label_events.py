@@ -60,7 +60,7 @@ def history_of(index):
         "id,known_at\n7,2025-01-13\n8,\n7,2025-01-20\n7,\n",
         "Chargebacks, January\n\nID;Y;Reported At\n7.0;yes;13/01/2025\n\n8;TRUE;\n",
         "id,y,Chargeback Time\n7,0,2025-01-02\n7,1,13 Jan 2025\n8,1,\n7,,2025-01-20\n",
-        "id,state,reason,known_at\n7,NY,lost,2025-01-13\n8,CA,stolen,\n",
+        "id,state,transaction,known_at\n7,NY,hotel cancellation fee,2025-01-13\n8,CA,taxi,\n",
     ],
 )
 def test_label_files_as_people_save_them(text, index_of):
@@ -124,6 +124,12 @@ STATUSES, LABELS = "id,status,known_at\n", "id,y,known_at\n"
 def test_the_order_of_events(files, label, times, index_of):
     expected = [at(f"2025-{day}") if day else NO_TIME for day in times]
     assert history_of(index_of(files, spec=SPEC)) == (label, expected)
+
+
+def test_a_dated_folder_can_give_the_times(index_of):
+    files = {"dt=2025-01-05/a.csv": "id\n7\n", "dt=2025-02-05/a.csv": "id\n8\n"}
+    index = index_of(files, time="dt")
+    assert (history_of(index), index.feed.frauds) == ((1, [at("2025-01-05")]), 1)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ NO_COLUMN = "none"
 MOST_STATUSES = 50
 _A_STATUS = re.compile(r"(status|statuscode|outcome|stage|disposition|resolution|^event|eventtype|reversed|reversal)$")
 # These may as well be a region or a kind of fraud, so only their values can give them away.
-_PERHAPS_A_STATUS = re.compile(r"status|state|type|kind|action|result|decision|phase")
+_PERHAPS_A_STATUS = re.compile(r"status|(state|type|kind|(?<!trans)action|result|decision|phase)(code|name)?$")
 _WITHDRAWS = re.compile(r"revers|withdr|cancel|void")
 _ENDS_A_DISPUTE = re.compile(r"(^|[\W_])won$")
 _HOW = "For a trained model or its scores, give both with --set, as in --set label_status=status --set reversed=won."
