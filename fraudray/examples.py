@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-Period = Literal["all", "earlier", "later"]  # of the training rows
+Period = Literal["all", "earlier", "later", "with held-out"]  # of the training rows
 
 
 @dataclass(frozen=True)

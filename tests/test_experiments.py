@@ -94,13 +94,14 @@ def test_a_member_of_two_models_is_fitted_once(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("split", "share", "period"), [("time", 1, "all"), ("kfold", 1, "later"), ("time", 0.5, "all")]
+    ("split", "share", "period"),
+    [("time", 1, "all"), ("kfold", 1, "later"), ("time", 0.5, "all"), ("time", 1, "with held-out")],
 )
 def test_a_worker_reads_only_its_shard_and_gets_the_same_rows(split, share, period, tmp_path, monkeypatch):
     """Beside its own legitimate rows it needs the frauds, for its sampler, and the held-out rows."""
     store, [family], workers = store_of(tmp_path), configure("lightgbm", {}), 3
     rows = FoldRows(store, replace(Design.of(split, 1 if split == "time" else 5).cut(store)[0][0], share=share))
-    whole = rows.fitting(family, "all", None, 0, 1)
+    whole = rows.fitting(family, "with held-out", None, 0, 1)
     expected = [rows.fitting(family, period, None, rank, workers) for rank in range(workers)]
     sharding, read_batch, read = Sharding(rows, workers), feature_store.read_batch, []
     sharding.write(range(store.partitions))
@@ -120,8 +121,9 @@ def test_a_worker_reads_only_its_shard_and_gets_the_same_rows(split, share, peri
             np.testing.assert_array_equal(getattr(found, part).features, getattr(wanted, part).features)
             np.testing.assert_array_equal(getattr(found, part).labels, getattr(wanted, part).labels)
         np.testing.assert_array_equal(found.all_frauds, wanted.all_frauds)
-    own = np.array(read) - len(whole.all_frauds) - len(whole.validation.labels)
-    assert own.sum() == np.sum(whole.train.labels == 0)
+    held_out = np.sum(whole.validation.labels == 0)
+    own = np.array(read) - len(whole.all_frauds) - held_out
+    assert own.sum() == np.sum(whole.train.labels == 0) - held_out
     assert own == pytest.approx(own.mean(), rel=0.1)
 
 

@@ -42,7 +42,7 @@ def test_a_thinned_fit_ranks_and_predicts_as_a_whole_one():
     train, validation, test = map(examples, range(3))
     fitting = Fitting(train, validation, Layout((0, 0, 0)), train.features[train.labels == 1])
     thin, whole = (LightGBM(adapt=adapt, learning_rate=0.2).fit(fitting) for adapt in (True, False))
-    assert ADAPTED_FILE not in whole and "learning_rate" not in json.loads(thin.get(ADAPTED_FILE, "{}"))
+    assert set(json.loads(whole[ADAPTED_FILE])) == {"trees"} and "learning_rate" not in json.loads(thin[ADAPTED_FILE])
     ours, theirs = (expit(LightGBM.load(files).margins(test.features)) for files in (thin, whole))
     assert not np.array_equal(ours, theirs)
     assert average_precision_score(test.labels, ours) > average_precision_score(test.labels, theirs) - 0.005

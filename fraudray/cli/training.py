@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -14,6 +14,23 @@ if TYPE_CHECKING:
     from fraudray.training.comparing import CompareResult
     from fraudray.training.model_folder import TrainResult
     from fraudray.verbs.tune import TuneResult
+
+_HINDSIGHT = "  With hindsight: features saw the rest of each row's day, so figures do not compare with real-time ones."
+
+
+def _show_choices(choices: dict[str, Any]) -> None:
+    if entities := choices.get("entities"):
+        typer.echo(
+            f"  What each entity's past adds to average precision, on the latest {choices['entities_judged_on']:,} frauds:"
+        )
+        ranked = sorted(entities.items(), key=lambda pair: -pair[1]["worth"])
+        _show_table([[f"  {key}", f"{its['worth']:+.4f}", "kept" if its["kept"] else "dropped"] for key, its in ranked])
+        if not all(its["kept"] for its in entities.values()):
+            typer.echo("    --no-drop-entities keeps them all.")
+    for member, choice in choices["candidates"].items():
+        if len(tried := choice["average_precision"]) > 1:
+            listed = ", ".join(f"{name} {found:.4f}" for name, found in tried.items())
+            typer.echo(f"  {member} took its {choice['chosen']} parameters. Held-out average precision: {listed}.")
 
 
 def show_trained(result: "TrainResult") -> None:
@@ -27,6 +44,9 @@ def show_trained(result: "TrainResult") -> None:
         f"threshold {result.threshold:.4g} gives precision {held_out['precision']:.3f}, "
         f"recall {held_out['recall']:.3f}."
     )
+    if result.hindsight:
+        typer.echo(_HINDSIGHT)
+    _show_choices(result.choices)
     for member, report in result.sampling.items():
         typer.echo(
             f"  After sampling, {member} had {report['frauds']:,} real frauds, {report['synthetic']:,} synthetic ones "
@@ -66,6 +86,8 @@ def show_compared(result: "CompareResult") -> None:
         rows.append([entry["name"], *figures, *speeds, verdict])
     typer.echo(f"Mean and deviation of {len(board[0]['runs'])} run(s) each, split: {result.results['design']['split']}")
     _show_table([["Model", "Average precision", "ROC AUC", "F1", "Training", "Rows/s", "Against the best"], *rows])
+    if result.results["hindsight"]:
+        typer.echo(_HINDSIGHT)
     typer.echo(f"  Results: {result.out}/results.json\n  Report: {result.out}/report.html")
 
 

@@ -106,9 +106,10 @@ class Timeline:
         return [self.fold(start, stop, delay) for start, stop in pairwise([*starts, until])]
 
     def learnt(self, fold: Fold, period: Period = "all") -> np.ndarray:
-        """A mask of the fold's training rows, or of their earlier or later part."""
+        """A mask of the fold's training rows, of their earlier or later part, or of them and the held-out rows."""
         start = fold.later_from if period == "later" else -END
-        return self._within(fold, start, fold.later_from if period == "earlier" else fold.validation_from)
+        stops = {"earlier": fold.later_from, "with held-out": fold.validation_until}
+        return self._within(fold, start, stops.get(period, fold.validation_from))
 
     def held_out(self, fold: Fold) -> np.ndarray:
         """A mask of the fold's rows that stop the training and calibrate the model."""

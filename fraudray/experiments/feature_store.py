@@ -1,7 +1,7 @@
 """Labelled feature rows in a scratch folder: written once by partition, and read by every fit."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,11 @@ class FeatureStore:
     layout: Layout
     coded_like: Mapping[int, int]  # for each categorical column, the one whose values make its vocabulary
     batches: tuple[int, ...] = (0,)  # which record batches of each file hold its rows
+    columns: tuple[int, ...] | None = None  # which columns of the files are its features, if not all
+
+    def with_columns(self, columns: tuple[int, ...], layout: Layout, coded_like: Mapping[int, int]) -> "FeatureStore":
+        """The same files, read as if they had only these columns."""
+        return replace(self, columns=columns, layout=layout, coded_like=coded_like)
 
     def write(self, partition: int, features: Sequence[np.ndarray], index: pa.Table, *batching: Any) -> None:
         """Write a partition, as one record batch unless `batching` gives each row's batch and their count."""
@@ -38,8 +43,13 @@ class FeatureStore:
     def file(self, name: str, partition: int) -> Location:
         return self.folder / f"{name}-{partition}.arrow"
 
+    def read(self, name: str, partition: int, batch: int = 0) -> pa.RecordBatch:
+        """A record batch of a partition's `features` or `index`."""
+        found = read_batch(self.file(name, partition), batch)
+        return found.select(self.columns) if name == "features" and self.columns else found
+
     def _read(self, name: str) -> Iterator[pa.RecordBatch]:
-        return (read_batch(self.file(name, n), batch) for n in range(self.partitions) for batch in self.batches)
+        return (self.read(name, n, batch) for n in range(self.partitions) for batch in self.batches)
 
     def timeline(self, shuffle: Shuffle | None = None) -> Timeline:
         return Timeline(pa.Table.from_batches(self._read("index")), shuffle)

@@ -1,14 +1,12 @@
 """A fold's training rows, rewritten so that each data-parallel worker reads only its own shard."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from fraudray.experiments.feature_store import FeatureStore, recoded
 from fraudray.experiments.trainers import FoldRows
-from fraudray.storage.batches import read_batch
-from fraudray.storage.publishing import digest_of
 
 
 @dataclass(frozen=True)
@@ -23,8 +21,8 @@ class Sharding:
 
     @property
     def _store(self) -> FeatureStore:
-        folder = self.rows.store.folder / f"shards-{digest_of([asdict(self.rows.fold), self.workers])}"
-        return replace(self.rows.store, folder=folder, coded_like={})
+        folder = self.rows.store.folder / f"shards-{self.rows.key}-{self.workers}"
+        return replace(self.rows.store, folder=folder, coded_like={}, columns=None)
 
     def shard(self, rank: int) -> FoldRows:
         """One worker's rows. The fold's shuffle, sample and category codes were applied as they were written."""
@@ -36,16 +34,14 @@ class Sharding:
         source, fold, timeline = self.rows.store, self.rows.fold, self.rows.timeline()
         if not (missing := [n for n in partitions if not self._store.file("index", n).exists()]):
             return
-        learnt, codes = timeline.learnt(fold), source.fold_codes(timeline, fold)
-        batches = np.where(
-            learnt & (timeline.labels == 0), timeline.index["draw"].to_numpy() % self.workers, self.workers
-        )
-        is_wanted = learnt | timeline.held_out(fold)
+        is_wanted, codes = timeline.learnt(fold, "with held-out"), source.fold_codes(timeline, fold)
+        is_shared = (timeline.labels == 1) | timeline.held_out(fold)
+        batches = np.where(is_shared, self.workers, timeline.index["draw"].to_numpy() % self.workers)
         index = timeline.index.drop_columns("order").append_column("order", pa.array(timeline.order))
         edges = np.cumsum([0, *map(len, timeline.index["draw"].chunks)])
         for partition in missing:
             wanted = np.flatnonzero(is_wanted[edges[partition] : edges[partition + 1]])
-            features = [column.to_numpy()[wanted] for column in read_batch(source.file("features", partition)).columns]
+            features = [column.to_numpy()[wanted] for column in source.read("features", partition).columns]
             features = [recoded(column, codes[i]) if i in codes else column for i, column in enumerate(features)]
             places = edges[partition] + wanted
             self._store.write(partition, features, index.take(places), batches[places].astype(int), self.workers + 1)

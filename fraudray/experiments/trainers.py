@@ -23,6 +23,11 @@ class FoldRows:
     store: FeatureStore
     fold: Fold
 
+    @property
+    def key(self) -> str:
+        """A name for files that are made from these rows."""
+        return digest_of([asdict(self.fold), self.store.columns])
+
     def timeline(self) -> Timeline:
         return self.store.timeline(self.fold.shuffle)
 
@@ -45,7 +50,8 @@ class FoldRows:
         if lead:
             parts = [Examples(with_lead(p.features, layout.own, lead.margins(p.features)), p.labels) for p in parts]
             layout = replace(layout, codes=(*layout.codes, 0))
-        return Fitting(parts[0], parts[1], layout, parts[2].features, rank=rank, workers=workers)
+        is_refit = period == "with held-out"
+        return Fitting(parts[0], parts[1], layout, parts[2].features, is_refit=is_refit, rank=rank, workers=workers)
 
 
 @dataclass
@@ -90,7 +96,7 @@ class SharingTrainer(FoldTrainer):
     def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
         if family.name not in self.shared or lead:
             return self.trainer.fit(family, period, lead)
-        key = digest_of([family.name, family.model_dump(), asdict(self.rows.fold), period])
+        key = digest_of([family.name, family.model_dump(), self.rows.key, period])
         folder = self.rows.store.folder / "shared" / key
         if (folder / "seconds.json").exists():
             self.seconds_spared += (folder / "seconds.json").read_json()

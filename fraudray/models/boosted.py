@@ -8,7 +8,8 @@ from pydantic import Field
 from fraudray.forest.paths import contributions
 from fraudray.forest.scorer import ForestScorer
 from fraudray.forest.trees import Forest
-from fraudray.models.contract import Family, Files, Predictor
+from fraudray.models.contract import Files, Predictor
+from fraudray.models.refitting import Refitted
 from fraudray.sampling.options import SamplingOptions
 
 FOREST_FILE = "forest.npz"
@@ -27,7 +28,7 @@ class ForestPredictor(Predictor):
         return contributions(self.scorer.forest, features)
 
 
-class BoostedTrees(Family):
+class BoostedTrees(Refitted):
     trees: int = Field(2000, ge=1, le=100_000)
     patience: int = Field(50, ge=1)
     learning_rate: float = Field(0.05, gt=0, le=1)
@@ -38,7 +39,7 @@ class BoostedTrees(Family):
         return {"learning_rate": 0.1} if rows >= MANY_ROWS else {}
 
     def _library_parameters(self, *but: str) -> dict[str, Any]:
-        return self.model_dump(exclude={"trees", "patience", *SamplingOptions.model_fields, *but})
+        return self.model_dump(exclude={"trees", "patience", "refit", *SamplingOptions.model_fields, *but})
 
     @classmethod
     def load(cls, files: Files) -> ForestPredictor:

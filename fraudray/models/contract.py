@@ -15,7 +15,9 @@ from fraudray.sampling.options import SamplingOptions
 from fraudray.sampling.resampling import Resampling
 
 Files = dict[str, bytes]
-SAMPLING_FILE, ADAPTED_FILE = "sampling.json", "adapted.json"
+SAMPLING_FILE = "sampling.json"
+ADAPTED_FILE = "adapted.json"  # the parameters that the held-out rows chose, such as the number of trees
+CHOICE_FILE = "choice.json"  # how the candidates for those parameters did
 
 
 def under(folder: str, files: Files) -> Files:
@@ -69,6 +71,7 @@ class Fitting:
     layout: Layout
     all_frauds: np.ndarray  # the training frauds of every shard
     pretrained: Files = field(default_factory=dict)
+    is_refit: bool = False  # the validation rows are among the training rows, and must decide nothing
     rank: int = 0
     workers: int = 1
     threads: int = 1

@@ -1,7 +1,7 @@
 """LightGBM, under its own parameter names."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -10,29 +10,19 @@ from pydantic import Field, model_validator
 from fraudray.forest.importing import from_lightgbm
 from fraudray.forest.scorer import ForestScorer
 from fraudray.models.boosted import FOREST_FILE, MANY_ROWS, BoostedTrees
-from fraudray.models.contract import ADAPTED_FILE, Files, Fitting, json_file
+from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, Files, Fitting, json_file
+from fraudray.models.lightgbm_choice import SEPARABLE, Attempt, Stopping, best_attempt
 from fraudray.sampling.thinning import Chances, by_risk, evenly, thinned
 
-_FRAUDS_TO_ADAPT = 1000
+_FRAUDS_FOR_A_PILOT = 1000
 _PILOT = {"trees": 25, "learning_rate": 0.3, "num_leaves": 15, "lambda_l2": 5.0, "cat_l2": 100.0}
-_FAINT_BELOW, _PLAIN_FROM = 0.5, 0.8  # the share of the log loss that the pilot explains
-# Nearly separable classes leave small Hessians, which a strong penalty would drown.
-_FOR_PLAIN = {"num_leaves": 15, "lambda_l2": 1.0, "learning_rate": 0.06, "feature_fraction": 1.0}
+_PILOT |= {"min_sum_hessian_in_leaf": 0.5}
+_SEPARABLE_FROM = 0.8  # the share of the log loss that the pilot explains
 _FEW_CODES, _FOR_FEW_CODES = 32, {"cat_smooth": 1.0, "cat_l2": 1.0}
-# Many weak signals want many small steps, and most of all a brake on splits by category, which fit noise best.
-_FOR_FAINT: dict[str, Any] = {
-    "trees": 5000,
-    "learning_rate": 0.05,
-    "lambda_l2": 50.0,
-    "feature_fraction": 0.3,
-    "goss": False,
-}
-_FOR_FAINT |= {"cat_smooth": 300.0, "cat_l2": 1000.0, "patience": 100}
-_SIZES = (6, 20, 64)
 
 
 class LightGBM(BoostedTrees):
-    """The LightGBM family. With many frauds, a short pilot fit chooses the parameters that are not set."""
+    """The LightGBM family. With many frauds, the held-out rows choose the parameters that are not set."""
 
     name = "lightgbm"
     summary = "Gradient-boosted trees, grown leaf by leaf"
@@ -50,7 +40,7 @@ class LightGBM(BoostedTrees):
     cat_l2: float = Field(10.0, ge=0)
     extra_trees: bool = False
     goss: bool = False  # each tree sees the tenth of the rows with most error, and another tenth at random
-    adapt: bool = True  # thin the easy rows, and suit the parameters that are not set to how plain fraud is
+    adapt: bool = True  # thin the easy rows, and let the held-out rows choose the parameters that are not set
 
     @model_validator(mode="after")
     def _one_way_of_sampling(self) -> Self:
@@ -72,52 +62,60 @@ class LightGBM(BoostedTrees):
             train = lightgbm.Dataset(
                 rows.features, rows.labels, weight=weights, categorical_feature=coded, params=params
             )
-            return train, train.create_valid(held_out.features, held_out.labels, held_out_weights)
+            return train, train.create_valid(held_out.features, held_out.labels, held_out_weights, params=params)
 
-        def boosted(changes: dict[str, Any]) -> tuple[float, str]:
-            """The held-out loss, and the model."""
-            family = self.model_copy(update=changes)
-            stop = lightgbm.early_stopping(family.patience, verbose=False)
-            booster = lightgbm.train(family._parameters(fitting), train, family.trees, [validation], callbacks=[stop])
-            return booster.best_score["valid_0"]["binary_logloss"], booster.model_to_string(booster.best_iteration)
+        def attempt(changes: Mapping[str, Any]) -> Attempt:
+            return self._boosted(self._unset(changes), fitting, train, validation)
 
-        adapts, adapted = self.adapt and len(fitting.all_frauds) >= _FRAUDS_TO_ADAPT, {}
-        train, validation = binned(evenly if adapts else None)
+        has_pilot, usual = self.adapt and len(fitting.all_frauds) >= _FRAUDS_FOR_A_PILOT, {}
+        train, validation = binned(evenly if has_pilot else None)
         # Workers stay joined for as long as this booster lives. A port cannot be bound again at once for each fit.
         joined = lightgbm.Booster(self._parameters(fitting) | dict(fitting.peers), train) if fitting.peers else None
-        if adapts:
-            loss, pilot = boosted(_PILOT)
-            train, validation = binned(by_risk(ForestScorer(from_lightgbm(pilot)).margins))
-            if validation.weight is not None:  # thinned, which does the work of goss
-                adapted = self._unset({"goss": False})
-            adapted |= self._adapted(fitting, loss, lambda changes: boosted(changes)[0])
-        # The parameters at the end would name the workers' addresses; the manifest has those that matter.
-        text = boosted(adapted)[1].partition("\nparameters:")[0]
+        if has_pilot:
+            pilot = self._boosted(_PILOT, fitting, train, validation)
+            train, validation = binned(by_risk(ForestScorer(from_lightgbm(pilot.text)).margins))
+            usual = {} if fitting.is_refit else _suited_to(pilot, fitting, is_thinned=validation.weight is not None)
+        files = {}
+        if self.adapt and not fitting.is_refit and "num_leaves" not in self.model_fields_set:
+            best, choice = best_attempt(usual, attempt, fitting.validation.labels)
+            files[CHOICE_FILE] = json_file(choice)
+        else:
+            best = attempt(usual)
         del joined
-        files = {"model.txt": text.encode(), FOREST_FILE: from_lightgbm(text).to_bytes()}
-        return files | ({ADAPTED_FILE: json_file(adapted)} if adapted else {})
+        forest = from_lightgbm(best.text).to_bytes()
+        return files | {"model.txt": best.text.encode(), FOREST_FILE: forest, ADAPTED_FILE: json_file(best.parameters)}
+
+    def _boosted(self, changes: Mapping[str, Any], fitting: Fitting, train: Any, validation: Any) -> Attempt:
+        """One fit. The held-out rows stop it, unless it is a refit, whose number of trees is settled."""
+        import lightgbm
+
+        family = self.model_copy(update=changes)
+        booster = lightgbm.Booster(family._parameters(fitting), train)
+        if fitting.is_refit:
+            for _ in range(family.trees):
+                booster.update()
+            trees, measures = family.trees, (math.nan, math.nan)
+        else:
+            booster.add_valid(validation, "held out")
+            stopping = Stopping(family.patience, int(fitting.validation.labels.sum()))
+            for _ in range(family.trees):
+                booster.update()
+                if not stopping.add(*(found[2] for found in booster.eval_valid())):
+                    break
+            trees = stopping.trees
+            measures = stopping.losses[trees - 1], stopping.precisions[trees - 1]
+        # The parameters at the end would name the workers' addresses; the manifest has those that matter.
+        text = booster.model_to_string(trees).partition("\nparameters:")[0]
+        return Attempt({**changes, "trees": trees}, text, *measures)
 
     def _unset(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of these parameters that the user has not set."""
         return {key: value for key, value in changes.items() if key not in self.model_fields_set}
-
-    def _adapted(
-        self, fitting: Fitting, pilot_loss: float, loss_with: Callable[[dict[str, Any]], float]
-    ) -> dict[str, Any]:
-        """The parameters that suit how plain the pilot found fraud to be. What the user has set stays."""
-        rate = fitting.validation.labels.mean()
-        explained = 1 - pilot_loss / -(rate * math.log(rate) + (1 - rate) * math.log(1 - rate))
-        if explained >= _PLAIN_FROM:
-            return self._unset(_FOR_PLAIN | (_FOR_FEW_CODES if max(fitting.layout.codes) <= _FEW_CODES else {}))
-        if explained >= _FAINT_BELOW:
-            return {}
-        sizes = [self._unset(_FOR_FAINT | {"num_leaves": leaves}) for leaves in _SIZES]
-        if "num_leaves" in self.model_fields_set:
-            return sizes[0]
-        return min(sizes, key=lambda changes: loss_with(changes | {"learning_rate": 0.2, "patience": 20}))
 
     def _parameters(self, fitting: Fitting) -> dict[str, Any]:
         params = self._library_parameters("goss", "passes", "adapt") | {
             "objective": "binary",
+            "metric": ["binary_logloss", "average_precision"],
             "bagging_freq": 1,
             "deterministic": True,
             "force_col_wise": True,
@@ -130,3 +128,12 @@ class LightGBM(BoostedTrees):
         if fitting.peers:
             params |= {"tree_learner": "data_parallel", "pre_partition": True, "num_machines": fitting.workers}
         return params
+
+
+def _suited_to(pilot: Attempt, fitting: Fitting, is_thinned: bool) -> dict[str, Any]:
+    """The changes to the usual parameters that the pilot calls for."""
+    changes: dict[str, Any] = {"goss": False} if is_thinned else {}  # thinning does its work
+    rate = fitting.validation.labels.mean()
+    if 1 - pilot.loss / -(rate * math.log(rate) + (1 - rate) * math.log(1 - rate)) >= _SEPARABLE_FROM:
+        changes |= SEPARABLE | (_FOR_FEW_CODES if max(fitting.layout.codes) <= _FEW_CODES else {})
+    return changes

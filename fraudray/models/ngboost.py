@@ -8,7 +8,7 @@ from fraudray.examples import Examples
 from fraudray.forest.sklearn_trees import OrdinalEncoder
 from fraudray.forest.trees import Forest
 from fraudray.models.boosted import FOREST_FILE, ForestPredictor
-from fraudray.models.contract import Files, Fitting
+from fraudray.models.contract import ADAPTED_FILE, Files, Fitting, json_file
 from fraudray.models.subsampled import Subsampled, subsample
 
 
@@ -46,16 +46,17 @@ class NGBoost(Subsampled):
                 ordinals.numbers(held_out.features),
                 held_out.labels,
                 val_sample_weight=np.where(held_out.labels, np.exp(held_out_shift - shift), 1),  # the sample's own mix
-                early_stopping_rounds=self.patience,
+                early_stopping_rounds=None if fitting.is_refit else self.patience,
             )
         except (ValueError, np.linalg.LinAlgError):
             raise FraudrayError("ngboost diverged. Lower it with --set learning_rate=0.01.") from None
         steps = zip(booster.base_models, booster.scalings, booster.col_idxs, strict=True)
         trees = [
             ordinals.nodes(one.tree_, -self.learning_rate * scale * one.tree_.value[:, 0, 0], columns)
-            for [one], scale, columns in list(steps)[: booster.best_val_loss_itr + 1]
+            for [one], scale, columns in list(steps)[: None if fitting.is_refit else booster.best_val_loss_itr + 1]
         ]
-        return {FOREST_FILE: Forest.of(trees, fitting.layout.own, float(booster.init_params[0]) + shift).to_bytes()}
+        forest = Forest.of(trees, fitting.layout.own, float(booster.init_params[0]) + shift)
+        return {FOREST_FILE: forest.to_bytes(), ADAPTED_FILE: json_file({"trees": len(trees)})}
 
     @classmethod
     def load(cls, files: Files) -> ForestPredictor:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from fraudray.examples import Examples
 from fraudray.models.contract import Family, Files, Fitting
+from fraudray.models.refitting import Refitted
 
 
 def subsample(rows: Examples, most: int, random: np.random.Generator) -> tuple[Examples, float]:
@@ -26,7 +27,7 @@ def subsample(rows: Examples, most: int, random: np.random.Generator) -> tuple[E
     return rows if keep.all() else rows.where(keep), shift
 
 
-class RowLimited(Family):
+class RowLimited(Refitted):
     is_distributed = False
 
     max_rows: int = Field(200_000, ge=10)

@@ -56,7 +56,7 @@ class XgbLstm(Model):
             trees = trainer.fit(self.xgboost, "earlier")
             network = trainer.fit(self.lstm, "later", lead=XGBoost.load(trees.files))
             return Fitted(under("xgboost", trees.files) | under("lstm", network.files), network.margins)
-        trees, network = trainer.fit(self.xgboost), trainer.fit(self.lstm)
+        trees, network = self.xgboost.train(trainer), trainer.fit(self.lstm)
         probabilities = np.stack([sigmoid(trees.margins), sigmoid(network.margins)], axis=1)
         weights, intercept = fit_logistic(probabilities, trainer.labels)
         fusion = {_FUSION_FILE: json_file({"weights": weights, "intercept": intercept})}

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fraudray.forest.importing import from_xgboost
 from fraudray.models.boosted import FOREST_FILE, BoostedTrees
-from fraudray.models.contract import Files, Fitting
+from fraudray.models.contract import ADAPTED_FILE, Files, Fitting, json_file
 
 
 class XGBoost(BoostedTrees):
@@ -43,9 +43,11 @@ class XGBoost(BoostedTrees):
             params | {"objective": "binary:logistic", "tree_method": "hist", "nthread": fitting.threads},
             train,
             self.trees,
-            evals=[(validation, "validation")],
-            early_stopping_rounds=self.patience,
+            evals=[] if fitting.is_refit else [(validation, "validation")],
+            early_stopping_rounds=None if fitting.is_refit else self.patience,
             verbose_eval=False,
         )
-        saved = bytes(booster[: booster.best_iteration + 1].save_raw("json"))
-        return {"model.json": saved, FOREST_FILE: from_xgboost(saved).to_bytes()}
+        trees = self.trees if fitting.is_refit else booster.best_iteration + 1
+        saved = bytes(booster[:trees].save_raw("json"))
+        forest = from_xgboost(saved).to_bytes()
+        return {"model.json": saved, FOREST_FILE: forest, ADAPTED_FILE: json_file({"trees": trees})}

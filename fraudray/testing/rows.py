@@ -45,7 +45,8 @@ class LocalTrainer:
     def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
         self.fits.append((family.name, period, lead is not None))
         is_early = np.arange(len(TRAIN.labels)) < len(TRAIN.labels) // 2
-        train = {"all": TRAIN, "earlier": TRAIN.where(is_early), "later": TRAIN.where(~is_early)}[period]
-        fitting = fitting_for(family, train, lead=lead)
+        whole = Examples(np.vstack([TRAIN.features, VALIDATION.features]), np.append(TRAIN.labels, VALIDATION.labels))
+        train = {"all": TRAIN, "earlier": TRAIN.where(is_early), "later": TRAIN.where(~is_early)}.get(period, whole)
+        fitting = replace(fitting_for(family, train, lead=lead), is_refit=train is whole)
         files = family.fit(fitting)
         return Fitted(files, family.load(files).margins(fitting.validation.features))

@@ -3,15 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 from fraudray.arguments import Progress
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.folds import Fold
 from fraudray.experiments.design import MOST_RUNS, Candidate, Design
+from fraudray.experiments.entity_choice import EntityChoice, choose_entities
+from fraudray.experiments.feature_store import FeatureStore
 from fraudray.experiments.leaderboard import rank
 from fraudray.experiments.search import Search
 from fraudray.experiments.spaces import extremes, load_space
+from fraudray.experiments.trainers import FoldRows
+from fraudray.features.feature_set import FeatureSet
 from fraudray.models.contract import Family, Model
 from fraudray.models.subsampled import subsampling_warnings
 from fraudray.runtime.tasks import run_tasks
@@ -59,6 +64,7 @@ class Comparison:
     at_half: bool = False  # alert where the raw model says 0.5, as papers do
     search: str = "optuna"
     tuning_folds: int = 3
+    drop_entities: bool = False  # as `train` does, on each fold's training rows
 
     def members(self) -> list[Model]:
         """Every model that its runs may fit. Making them checks the settings."""
@@ -72,17 +78,20 @@ class Comparison:
             members += candidate.members() + extremes(candidate.model, candidate.settings, space)
         return members
 
-    def run(self, workspace: Workspace, progress: Progress) -> dict[str, Any]:
+    def run(self, workspace: Workspace, features: FeatureSet, progress: Progress) -> dict[str, Any]:
         """Tune, train and judge the candidates, and return their ranking as results.json has it."""
         [folds] = run_tasks(self.design.cut, [workspace.store], "Cutting folds", progress)
+        entities = self._entities(workspace.store, features, folds, progress)
+        stores = {fold: choice.applied_to(workspace.store, features) for fold, choice in entities.items()}
+        first = replace(workspace, store=stores[folds[0][0]])
         tuned = [
-            self._tuned(candidate, replace(workspace, done=workspace.done / f"tuning-{number}"), folds[0][0], progress)
+            self._tuned(candidate, replace(first, done=workspace.done / f"tuning-{number}"), folds[0][0], progress)
             for number, candidate in enumerate(self.candidates)
         ]
         # If a later attempt tunes to other settings, these runs must not count for it.
         workspace = replace(workspace, done=workspace.done / f"runs-{digest_of(list(map(asdict, tuned)))}")
         # Votes come last, and find their members fitted.
-        runs = _Runs(self, sorted(tuned, key=lambda candidate: len(candidate.families)), folds, workspace)
+        runs = _Runs(self, sorted(tuned, key=lambda candidate: len(candidate.families)), folds, stores, workspace)
         plan = TrialPlan("Training and judging", workspace, runs.judge, len(tuned) * self.design.runs)
         summaries: dict[str, list[dict[str, Any]]] = {candidate.name: [] for candidate in tuned}
         failed: dict[str, str] = {}
@@ -100,7 +109,7 @@ class Comparison:
             "failed": failed,
             "design": asdict(self.design),
             "entrants": {c.name: {"model": c.model, "settings": dict(c.settings), "trials": c.trials} for c in tuned},
-            "folds": [[asdict(fold) for fold in its_folds] for its_folds in folds],
+            "folds": [[asdict(fold) | entities[fold].record() for fold in its_folds] for its_folds in folds],
         }
 
     def warnings(self, results: dict[str, Any], rows: TrainingRows, families: Sequence[Family]) -> list[str]:
@@ -110,6 +119,17 @@ class Comparison:
         if self.design.is_random and rows.data.spec.time:
             warnings.append("A random split lets models learn from the future, so these figures flatter them.")
         return warnings
+
+    def _entities(
+        self, store: FeatureStore, features: FeatureSet, folds: list[list[Fold]], progress: Progress
+    ) -> dict[Fold, EntityChoice]:
+        """Each fold's choice of entities, which all of its runs share."""
+        choices = {fold: EntityChoice() for its_folds in folds for fold in its_folds}
+        if not self.drop_entities or not features.keys:
+            return choices
+        rows = [FoldRows(store, fold) for fold in choices]
+        made = run_tasks(partial(choose_entities, features=features), rows, "Weighing entities", progress)
+        return dict(zip(choices, made, strict=True))
 
     def _tuned(self, candidate: Candidate, workspace: Workspace, fold: Fold, progress: Progress) -> Candidate:
         if not candidate.trials:
@@ -131,6 +151,7 @@ class _Runs:
     comparison: Comparison
     candidates: list[Candidate]
     folds: list[list[Fold]]
+    stores: dict[Fold, FeatureStore]  # without the entities that each fold drops
     workspace: Workspace
 
     def judge(self, trial: Trial) -> float:
@@ -142,7 +163,8 @@ class _Runs:
         fold = self.folds[repeat][place]
         members = [member.sized_for(fold.rows, fold.frauds) for member in self.candidates[candidate].members(repeat)]
         uses = Counter(family for one in self.candidates for family in one.families)
-        run = self.workspace.run(members, fold, shared=[family for family in uses if uses[family] > 1])
+        workspace = replace(self.workspace, store=self.stores[fold])
+        run = workspace.run(members, fold, shared=[family for family in uses if uses[family] > 1])
         summary = run.summary(self.comparison.at_half) | {"repeat": repeat, "fold": place}
         (self.workspace.done / f"summary-{trial.number}.json").write_json(summary)
         return run.average_precision

@@ -37,7 +37,7 @@ class RayTrainer(FoldTrainer):
     resources: TrainingResources
     progress: Progress = no_progress
     cpus: int | None = None  # for each worker that was asked for; else all that are free
-    reports: list[dict[str, Any]] = field(default_factory=list)  # what each worker of each fit did
+    reports: list[dict[str, Any]] = field(default_factory=list)  # what each worker did in each family's last fit
 
     def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
         folder = self.rows.store.folder / f"fit-{uuid4().hex[:8]}"
@@ -50,13 +50,14 @@ class RayTrainer(FoldTrainer):
         else:
             threads = threads_for(workers, on_gpu)
         fit = _Fit(family, shards, period, lead, folder, threads, device_for(on_gpu))
-        stage = f"Fitting {family.name}"
+        stage = f"Fitting {family.name}" + (" again, on all rows" if period == "with held-out" else "")
         self.progress(stage, 0, 0)
         if workers == 1 and not family.is_neural:
             # No peer to meet and no checkpoint to keep, and Ray Train takes longer to start than most of these to fit.
             run_tasks(fit.run, [0], stage, no_progress, threads)
         else:
             self._on_ray_train(fit, on_gpu)
+        self.reports = [report for report in self.reports if report["fitted"] != family.name]
         self.reports += [(folder / f"worker-{rank}.json").read_json() for rank in range(workers)]
         margins = [np.frombuffer((folder / f"margins-{rank}").read_bytes()) for rank in range(workers)]
         return Fitted(files_in(folder / "weights"), np.concatenate(margins))

@@ -1,4 +1,4 @@
-"""The stages from feature rows to a published model: hold rows out, fit, calibrate, and write the folder."""
+"""The stages from feature rows to a published model: fit, calibrate, and write the folder."""
 
 import json
 from collections.abc import Sequence
@@ -8,25 +8,18 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
 
-import numpy as np
-
-from fraudray.arguments import Progress
 from fraudray.evaluation.calibration import Calibration, choose_threshold
-from fraudray.evaluation.folds import END, Fold, Timeline
 from fraudray.evaluation.metrics import measure
-from fraudray.evaluation.profile import Profile
 from fraudray.experiments.trainers import FoldRows
-from fraudray.features.coverage import LONGEST_GAP, longest_usual_gap
-from fraudray.features.keys import NO_KEY
 from fraudray.models.bundle import MANIFEST, Manifest, Training, save_bundle
 from fraudray.models.cascade import cascade_warnings
-from fraudray.models.contract import ADAPTED_FILE, SAMPLING_FILE, Files, Model
+from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, SAMPLING_FILE, Files, Model
 from fraudray.models.ensemble import train_members
 from fraudray.models.subsampled import subsampling_warnings
 from fraudray.options.training import ModelOptions
-from fraudray.runtime.tasks import run_tasks
 from fraudray.storage.publishing import Staging
 from fraudray.training.fitting import RayTrainer
+from fraudray.training.holding_out import ValidationSplit
 from fraudray.training.resources import TrainingResources
 from fraudray.training.rows import TrainingRows
 from fraudray.version import __version__
@@ -35,7 +28,6 @@ KIND = "a model"
 _LIBRARIES = {"ray", "numpy", "pyarrow", "numba", "lightgbm", "xgboost", "scikit-learn", "ngboost"}
 _NEURAL_LIBRARIES = {"torch", "transformers", "pytorch-tabnet"}
 _FEW_FRAUDS = 20
-_ROWS_PROFILED = 100_000
 
 
 @dataclass(frozen=True)
@@ -57,13 +49,20 @@ class TrainResult:
     threshold
         The score from which a row is an alert.
     validation
-        Measures on the held-out rows, such as `average_precision`, `precision` and `recall`.
+        Measures on the held-out rows, such as `average_precision`, `precision` and `recall`. They are of the fit that
+        had not seen those rows.
     sampling
         For each member that has a sampler, what it did.
     warnings
         What was left out, and what makes the model less sure.
     labels
         Sentences on the labels that were read, and on how long they were waited for.
+    choices
+        What the latest training rows chose. `entities` has the `worth` of the card and of each entity, in average
+        precision, and whether it was `kept`. `candidates` has, for each LightGBM member, the average precision of
+        each set of parameters that was tried, and which was `chosen`.
+    hindsight
+        `"day"` if the features see the rest of each row's day, so that the measures do not compare with real-time ones.
     """
 
     out: str
@@ -77,15 +76,8 @@ class TrainResult:
     sampling: dict[str, dict[str, Any]]
     warnings: list[str]
     labels: list[str]
-
-
-@dataclass(frozen=True)
-class ValidationSplit:
-    """Which rows are held out, and what the manifest records about the training rows."""
-
-    fold: Fold
-    facts: dict[str, Any]
-    profile: Profile
+    choices: dict[str, Any]
+    hindsight: str | None
 
 
 @dataclass(frozen=True)
@@ -95,11 +87,6 @@ class FittedModel:
     manifest: Manifest
     files: Files
     warnings: list[str]
-
-
-def hold_out(rows: TrainingRows, progress: Progress) -> ValidationSplit:
-    """Choose the latest rows, which stop the training, calibrate the scores and choose the threshold."""
-    return run_tasks(_split, [rows], "Holding out the latest rows", progress)[0]
 
 
 def fit_model(
@@ -114,17 +101,20 @@ def fit_model(
     for member in members:
         member.check_frauds(fold.frauds_to_learn_from)
     members = [member.sized_for(fold.rows, fold.frauds) for member in members]
-    trainer = RayTrainer(FoldRows(rows.store, fold), resources, options.progress)
+    trainer = RayTrainer(FoldRows(split.store, fold), resources, options.progress)
     fitted = train_members(members, trainer)
     calibration = Calibration.fit(fitted.margins, trainer.labels)
     scores = calibration(fitted.margins)
     threshold = choose_threshold(scores, trainer.labels, alert_rate)
     validation = measure(scores, scores >= threshold, trainer.labels)
-    training = Training(**split.facts, workers=trainer.reports, alert_rate=alert_rate, files=rows.data.plan["inputs"])
-    adapted = {m.name: json.loads(fitted.files.get(f"{m.name}/{ADAPTED_FILE}", "{}")) for m in members}
+    choices = split.entities.record() | {"candidates": _by_member(fitted.files, CHOICE_FILE)}
+    training = Training(
+        **split.facts, workers=trainer.reports, alert_rate=alert_rate, files=rows.data.plan["inputs"], choices=choices
+    )
+    adapted = _by_member(fitted.files, ADAPTED_FILE)
     manifest = Manifest(
-        members={member.name: member.model_dump() | adapted[member.name] for member in members},
-        features=rows.features,
+        members={member.name: member.model_dump() | adapted.get(member.name, {}) for member in members},
+        features=split.features,
         calibration=calibration,
         threshold=threshold,
         training=training,
@@ -144,41 +134,26 @@ def publish_model(model: FittedModel, staging: Staging) -> TrainResult:
     """Write the model's files beside whatever is staged already, and publish the folder."""
     manifest, bundle = model.manifest, save_bundle(model.manifest, model.files, staging.result)
     staging.publish(MANIFEST)
-    reports = {name: text for name, text in model.files.items() if name.endswith(SAMPLING_FILE)}
-    sampling = {name.rpartition("/")[0]: json.loads(text) for name, text in reports.items()}
-    about = str(staging.out), bundle.name, bundle.id, manifest.features.spec.name
-    counts = manifest.training.rows, manifest.training.frauds
-    labels = manifest.training.labels.sentences if manifest.training.labels else []
-    return TrainResult(*about, *counts, manifest.threshold, manifest.validation, sampling, model.warnings, labels)
+    return TrainResult(
+        out=str(staging.out),
+        model=bundle.name,
+        model_id=bundle.id,
+        spec=manifest.features.spec.name,
+        rows=manifest.training.rows,
+        frauds=manifest.training.frauds,
+        threshold=manifest.threshold,
+        validation=manifest.validation,
+        sampling=_by_member(model.files, SAMPLING_FILE),
+        warnings=model.warnings,
+        labels=manifest.training.labels.sentences if manifest.training.labels else [],
+        choices=manifest.training.choices,
+        hindsight=manifest.features.spec.hindsight,
+    )
 
 
-def _split(rows: TrainingRows) -> ValidationSplit:
-    timeline, is_timed = rows.store.timeline(), bool(rows.features.spec.time)
-    fold, times = timeline.fold(), timeline.order[timeline.natural]
-    rows.refuse_unreported_frauds()
-    timed = {"first_time": int(times.min()), "last_time": int(times.max()), "validation_from": fold.validation_from}
-    facts = {
-        **(timed if is_timed else {}),
-        "longest_gap": longest_usual_gap(rows.days) if is_timed else LONGEST_GAP,
-        "rows_a_day": rows.days.typical_day,
-        "without_card": float(np.mean(timeline.index["card"].to_numpy()[timeline.natural] == NO_KEY)),
-        # Among the held-out rows, whose cards have had longest to build a past.
-        "without_past": float(np.mean(~timeline.index["has_past"].to_numpy()[timeline.held_out(fold)])),
-        "rows": fold.rows,
-        "frauds": fold.frauds,
-        "labelled_share": rows.labelled_share,
-        "labels": rows.lineage,
-    }
-    return ValidationSplit(fold, facts, _profile(rows, timeline, fold))
-
-
-def _profile(rows: TrainingRows, timeline: Timeline, fold: Fold) -> Profile:
-    """The profile of a sample of the rows that have a whole look-back behind them, as a nightly run's rows do."""
-    start = min(timeline.order.min() + rows.features.spec.past_span, fold.validation_from)
-    chosen = timeline.natural & (timeline.order >= start)
-    chosen &= timeline.index["draw"].to_numpy() <= END * min(_ROWS_PROFILED / chosen.sum(), 1.0)
-    [sample] = rows.store.examples(timeline, [chosen], rows.store.layout.own)
-    return Profile.of(rows.features, np.asfortranarray(sample.features), rows.input_counts)
+def _by_member(files: Files, name: str) -> dict[str, Any]:
+    """The content of each member's JSON file of this name."""
+    return {path.rpartition("/")[0]: json.loads(text) for path, text in files.items() if path.endswith(f"/{name}")}
 
 
 def _versions(libraries: set[str]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from fraudray.errors import FraudrayError, suggestion
 from fraudray.experiments.design import refuse_untaken
 from fraudray.experiments.feature_store import FeatureStore
 from fraudray.extras import require_extras
+from fraudray.features.feature_set import FeatureSet
 from fraudray.options.training import LabelledDataOptions, ReproduceOptions
 from fraudray.reading.listing import Listed, list_files
 from fraudray.reading.source import detect_spec
@@ -67,7 +68,7 @@ class StudyPlan:
 
     def _comparison(self, experiment: Experiment, leaky: bool, label_delay: int = 0) -> Comparison:
         candidates, design = (
-            self.study.candidates(experiment, leaky, self.settings),
+            self.study.candidates(experiment, leaky, {"refit": False, **self.settings}),
             experiment.design(leaky, label_delay),
         )
         return Comparison(candidates, design, at_half=leaky, search="random", tuning_folds=1)
@@ -79,6 +80,7 @@ class StudyPlan:
         exhibits: dict[str, Any] = {}
         for data in self.data_sets:
             stores: dict[Spec, dict[bool, FeatureStore]] = {}
+            features: dict[Spec, FeatureSet] = {}
             for number, experiment in enumerate(self.study.experiments):
                 key = f"{data.spec.name}/{number}"
                 if (spec := experiment.features(data.spec)) not in stores:
@@ -86,13 +88,14 @@ class StudyPlan:
                     [(stores[spec], shown)] = run_tasks(
                         self._prepare, [rows], "Applying the paper's protocol", progress
                     )
+                    features[spec] = rows.features
                     warnings, exhibits = warnings + rows.warnings, shown | exhibits
                 title, both = f"{experiment.title}, on {spec.name}", []
                 for leaky, store in stores[spec].items():
                     stage = f"{title}, {'leaky' if leaky else 'leak-free'}"
                     workspace = Workspace(store, resources, staging.done / f"{key}-{leaky}")
                     comparison = self._comparison(experiment, leaky, spec.label_delay_span)
-                    both.append(comparison.run(workspace, partial(_within, stage, progress)))
+                    both.append(comparison.run(workspace, features[spec], partial(_within, stage, progress)))
                     warnings += [f"{stage}: {name} failed: {why}" for name, why in both[-1]["failed"].items()]
                 if spec.name != self.study.spec:
                     experiment = replace(experiment, figures={})

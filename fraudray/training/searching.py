@@ -11,7 +11,7 @@ from fraudray.errors import FraudrayError
 from fraudray.evaluation.folds import Fold
 from fraudray.experiments.search import Search
 from fraudray.experiments.spaces import Range, load_space
-from fraudray.models.registry import configure
+from fraudray.models.registry import configure, parameters_named
 from fraudray.options.training import TuneOptions
 from fraudray.reports.tuning import render_tuning
 from fraudray.runtime.tasks import run_tasks
@@ -95,16 +95,17 @@ class SearchPlan:
 
     def _next_value(self, workspace: Workspace, folds: Sequence[Fold], final: Fold, trial: Trial) -> float:
         """The average precision of ASHA's first look, and after that the mean over the folds so far."""
-        members = configure(self.model, {**self.settings, **trial.settings})
+        once = dict.fromkeys(parameters_named(self.model, "refit"), False)  # the first fit ranks settings as well
+        members = configure(self.model, {**self.settings, **trial.settings, **once})
         members = [member.sized_for(final.rows, final.frauds) for member in members]
         found = workspace.run(members, folds[len(trial.rungs)]).average_precision
         before = len(trial.rungs) - self.asha
         return (trial.rungs[-1] * before + found) / (before + 1) if before > 0 else found
 
 
-def write_trials(plan: SearchPlan, found: SearchResult, folder: Location) -> None:
+def write_trials(plan: SearchPlan, found: SearchResult, hindsight: str | None, folder: Location) -> None:
     """Write trials.json and trials.html."""
-    record = plan.method | {"best": found.best["number"], "trials": found.trials}
+    record = plan.method | {"best": found.best["number"], "hindsight": hindsight, "trials": found.trials}
     (folder / "trials.json").write_json(record)
     (folder / "trials.html").write_bytes(render_tuning(record).encode())
 

@@ -36,13 +36,18 @@ def compare(options: CompareOptions) -> CompareResult:
     """
     candidates = candidates_of(options)
     data = LabelledData.checked(options)
-    comparison = Comparison(candidates, Design.checked(data.spec, options))
+    comparison = Comparison(candidates, Design.checked(data.spec, options), drop_entities=options.drop_entities)
     resources = TrainingResources.checked(comparison.members(), options.workers, options.gpus, options.cpus)
     with resources.staged(options, "a comparison", data.locations) as staging:
         staging.begin(data.plan | asdict(comparison))
         rows = data.build(staging.scratch, resources.families, options.progress)
         run_tasks(TrainingRows.refuse_unreported_frauds, [rows], "Checking the latest labels", options.progress)
-        results = comparison.run(Workspace(rows.store, resources, staging.done), options.progress)
+        results = comparison.run(Workspace(rows.store, resources, staging.done), rows.features, options.progress)
         warnings = comparison.warnings(results, rows, resources.families)
-        results |= {"spec": data.spec.name, "inputs": data.plan["inputs"], "warnings": warnings}
+        results |= {
+            "spec": data.spec.name,
+            "hindsight": data.spec.hindsight,
+            "inputs": data.plan["inputs"],
+            "warnings": warnings,
+        }
         return publish_results(results, render_comparison(results), staging)

@@ -3,7 +3,8 @@
 from fraudray.models.registry import configure
 from fraudray.options.training import TrainOptions
 from fraudray.tracking.runs import log_model
-from fraudray.training.model_folder import KIND, TrainResult, fit_model, hold_out, publish_model
+from fraudray.training.holding_out import hold_out
+from fraudray.training.model_folder import KIND, TrainResult, fit_model, publish_model
 from fraudray.training.resources import TrainingResources
 from fraudray.training.rows import LabelledData
 from fraudray.verbs.public import verb
@@ -13,7 +14,8 @@ from fraudray.verbs.public import verb
 def train(options: TrainOptions) -> TrainResult:
     """Train a model on labelled transactions, and publish it as a model folder.
 
-    The latest rows are held out to stop the training, calibrate the scores and choose the threshold.
+    The latest rows are held out to stop the training, calibrate the scores and choose the threshold. All but
+    neural models are then fitted again with those rows. An entity that does not help on the latest rows is dropped.
 
     Returns
     -------
@@ -38,7 +40,7 @@ def train(options: TrainOptions) -> TrainResult:
     with resources.staged(options, KIND, data.locations) as staging:
         staging.begin(data.plan)
         rows = data.build(staging.scratch, resources.families, options.progress)
-        split = hold_out(rows, options.progress)
+        split = hold_out(rows, options)
         model = fit_model(members, rows, split, resources, options)
         trained = publish_model(model, staging)
     trained.warnings.extend(log_model(trained.out))

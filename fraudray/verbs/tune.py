@@ -7,7 +7,8 @@ from fraudray.experiments.spaces import extremes
 from fraudray.models.registry import configure
 from fraudray.options.training import TuneOptions
 from fraudray.tracking.runs import log_model
-from fraudray.training.model_folder import KIND, TrainResult, fit_model, hold_out, publish_model
+from fraudray.training.holding_out import hold_out
+from fraudray.training.model_folder import KIND, TrainResult, fit_model, publish_model
 from fraudray.training.resources import TrainingResources
 from fraudray.training.rows import LabelledData
 from fraudray.training.searching import SearchPlan, write_trials
@@ -63,12 +64,12 @@ def tune(options: TuneOptions) -> TuneResult:
     resources = TrainingResources.checked(possible, options.workers, options.gpus, options.cpus)
     data = LabelledData.checked(options)
     with resources.staged(options, KIND, data.locations) as staging:
-        staging.begin(data.plan | plan.method)
+        staging.begin(data.plan | plan.method | {"drop_entities": options.drop_entities})
         rows = data.build(staging.scratch, resources.families, options.progress)
-        split = hold_out(rows, options.progress)
-        workspace = Workspace(rows.store, resources, staging.done)
+        split = hold_out(rows, options)
+        workspace = Workspace(split.store, resources, staging.done)
         found = plan.run(workspace, split.fold, data.spec.label_delay_span, options.progress)
-        write_trials(plan, found, staging.result)
+        write_trials(plan, found, data.spec.hindsight, staging.result)
         best = configure(plan.model, {**plan.settings, **found.best["settings"]})
         model = fit_model(best, rows, split, resources, options)
         model.warnings.extend(found.warnings)

@@ -1,0 +1,74 @@
+"""What is settled before a model is fitted: the held-out rows, the entities that it reads, and its rows' profile."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fraudray.evaluation.folds import END, Fold, Timeline
+from fraudray.evaluation.profile import Profile
+from fraudray.experiments.entity_choice import EntityChoice, choose_entities
+from fraudray.experiments.feature_store import FeatureStore
+from fraudray.experiments.trainers import FoldRows
+from fraudray.features.coverage import LONGEST_GAP, longest_usual_gap
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.keys import NO_KEY
+from fraudray.options.training import ModelOptions
+from fraudray.runtime.resources import threads_for
+from fraudray.runtime.tasks import run_tasks
+from fraudray.training.rows import TrainingRows
+
+_ROWS_PROFILED = 100_000
+
+
+@dataclass(frozen=True)
+class ValidationSplit:
+    """Which rows are held out, which features are kept, and what the manifest records about the training rows."""
+
+    fold: Fold
+    entities: EntityChoice
+    features: FeatureSet  # less those of the dropped entities, as is the store
+    store: FeatureStore
+    facts: dict[str, Any]
+    profile: Profile
+
+
+def hold_out(rows: TrainingRows, options: ModelOptions) -> ValidationSplit:
+    """Choose the latest rows, which stop the training and set the threshold, and the entities worth keeping."""
+    threads = threads_for(1)
+    work = partial(_split, drop_entities=options.drop_entities, threads=threads)
+    return run_tasks(work, [rows], "Holding out the latest rows, and weighing entities", options.progress, threads)[0]
+
+
+def _split(rows: TrainingRows, drop_entities: bool, threads: int) -> ValidationSplit:
+    timeline, is_timed = rows.store.timeline(), bool(rows.features.spec.time)
+    fold, times = timeline.fold(), timeline.order[timeline.natural]
+    rows.refuse_unreported_frauds()
+    timed = {"first_time": int(times.min()), "last_time": int(times.max()), "validation_from": fold.validation_from}
+    facts = {
+        **(timed if is_timed else {}),
+        "longest_gap": longest_usual_gap(rows.days) if is_timed else LONGEST_GAP,
+        "rows_a_day": rows.days.typical_day,
+        "without_card": float(np.mean(timeline.index["card"].to_numpy()[timeline.natural] == NO_KEY)),
+        # Among the held-out rows, whose cards have had longest to build a past.
+        "without_past": float(np.mean(~timeline.index["has_past"].to_numpy()[timeline.held_out(fold)])),
+        "rows": fold.rows,
+        "frauds": fold.frauds,
+        "labelled_share": rows.labelled_share,
+        "labels": rows.lineage,
+    }
+    entities = choose_entities(FoldRows(rows.store, fold), rows.features, threads) if drop_entities else EntityChoice()
+    kept = replace(
+        rows, store=entities.applied_to(rows.store, rows.features), features=rows.features.without(entities.dropped)
+    )
+    return ValidationSplit(fold, entities, kept.features, kept.store, facts, _profile(kept, timeline, fold))
+
+
+def _profile(rows: TrainingRows, timeline: Timeline, fold: Fold) -> Profile:
+    """The profile of a sample of the rows that have a whole look-back behind them, as a nightly run's rows do."""
+    start = min(timeline.order.min() + rows.features.spec.past_span, fold.validation_from)
+    chosen = timeline.natural & (timeline.order >= start)
+    chosen &= timeline.index["draw"].to_numpy() <= END * min(_ROWS_PROFILED / chosen.sum(), 1.0)
+    [sample] = rows.store.examples(timeline, [chosen], rows.store.layout.own)
+    return Profile.of(rows.features, np.asfortranarray(sample.features), rows.input_counts)
