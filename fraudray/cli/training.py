@@ -20,9 +20,8 @@ _HINDSIGHT = "  With hindsight: features saw the rest of each row's day, so figu
 
 def _show_choices(choices: dict[str, Any]) -> None:
     if entities := choices.get("entities"):
-        typer.echo(
-            f"  What each entity's past adds to average precision, on the latest {choices['entities_judged_on']:,} frauds:"
-        )
+        frauds = choices["entities_judged_on"]
+        typer.echo(f"  What each entity's past adds to average precision, on the latest {frauds:,} frauds:")
         ranked = sorted(entities.items(), key=lambda pair: -pair[1]["worth"])
         _show_table([[f"  {key}", f"{its['worth']:+.4f}", "kept" if its["kept"] else "dropped"] for key, its in ranked])
         if not all(its["kept"] for its in entities.values()):

@@ -12,6 +12,7 @@ from fraudray.forest.scorer import ForestScorer
 from fraudray.models.boosted import FOREST_FILE, MANY_ROWS, BoostedTrees
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, Files, Fitting, json_file
 from fraudray.models.lightgbm_choice import SEPARABLE, Attempt, Stopping, best_attempt
+from fraudray.models.refitting import fewest_trees
 from fraudray.sampling.thinning import Chances, by_risk, evenly, thinned
 
 _FRAUDS_FOR_A_PILOT = 1000
@@ -97,7 +98,8 @@ class LightGBM(BoostedTrees):
             trees, measures = family.trees, (math.nan, math.nan)
         else:
             booster.add_valid(validation, "held out")
-            stopping = Stopping(family.patience, int(fitting.validation.labels.sum()))
+            fewest = fewest_trees(family.trees, family.learning_rate)
+            stopping = Stopping(family.patience, int(fitting.validation.labels.sum()), fewest)
             for _ in range(family.trees):
                 booster.update()
                 if not stopping.add(*(found[2] for found in booster.eval_valid())):

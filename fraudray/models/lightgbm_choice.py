@@ -1,6 +1,6 @@
 """LightGBM's candidate parameters, and how the held-out rows choose among them and stop each one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +38,7 @@ class Stopping:
 
     patience: int
     frauds: int
+    fewest: int = 1  # trees
     losses: list[float] = field(default_factory=list)
     precisions: list[float] = field(default_factory=list)
     _by_loss: int = 0
@@ -48,6 +49,8 @@ class Stopping:
         tree = len(self.losses)
         self.losses.append(loss)
         self.precisions.append(average_precision)
+        if tree < self.fewest:
+            self._by_loss = self._by_precision = tree
         if loss < self.losses[self._by_loss]:
             self._by_loss = tree
         if self.frauds >= FRAUDS_TO_CHOOSE and average_precision > self.precisions[self._by_precision] + _SMALLEST_RISE:
@@ -73,7 +76,7 @@ class Attempt:
 
 
 def best_attempt(
-    usual: Mapping[str, Any], attempt: Callable[[Mapping[str, Any]], Attempt], labels: Sequence[int] | np.ndarray
+    usual: Mapping[str, Any], attempt: Callable[[Mapping[str, Any]], Attempt], labels: np.ndarray
 ) -> tuple[Attempt, dict[str, Any]]:
     """The usual fit, unless another is clearly better on the held-out rows; and a record of the choice."""
     frauds, tried = int(np.sum(labels)), {"usual": attempt(usual)}

@@ -9,6 +9,7 @@ from fraudray.forest.sklearn_trees import OrdinalEncoder
 from fraudray.forest.trees import Forest
 from fraudray.models.boosted import FOREST_FILE, ForestPredictor
 from fraudray.models.contract import ADAPTED_FILE, Files, Fitting, json_file
+from fraudray.models.refitting import fewest_trees
 from fraudray.models.subsampled import Subsampled, subsample
 
 
@@ -39,6 +40,7 @@ class NGBoost(Subsampled):
             verbose=False,
             **self.model_dump(include={"learning_rate", "col_sample", "minibatch_frac"}),
         )
+        fewest = fewest_trees(self.trees, self.learning_rate)
         try:
             booster.fit(
                 ordinals.numbers(sample.features),
@@ -46,14 +48,16 @@ class NGBoost(Subsampled):
                 ordinals.numbers(held_out.features),
                 held_out.labels,
                 val_sample_weight=np.where(held_out.labels, np.exp(held_out_shift - shift), 1),  # the sample's own mix
-                early_stopping_rounds=None if fitting.is_refit else self.patience,
+                early_stopping_rounds=None if fitting.is_refit else max(self.patience, fewest),
             )
         except (ValueError, np.linalg.LinAlgError):
             raise FraudrayError("ngboost diverged. Lower it with --set learning_rate=0.01.") from None
         steps = zip(booster.base_models, booster.scalings, booster.col_idxs, strict=True)
         trees = [
             ordinals.nodes(one.tree_, -self.learning_rate * scale * one.tree_.value[:, 0, 0], columns)
-            for [one], scale, columns in list(steps)[: None if fitting.is_refit else booster.best_val_loss_itr + 1]
+            for [one], scale, columns in list(steps)[
+                : None if fitting.is_refit else max(booster.best_val_loss_itr + 1, fewest)
+            ]
         ]
         forest = Forest.of(trees, fitting.layout.own, float(booster.init_params[0]) + shift)
         return {FOREST_FILE: forest.to_bytes(), ADAPTED_FILE: json_file({"trees": len(trees)})}

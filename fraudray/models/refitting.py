@@ -1,8 +1,19 @@
 """Families that are fitted twice: without the latest rows, to choose and calibrate, and then with them."""
 
 import json
+import math
 
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, Family, Fitted, Trainer
+
+_SHORTEST_BOOSTING = 4  # trees times the learning rate
+
+
+def fewest_trees(trees: int, learning_rate: float) -> int:
+    """How many trees a booster keeps, whatever the held-out rows say.
+
+    If a new kind of fraud began among those rows, their loss rises from the first tree. The refit needs more.
+    """
+    return min(trees, math.ceil(_SHORTEST_BOOSTING / learning_rate))
 
 
 class Refitted(Family):

@@ -7,6 +7,7 @@ from pydantic import Field
 from fraudray.forest.importing import from_xgboost
 from fraudray.models.boosted import FOREST_FILE, BoostedTrees
 from fraudray.models.contract import ADAPTED_FILE, Files, Fitting, json_file
+from fraudray.models.refitting import fewest_trees
 
 
 class XGBoost(BoostedTrees):
@@ -38,16 +39,16 @@ class XGBoost(BoostedTrees):
         )
         train = matrix(fitting.train.features, fitting.train.labels)
         validation = matrix(fitting.validation.features, fitting.validation.labels, ref=train)
-        params = self._library_parameters()
+        params, fewest = self._library_parameters(), fewest_trees(self.trees, self.learning_rate)
         booster = xgboost.train(
             params | {"objective": "binary:logistic", "tree_method": "hist", "nthread": fitting.threads},
             train,
             self.trees,
             evals=[] if fitting.is_refit else [(validation, "validation")],
-            early_stopping_rounds=None if fitting.is_refit else self.patience,
+            early_stopping_rounds=None if fitting.is_refit else max(self.patience, fewest),
             verbose_eval=False,
         )
-        trees = self.trees if fitting.is_refit else booster.best_iteration + 1
+        trees = self.trees if fitting.is_refit else max(booster.best_iteration + 1, fewest)
         saved = bytes(booster[:trees].save_raw("json"))
         forest = from_xgboost(saved).to_bytes()
         return {"model.json": saved, FOREST_FILE: forest, ADAPTED_FILE: json_file({"trees": trees})}
