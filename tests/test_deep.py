@@ -27,8 +27,8 @@ def test_two_workers_survive_a_kill_and_end_with_the_same_weights(deep_model, mo
     [whole] = manifest_of(model)["training"]["workers"]
     assert first["weights"] == second["weights"]
     assert first["resumed"] and second["resumed"]
-    assert first["rows"] + second["rows"] == whole["rows"]
-    assert min(first["rows"], second["rows"]) > 0.45 * whole["rows"]
+    assert first["rows"] + second["rows"] < whole["rows"]  # only the trees learn from the held-out rows too
+    assert first["rows"] == pytest.approx(second["rows"], rel=0.1)
     assert manifest_of(deep_model)["validation"]["average_precision"] > 0.2
 
 
@@ -71,7 +71,7 @@ def test_a_cascade_of_gan_bert_and_stacked_xgb_lstm_needs_no_encoder(encoder, du
     shutil.rmtree(copy)
     assert set(trained.sampling["gan-bert"]["fidelity"]) == {"smote"}
     _, earlier, later, screen = (worker["rows"] for worker in manifest_of(tmp_path / "model")["training"]["workers"])
-    assert earlier + later == screen
+    assert screen / 2 < earlier + later < screen  # only the screen learns from the held-out rows too
 
     fraudray.score(dumps, since=TRAIN_UNTIL, model=tmp_path / "model", out=out, keep=["is_fraud"])
     scores = pd.read_parquet(out)

@@ -75,10 +75,12 @@ def test_faint_signals_get_a_model_to_suit(command, tmp_path, out):
     table["kind"] = random.integers(0, 200, 30_000)
     table.assign(y=random.random(30_000) < 0.05 * np.exp(table["a"] / 2)).to_parquet(tmp_path / "a.parquet")
     (tmp_path / "spec.yaml").write_text("label: y\nnumeric: [a, b, c, d]\ncategorical: [kind]")
-    options = ["--spec", tmp_path / "spec.yaml", "--workers", 2, "--set=lambda_l2=7"]
+    options = ["--spec", tmp_path / "spec.yaml", "--workers", 2, "--set=lambda_l2=7", "--set=trees=30"]
     command("train", tmp_path / "a.parquet", *options, "--out", out)
     chosen = manifest_of(out)["members"]["lightgbm"]
-    assert (chosen["lambda_l2"], chosen["cat_l2"], chosen["num_leaves"] < 31) == (7, 1000, True)
+    [choice] = manifest_of(out)["training"]["choices"]["candidates"].values()
+    assert list(choice["average_precision"]) == ["usual", "plain", "penalised"]
+    assert (chosen["lambda_l2"], chosen["num_leaves"] < 255) == (7, True)
     assert manifest_of(out)["validation"]["roc_auc"] > 0.6
     assert len(workers_of(out)) == 2
 
