@@ -39,6 +39,8 @@ def case_of(encoder):
         model, settings, cascade = VARIANTS[variant]
         settings = settings | (SHORT if parameters_named(model, "epochs") else {})
         settings |= {"max_rows": 5000} if parameters_named(model, "max_rows") else {}
+        if parameters_named(model, "refit") and variant not in ("lightgbm", "xgboost", "ngboost", "logistic"):
+            settings |= {"refit": False}  # they refit as logistic does, and the tests take half as long
         return Case(
             model,
             settings | ({"encoder": str(encoder)} if model == "gan-bert" else {}),
