@@ -10,12 +10,15 @@ import sys
 import threading
 import urllib.error
 import urllib.request
+from datetime import UTC, datetime, timedelta
 from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import psutil
 import pytest
+import yaml
 from helpers import (
     ENVIRONMENT,
     NIGHT,
@@ -58,12 +61,20 @@ def cluster(tmp_path_factory):
                 done = run(*ray, "--working-dir", ".", "--", "python", *entrypoint, cwd=checkout, env=token)
                 return done.returncode, done.stdout + done.stderr
 
+            def start(*command):
+                scheduler = {"RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{port}", "PYTHONUNBUFFERED": "1"}
+                scheduler["PATH"] = f"{Path(sys.executable).parent}:{ENVIRONMENT['PATH']}"
+                options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+                return subprocess.Popen(command, cwd=checkout, env=ENVIRONMENT | token | scheduler, **options)
+
             def get(path, headers=signed):
                 request = urllib.request.Request(f"http://127.0.0.1:{port}/api/{path}", headers=headers)
                 with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
                     return json.load(answer)
 
-            yield SimpleNamespace(submit=submit, get=get, address=address, token=token, head=psutil.Process(head.pid))
+            yield SimpleNamespace(
+                submit=submit, start=start, get=get, address=address, token=token, head=psutil.Process(head.pid)
+            )
         finally:
             head.terminate()
 
@@ -113,6 +124,57 @@ def test_the_nightly_and_backfill_jobs(cluster, model, dumps, night, reference, 
     days = ["--since", NIGHT, "--until", "2025-03-06", "--model", model, "--out", tmp_path / "days"]
     assert cluster.submit("jobs/backfill.py", dumps, *days)[0] == 0
     assert_same_scores(tmp_path / "days", reference, len(night))
+
+
+def start_as_kuberay_does(cluster, entrypoint, lake):
+    """KubeRay gives the entrypoint to a shell, after `ray job submit`."""
+    entrypoint = entrypoint.replace("/opt/fraudray/", "").replace("s3://cards", str(lake))
+    return cluster.start("bash", "-c", f"ray job submit --working-dir . -- {entrypoint}")
+
+
+def test_the_manifests_train_and_then_wait_for_a_late_dump(cluster, all_rows, tmp_path):
+    train, nightly = (
+        yaml.safe_load((REPOSITORY / f"cluster/kuberay/{name}.yaml").read_text())["spec"]
+        for name in ("train-job", "nightly")
+    )
+    due = datetime.now(UTC)
+    day, column = due.date() - timedelta(days=1), "trans_date_trans_time"
+    times = pd.to_datetime(all_rows[column]) + (pd.Timestamp(day) - pd.Timestamp(NIGHT))
+    rows = all_rows.assign(**{column: times}, date=times.dt.date)
+    rows[rows["date"] < day].to_parquet(tmp_path / "dumps", partition_cols=["date"])
+    (tmp_path / "labelled").symlink_to(tmp_path / "dumps")
+    with start_as_kuberay_does(cluster, f"{train['entrypoint']} --set trees=10", tmp_path) as job:
+        assert "Trained lightgbm" in (log := job.stdout.read()), log
+
+    entrypoint = nightly["jobTemplate"]["entrypoint"].replace("--at 03:00", f"--at {due:%H:%M} --pause-minutes 0.02")
+    with start_as_kuberay_does(cluster, entrypoint, tmp_path) as job:
+        assert any(f"for the delivery of {day}" in line for line in job.stdout)
+        rows[rows["date"] == day].to_parquet(tmp_path / "late", partition_cols=["date"])
+        (tmp_path / f"late/date={day}").rename(tmp_path / f"dumps/date={day}")
+        log = job.stdout.read()
+    assert job.returncode == 0, log
+    assert len(pd.read_parquet(tmp_path / f"scores/date={day}")) == (rows["date"] == day).sum()
+
+
+@pytest.mark.parametrize(("program", "status"), [("print('it is' ' done')", 0), ("raise SystemExit(3)", 3)])
+def test_a_scheduler_gets_the_jobs_own_exit_status(program, status, cluster):
+    with cluster.start("python", "cluster/submit.py", "python", "-c", program) as submitter:
+        log = submitter.stdout.read()
+    assert (submitter.returncode, "it is done" in log) == (status, status == 0), log
+
+
+@pytest.mark.parametrize("stopped", ["job", "submitter"])
+def test_a_stopped_job_is_no_success(stopped, cluster):
+    program = "import time; print('Asleep', flush=True); time.sleep(200)"
+    with cluster.start("python", "cluster/submit.py", "python", "-c", program) as submitter:
+        job = next(found[1] for line in submitter.stdout if (found := re.match(r"Job (\S+): submitted", line)))
+        assert "Asleep\n" in submitter.stdout
+        if stopped == "job":
+            cluster.start("ray", "job", "stop", job).communicate()
+        else:
+            submitter.terminate()
+        assert submitter.wait(60) == 143
+    wait_for(lambda: cluster.get(f"jobs/{job}")["status"] == "STOPPED")
 
 
 def test_the_tune_and_compare_jobs(cluster, dumps, tmp_path, out):

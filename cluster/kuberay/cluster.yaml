@@ -26,7 +26,7 @@ spec:
   workerGroupSpecs:
     - groupName: cpu
       replicas: 1
-      minReplicas: 0
+      minReplicas: 1 # a job sizes its work by the CPUs that it finds at its start
       maxReplicas: 8
       template:
         spec:

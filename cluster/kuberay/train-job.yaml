@@ -8,4 +8,4 @@ spec:
     ray.io/cluster: fraudray
   entrypoint: >-
     python /opt/fraudray/jobs/train.py s3://cards/labelled --workers 2 --out s3://cards/models/current
-  activeDeadlineSeconds: 14400
+  activeDeadlineSeconds: 14400 # marks the RayJob as failed; on a standing cluster, also run `ray job stop`
