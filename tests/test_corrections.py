@@ -82,6 +82,7 @@ def test_a_later_folder_corrects_amounts_and_times(model, lake, night, reference
     ]
     for metrics in judged:
         del metrics["scores"], metrics["unmatched_labels"], metrics["intervals"], metrics["calibration"]
+        del metrics["by_night"][0]["scores"]
     plain, *corrected = (pd.json_normalize(metrics) for metrics in judged)
     for found in corrected:
         pd.testing.assert_frame_equal(found, plain)

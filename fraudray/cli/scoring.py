@@ -56,10 +56,13 @@ def show_backfilled(result: "BackfillResult") -> None:
 
 def show_evaluated(result: "EvaluateResult") -> None:
     from fraudray.evaluation.metrics import HEADLINES
+    from fraudray.reports.evaluation import HINDSIGHT
 
     show_warnings(result.warnings)
     metrics = result.metrics
-    typer.echo(f"Evaluated {metrics['rows']:,} rows ({metrics['frauds']:,} frauds), with 95% intervals:")
+    nights = {night["night"] for night in metrics["by_night"] if night["rows"]}
+    of_nights = f" of {len(nights):,} night(s)" if len(metrics["by_night"]) > 1 else ""
+    typer.echo(f"Evaluated {metrics['rows']:,} rows ({metrics['frauds']:,} frauds){of_nights}, with 95% intervals:")
     for key, title in HEADLINES.items():
         low, high = metrics["intervals"][key]
         typer.echo(f"  {title:<30}{metrics[key]:.4f}  ({low:.4f} to {high:.4f})")
@@ -72,8 +75,20 @@ def show_evaluated(result: "EvaluateResult") -> None:
             f"review they saved {money['net_saving']:,.0f}{unit}; in hindsight, a threshold of "
             f"{money['best_threshold']:.3g} would have saved {money['best_net_saving']:,.0f}{unit}."
         )
-    if metrics["champion"]:
-        typer.echo(f"  {metrics['champion']['verdict']}")
+    for model in metrics["by_model"] if len(metrics["by_model"]) > 1 else ():
+        found = "n/a" if model["average_precision"] is None else f"{model['average_precision']:.4f}"
+        typer.echo(
+            f"  {model['model']} {model['model_id']}{' with hindsight' if model['hindsight'] else ''}, "
+            f"{model['first_night']} to {model['last_night']}: average precision {found} on {model['rows']:,} rows."
+        )
+    if metrics["hindsight"]:
+        typer.echo(f"  {HINDSIGHT}")
+    if metrics["maturity"] and metrics["maturity"]["sentence"]:
+        typer.echo(f"  {metrics['maturity']['sentence']}")
+    if metrics["reversed_labels"]:
+        typer.echo(f"  {metrics['reversed_labels']:,} reported fraud(s) were reversed, and count as legitimate.")
+    for duel in filter(None, (metrics["champion"], metrics["shadow"])):
+        typer.echo(f"  {duel['verdict']}")
     typer.echo(f"  Metrics: {result.out}/metrics.json\n  Report: {result.out}/report.html")
 
 
@@ -85,6 +100,7 @@ _SCORE = [
 _BACKFILL = ["backfill dumps --since 2025-03-01 --until 2025-04-01 --model model --out scores"]
 _EVALUATE = [
     "evaluate scores --labels fraudTest.csv --by state --review-cost 12 --out evaluation",
+    "evaluate scores/date=2025-05-* --labels chargebacks --labels-until 2025-08-01 --min-ap 0.6 --out may",
     "evaluate new --champion old --require-better --labels chargebacks.csv --labels-until 2025-06-01 --out duel",
 ]
 _WITH_LISTS = ["--labels", "--champion", "--data"]

@@ -1,5 +1,6 @@
 """How well scores find fraud, with bootstrap intervals."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ RESAMPLES = 400
 # Where curves are read, so that those of several runs can be averaged.
 RECALLS, FALSE_POSITIVE_RATES = np.linspace(0.01, 1, 100), np.geomspace(1e-5, 1, 101)
 _MOST_CLUSTERS, _PAIRED_CLUSTERS = 100_000, 20_011
+_ROWS_A_STEP, _RESAMPLES_A_PASS = 4_000_000, 16
 
 
 @dataclass(frozen=True)
@@ -55,16 +57,39 @@ class Curve:
         }
 
 
-def _levels(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, int]:
-    """A level for each fraud's score and one for each stretch between, which is all that ranks depend on."""
-    steps = np.unique(-scores[labels == 1])
-    return np.searchsorted(steps, -scores, "left") + np.searchsorted(steps, -scores, "right"), 2 * len(steps) + 1
+def distinct(values: np.ndarray) -> np.ndarray:
+    """The different values, rising. For many different integers it needs far less memory than `np.unique`."""
+    rising = np.sort(values)
+    return rising[np.append(True, rising[1:] != rising[:-1])[: len(rising)]]
+
+
+def _fraud_steps(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The frauds' different scores, rising. Ranks depend only on a level for each, and one for each stretch between."""
+    return np.unique(scores[labels == 1])
+
+
+def _levels(scores: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Each score's level, counted from the highest."""
+    below = np.searchsorted(steps, scores)
+    return 2 * (len(steps) - below) - (np.append(steps, np.nan)[below] == scores)
 
 
 def curve_of(scores: np.ndarray, labels: np.ndarray) -> Curve:
     """The curve of some scores against their 0/1 labels."""
-    level, count = _levels(scores, labels)
-    return Curve(np.bincount(level[labels == 1], minlength=count), np.bincount(level[labels == 0], minlength=count))
+    steps = _fraud_steps(scores, labels)
+
+    def by_level(chosen: np.ndarray) -> np.ndarray:
+        chosen.sort()
+        edges = np.stack([np.searchsorted(chosen, steps, side) for side in ("left", "right")], axis=1)
+        return np.diff(edges.ravel(), prepend=0, append=len(chosen))[::-1]
+
+    return Curve(by_level(scores[labels == 1]), by_level(scores[labels == 0]))
+
+
+def outcomes(alerts: np.ndarray, labels: np.ndarray) -> list[int]:
+    """How many rows were rightly passed, false alarms, missed frauds and caught frauds."""
+    alerted, frauds, caught = (int(np.count_nonzero(mask)) for mask in (alerts, labels, alerts[labels == 1]))
+    return [len(labels) - alerted - frauds + caught, alerted - caught, frauds - caught, caught]
 
 
 def _precision_recall_f1(hits: float, false_alarms: float, misses: float) -> dict[str, float]:
@@ -77,7 +102,7 @@ def _precision_recall_f1(hits: float, false_alarms: float, misses: float) -> dic
 
 def measure(scores: np.ndarray, alerts: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
     """The measures of ranking, of the alerts, and the confusion matrix."""
-    passed, false_alarms, missed, caught = np.bincount(2 * labels + alerts, minlength=4).tolist()
+    passed, false_alarms, missed, caught = outcomes(alerts, labels)
     fraud = _precision_recall_f1(caught, false_alarms, missed)
     legitimate = _precision_recall_f1(passed, missed, false_alarms)
     return {
@@ -99,37 +124,53 @@ def measure(scores: np.ndarray, alerts: np.ndarray, labels: np.ndarray) -> dict[
     }
 
 
+def _count(
+    places: Callable[[slice], tuple[np.ndarray, np.ndarray]], rows: int, shape: tuple[int, int]
+) -> sparse.csr_array:
+    """The rows in each cell and cluster. `places` gives both for a slice of the rows, so that memory stays low."""
+    counts = sparse.csr_array(shape, dtype=np.int32)
+    for start in range(0, rows, _ROWS_A_STEP):
+        cells, clusters = (numbers.astype(np.int32) for numbers in places(slice(start, start + _ROWS_A_STEP)))
+        counts += sparse.csr_array((np.ones(len(cells), np.int32), (cells, clusters)), shape)
+    return counts
+
+
+def _resampled(by_cluster: sparse.csr_array) -> Iterator[np.ndarray]:
+    """The rows in each cell, for each bootstrap sample. Several samples at once take one pass over the counts."""
+    random = np.random.default_rng(0)
+    for _ in range(RESAMPLES // _RESAMPLES_A_PASS):
+        weights = random.poisson(1, (_RESAMPLES_A_PASS, by_cluster.shape[1])).T.astype(np.int32, order="C")
+        yield from (by_cluster @ weights).T.astype(np.int64, order="C")
+
+
 def resampled_average_precision(scores: np.ndarray, labels: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     """AP on each bootstrap sample. A cluster has the same weights in every call, so differences are paired."""
-    level, levels = _levels(scores, labels)
-    places = level * 2 + labels, (clusters % _PAIRED_CLUSTERS).astype(np.int64)
-    by_cluster = sparse.csr_array((np.ones(len(labels)), places), (2 * levels, _PAIRED_CLUSTERS))
-    random, samples = np.random.default_rng(0), []
-    for _ in range(RESAMPLES):
-        others, frauds = (by_cluster @ random.poisson(1, _PAIRED_CLUSTERS)).reshape(levels, 2).T
-        # A sample without a fraud gives every model 0, and so tells none apart.
-        samples.append(Curve(frauds, others).average_precision)
-    return np.array(samples)
+    steps = _fraud_steps(scores, labels)
+
+    def places(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        return _levels(scores[rows], steps) * 2 + labels[rows], clusters[rows] % _PAIRED_CLUSTERS
+
+    by_cluster = _count(places, len(labels), (2 * (2 * len(steps) + 1), _PAIRED_CLUSTERS))
+    # A sample without a fraud gives every model 0, and so tells none apart.
+    return np.array([Curve(drawn[1::2], drawn[::2]).average_precision for drawn in _resampled(by_cluster)])
 
 
 def intervals(
     scores: np.ndarray, alerts: np.ndarray, labels: np.ndarray, cards: np.ndarray | None = None
 ) -> dict[str, list[float]]:
     """95% intervals by Poisson bootstrap. Whole cards are resampled, because a card's frauds come together."""
-    level, levels = _levels(scores, labels)
-    cell = (level * 2 + labels) * 2 + alerts
-    random = np.random.default_rng(0)
-    if cards is None:
-        counts = np.bincount(cell, minlength=4 * levels)
-    else:
-        cluster = np.unique(cards, return_inverse=True)[1] % _MOST_CLUSTERS
-        by_card = sparse.csr_array((np.ones(len(cell)), (cell, cluster)), (4 * levels, cluster.max() + 1))
-    samples = []
-    for _ in range(RESAMPLES):
-        drawn = random.poisson(counts) if cards is None else by_card @ random.poisson(1, by_card.shape[1])
-        drawn = drawn.reshape(levels, 2, 2)
-        (passed, false_alarms), (missed, caught) = drawn.sum(axis=0)
+    steps, known_cards = _fraud_steps(scores, labels), np.zeros(1) if cards is None else distinct(cards)
+
+    def places(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        cells = (_levels(scores[rows], steps) * 2 + labels[rows]) * 2 + alerts[rows]
+        return cells, 0 * cells if cards is None else np.searchsorted(known_cards, cards[rows]) % _MOST_CLUSTERS
+
+    by_card = _count(places, len(labels), (4 * (2 * len(steps) + 1), min(len(known_cards), _MOST_CLUSTERS)))
+    counts, random, samples = by_card.sum(axis=1), np.random.default_rng(0), []
+    for cells in (random.poisson(counts) for _ in range(RESAMPLES)) if cards is None else _resampled(by_card):
+        drawn = cells.reshape(-1, 2, 2)
+        (passed, false_alarms), (missed, caught) = [[its.sum() for its in pair] for pair in drawn.transpose(1, 2, 0)]
         if passed + false_alarms and missed + caught:
-            curve = Curve(drawn[:, 1].sum(axis=1), drawn[:, 0].sum(axis=1))
+            curve = Curve(drawn[:, 1, 0] + drawn[:, 1, 1], drawn[:, 0, 0] + drawn[:, 0, 1])
             samples.append(curve.measures() | _precision_recall_f1(caught, false_alarms, missed))
     return {name: np.quantile([s[name] for s in samples], [0.025, 0.975]).tolist() for name in samples[0]}

@@ -1,160 +1,139 @@
-"""Joining a folder's scores to their labels, and to the facts of their transactions."""
+"""Joining served scores to the facts of their transactions, and to their labels."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from fraudray.clock import NO_TIME
 from fraudray.errors import FraudrayError
-from fraudray.features.keys import keys_of
-from fraudray.features.strays import newest_time
-from fraudray.judging.corrections import with_corrected_facts, with_labels_of_copies
-from fraudray.judging.facts import ROLES, as_text, content_of, contents_of, places_in, read_facts
+from fraudray.features.coverage import Activity
+from fraudray.features.strays import stray_days
+from fraudray.history.copies import has_input_columns
+from fraudray.judging.corrections import add_corrected_facts, find_repeats
+from fraudray.judging.dump_labels import add_dump_labels
+from fraudray.judging.facts import (
+    ROLES,
+    WHERE_FACTS_ARE,
+    Sources,
+    add_facts,
+    add_facts_by_id,
+    find_sources,
+    read_batches,
+)
 from fraudray.judging.scores_folder import ScoresFolder
-from fraudray.labels.files import SCHEMA, LabelFiles
-from fraudray.labels.index import JoinedLabels, build_index, join_labels
+from fraudray.judging.served import ServedScores, content_of, contents_of, read_served
+from fraudray.judging.unknown_ids import count_unknown_ids, should_have_been_read
+from fraudray.labels.files import LabelFiles
+from fraudray.labels.indexing import LabelIndex, index_labels
+from fraudray.labels.maturity import Delays, count_delays
 from fraudray.reading.listing import Listing
-from fraudray.reading.rows import KEPT
-from fraudray.reading.source import Source
+from fraudray.reading.source import inspect_all
+from fraudray.storage.batches import read_batch
+from fraudray.storage.location import Location
 
 
 @dataclass(frozen=True)
 class JoinPlan:
     """Which scores to join to which labels."""
 
-    scores: ScoresFolder
+    folders: Sequence[ScoresFolder]
     labels: LabelFiles
     moved: Listing  # the scored files, if they are no longer where they were
     by: Sequence[str] = ()  # further columns to give results by
 
 
 @dataclass(frozen=True)
+class LabelFindings:
+    """What joining the labels showed."""
+
+    unmatched: int  # labels that match no scored row
+    accepted: list[str]  # the faults that an option let pass
+    unknown_ids: int = 0  # those of the unmatched that nothing explains
+    reversed: int = 0  # scored transactions whose fraud was withdrawn
+    delays: Delays = field(default_factory=Counter)
+    newest: int = NO_TIME  # the latest time in the scores or the labels that is no stray
+
+
+@dataclass(frozen=True)
 class LabelledScores:
-    """Every scored row with its facts and its label, all in the same order."""
+    """Every scored row with its facts and its label."""
 
     plan: JoinPlan
-    rows: pa.Table  # the scores' own columns
-    facts: pa.Table  # as from `read_facts`
-    joined: JoinedLabels
-    index: pa.Table  # of all the labels
-    newest: int  # the latest time in the scores or the labels that is no stray
-    key: str  # what they were joined by: `id` or `place`
-    unmatched: pa.Array  # the ids (without an id, the places) of labels that match no scored row
+    served: ServedScores
+    repeated: np.ndarray  # a mask of the rows that an earlier folder had scored
+    ambiguous: np.ndarray  # a mask of the rows whose id another transaction has too
+    findings: LabelFindings
 
 
-def join_scores(plan: JoinPlan) -> LabelledScores:
-    """Find each scored row's label and facts: by id, or by file and row if --labels names the scored files."""
-    scores, files, spec = plan.scores, plan.labels, plan.scores.spec
-    rows, label_files = scores.read(plan.by), [source.fingerprint() for source in files.sources]
-    labelled = contents_of(label_files)
-    others = [file for file in scores.manifest.inputs if content_of(file) not in labelled]
-    key, sources = _join_key(plan, [file["path"] for file in others]), scores.find_unchanged(others, plan.moved.files)
-    # What identifies each scored row: its place in the label files, if it is there, and its id.
-    own = {"place": places_in(rows, scores.manifest.inputs, label_files)}
-    if spec.id:
-        own["id"] = rows[spec.id].cast(pa.string())
-
-    listed = read_facts(files.sources, spec, ["id", "label", *_roles_from_labels(plan, sources)], plan.by)
-    if spec.id and not files.is_feed:
-        listed = with_labels_of_copies(listed, files.sources, spec)
-    usable = listed if files.is_feed else listed.filter(listed["label"].is_valid())
-    # The very row that was scored comes first, since another with its id may be a superseded copy.
-    matches = (pc.index_in(own[name], usable[name].combine_chunks(), skip_nulls=True) for name in ("place", key))
-    facts = _with_scored_facts(usable.take(pc.coalesce(*matches)), rows, plan, sources)
-    facts = with_corrected_facts(facts, rows, scores, plan.moved.files)
-
-    keys = _keys(own["id" if files.is_feed else key])
-    index = _index(files, usable, key, keys)
-    joined = join_labels(index, keys, files.complete_until is not None)
-    newest = max(
-        newest_time(times.drop_null().to_numpy(), spec.timezone)
-        for times in (listed["time"], facts["time"], index["known"])
-    )
-    unmatched = _without(usable["id"], own["id"]) if spec.id else _without(usable["place"], own["place"])
-    return LabelledScores(plan, rows, facts, joined, index, newest, key, unmatched.unique())
+def join_scores(plan: JoinPlan, scratch: Location) -> LabelledScores:
+    """Read the scores, and find each row's facts and label."""
+    files, served = plan.labels, read_served(plan.folders, plan.by)
+    sources = _add_all_facts(served, plan)
+    repeated, ambiguous = find_repeats(served)
+    dumps = [
+        has_input_columns(source, served.spec) or content_of(source.fingerprint()) in served.files
+        for source in files.sources
+        if any(source.group_rows)
+    ]
+    if served.spec.id and (files.is_feed or not all(dumps)):
+        findings = _add_listed_labels(served, index_labels(files, scratch), repeated, sources)
+    else:
+        findings = LabelFindings(*add_dump_labels(served, files, ambiguous, sources))
+    times = [(served["time"][rows] for rows in served.steps())]
+    if served.spec.label_maturity and files.complete_until is None:
+        batches = (rows for one in files.sources for rows in read_batches(one, served.spec, ["time"]))
+        times.append(rows["time"].to_numpy() for rows in batches if "time" in rows.column_names)
+    newest = max(findings.newest, *(_newest(_days_of(its, served.spec.timezone)) for its in times))
+    return LabelledScores(plan, served, repeated, ambiguous, replace(findings, newest=newest))
 
 
-def count_unknown_ids(labelled: LabelledScores) -> int:
-    """How many labels match no transaction at all, as when their ids are spelt otherwise.
-
-    A label of a transaction that simply was not scored does not count. That shows in the label's own times, or in its
-    id being in the scored files or their history.
-    """
-    if labelled.key == "place":  # every scored row has its label from its own file
-        return 0
-    plan, ids = labelled.plan, labelled.unmatched
-    spec, manifest = plan.scores.spec, plan.scores.manifest
-    if len(ids) and manifest.first_time is not None:
-        known = join_labels(labelled.index, keys_of(ids), False).known
-        ids = ids.filter((known == NO_TIME) | (known >= manifest.first_time))
-        with suppress(FraudrayError):  # nothing else may need these times, so they may be spelt in any way
-            listed = read_facts(plan.labels.sources, spec, ["id", "time"], ())
-            is_outside = (pc.field("time") < manifest.first_time) | (pc.field("time") > manifest.last_time)
-            ids = _without(ids, listed.filter(is_outside)["id"])
-    for source in plan.scores.find_unchanged(manifest.inputs + manifest.history, plan.moved.files):
-        if len(ids):
-            ids = _without(ids, read_facts([source], spec, ["id"], ())["id"])
-    return len(ids)
-
-
-def _join_key(plan: JoinPlan, others: Sequence[str]) -> str:
-    """`id` or `place`, given the paths of the scored files that are not among the label files."""
-    spec = plan.scores.spec
-    if spec.id:
-        # The very files that were scored give the same answer as ids, and also where ids repeat or are missing.
-        return "id" if others else "place"
-    if changed := set(others) & set(map(str, plan.labels.sources)):
+def _add_all_facts(served: ServedScores, plan: JoinPlan) -> Sources:
+    """The scored files decide, since a label file's amount may be a chargeback's. Other files fill the blanks."""
+    sources, scored = find_sources(served, plan.labels.sources, plan.moved.files), contents_of(served.inputs)
+    add_facts(served, sources, ROLES, plan.by)
+    # As few facts as will do, since the label files may spell them in any way.
+    roles = ROLES if scored - sources.keys() else ()
+    others = [*inspect_all(plan.moved.files if roles else (), served.spec), *plan.labels.sources]
+    add_facts_by_id(served, [one for one in others if content_of(one.fingerprint()) not in scored], roles, plan.by)
+    add_corrected_facts(served, sources)
+    if (spec := served.spec_with("label_applies")) and (unknown := int(np.sum(served["applies"] < 0))):
         raise FraudrayError(
-            f"{min(changed)} has changed since it was scored, and spec '{spec.name}' has no id to match its rows by. "
-            "Score it again."
+            f"{unknown:,} scored row(s) lack a column of label_applies ({spec.label_applies}), which says which rows "
+            f"can be judged. {WHERE_FACTS_ARE} To judge every row, give --set label_applies= with no value."
         )
-    if len(others) == len(plan.scores.manifest.inputs):
-        raise FraudrayError(
-            f"Spec '{spec.name}' has no id, so labels are found by file and row, and --labels must name the "
-            f"files that were scored, such as {others[0]}."
-        )
-    return "place"
+    return sources
 
 
-def _roles_from_labels(plan: JoinPlan, scored: Sequence[Source]) -> Sequence[str]:
-    """The facts to read from the label files: as few as will do, since those may spell them in any way."""
-    if contents_of(source.fingerprint() for source in scored) != contents_of(plan.scores.manifest.inputs):
-        return ROLES
-    return ["time"] if plan.scores.spec.label_maturity else []
+def _days_of(times: Iterable[np.ndarray], zone: str) -> Activity:
+    return Activity.merged(Activity.of(some[some != NO_TIME], zone) for some in times)
 
 
-def _index(files: LabelFiles, listed: pa.Table, key: str, scored_keys: np.ndarray) -> pa.Table:
-    """The label index. A feed must be sound throughout, as in training; dumps only in the rows that were scored."""
-    if files.is_feed:
-        return build_index([part for s in files.sources for part in files.read(s, range(len(s.group_rows)))], files)
-    if 0 < len(listed) == listed[key].null_count:
-        raise FraudrayError(f"The --labels files have no '{files.spec.id}' column to join the scores by.")
-    labels = pa.table([_keys(listed[key]), listed["label"], np.full(len(listed), NO_TIME)], schema=SCHEMA)
-    return build_index([labels], files, among=scored_keys)
+def _newest(days: Activity) -> int:
+    return days.without(stray_days(days)).last if days.days else NO_TIME
 
 
-def _keys(values: pa.ChunkedArray) -> np.ndarray:
-    """Ids or places as keys of the label index, where 0 stands for none."""
-    if pa.types.is_string(values.type):
-        return keys_of(values.combine_chunks())
-    return (values.fill_null(-1).to_numpy() + 1).astype(np.uint64)
-
-
-def _without(values: pa.Array, unwanted: pa.ChunkedArray) -> pa.Array:
-    return values.filter(pc.invert(pc.is_in(values, unwanted.combine_chunks())))
-
-
-def _with_scored_facts(facts: pa.Table, rows: pa.Table, plan: JoinPlan, sources: Sequence[Source]) -> pa.Table:
-    """`facts`, overruled by the scored files and kept columns: a label file's amount may be a chargeback's."""
-    columns = dict(zip(facts.column_names, facts.columns, strict=True))
-    if sources:
-        own = read_facts(sources, plan.scores.spec, ROLES, plan.by)
-        places = places_in(rows, plan.scores.manifest.inputs, [source.fingerprint() for source in sources])
-        own = own.take(pc.index_in(places, own["place"].combine_chunks()))
-        columns |= {name: pc.coalesce(own[name], columns[name]) for name in own.column_names}
-    columns |= {KEPT + name: as_text(name, rows[name]) for name in plan.by if name in rows.column_names}
-    return pa.table(columns)
+def _add_listed_labels(
+    served: ServedScores, index: LabelIndex, repeated: np.ndarray, sources: Sources
+) -> LabelFindings:
+    """Fill in the column `label` from a feed, or from a list of ids and labels."""
+    delays: Delays = Counter()
+    with index.joining("scores") as join:
+        for rows in served.steps():
+            keys, times, is_first = served["key"][rows], served["time"][rows], ~repeated[rows]
+            applies, is_due = served["applies"][rows] != 0, index.files.complete_until is not None
+            found = join(keys, times, is_due, served["card"][rows], applies, is_first)
+            served["label"][rows] = found.labels
+            delays += count_delays(found.labels[is_first], found.known[is_first], times[is_first])
+    matches, reversals = index.matches(join.spills), 0
+    suspects = []
+    for labels in map(read_batch, index.shards):
+        keys, label, known, is_reversed = (labels[n].to_numpy(False) for n in ("key", "label", "known", "is_reversed"))
+        is_scored = np.zeros(len(keys), bool)
+        is_scored[served.by_key.matches(keys)[0]] = True
+        reversals += int(np.sum(is_scored & is_reversed))
+        suspects.append(keys[~is_scored & (label >= 0) & should_have_been_read(served, known, delays)])
+    unknown = count_unknown_ids(served, np.concatenate(suspects), index.files, sources)
+    accepted = index.accepted + matches.accepted
+    return LabelFindings(matches.unmatched, accepted, unknown, reversals, delays, _newest(index.feed.days))

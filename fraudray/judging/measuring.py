@@ -1,73 +1,81 @@
-"""Measuring judged rows, alone and against a champion's."""
+"""Measuring judged rows, alone and against another model's scores."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.metrics import curve_of, intervals, measure, resampled_average_precision
-from fraudray.evaluation.team import team_measures
-from fraudray.judging.facts import contents_of, places_in
 from fraudray.judging.judged_rows import JudgedRows
+from fraudray.judging.scores_folder import Scorer
+
+Value = TypeVar("Value")
 
 
-def measure_rows(judged: JudgedRows, unmatched_labels: int, k: int, review_cost: float) -> dict[str, Any]:
-    """The content of metrics.json, without a champion."""
-    score, alert, label = (judged.facts[name].to_numpy() for name in ("score", "alert", "label"))
-    cure = "Score rows from after the training period, and give their labels."
-    _refuse_one_class(label, " ".join([*judged.notes, cure]))
-    manifest, has_cards = judged.scores.manifest, "card" in judged.facts
+def measure_rows(judged: JudgedRows, notes: Sequence[str]) -> dict[str, Any]:
+    """The headline measures and their intervals. `notes` say why rows were left out."""
+    score, alert, label = (judged.frame[name].to_numpy() for name in ("score", "alert", "label"))
+    _refuse_one_class(label, " ".join([*notes, "Score rows from after the training period, and give their labels."]))
+    has_cards = "card" in judged.frame
     return measure(score, alert, label) | {
         "intervals": intervals(score, alert, label, judged.clusters if has_cards else None),
         "resampled": "cards" if has_cards else "rows",
-        "left_out": judged.left_out,
-        "unmatched_labels": unmatched_labels,
-        "threshold": manifest.options["threshold"],
-        "model": manifest.model.name,
-        "model_id": manifest.model_id,
-        "scores": str(judged.scores.folder),
-        "currency": judged.scores.spec.reporting_currency,
-        "champion": None,
-        **team_measures(judged.facts, judged.segments, k, review_cost),
     }
 
 
-def compare_with_champion(challenger: JudgedRows, champion: JudgedRows) -> dict[str, Any]:
-    """Compare average precision on the rows that both models scored and neither was trained on."""
-    places = _positions(challenger, champion)
-    shared = places.is_valid().to_numpy()
-    labels, clusters = challenger.facts["label"].to_numpy()[shared], challenger.clusters[shared]
-    _refuse_one_class(labels, "Have both models score the same rows, from after both training periods.")
-    scores = challenger.facts["score"].to_numpy()[shared], champion.facts["score"].to_numpy()[places.drop_null()]
-    ours, theirs = (curve_of(its, labels).average_precision for its in scores)
-    samples = np.subtract(*(resampled_average_precision(its, labels, clusters) for its in scores))
+def describe(scorers: Sequence[Scorer]) -> dict[str, Any]:
+    """What is common to some models. What differs between them is None."""
+    return {
+        "threshold": _sole([one.threshold for one in scorers]),
+        "model": ", ".join(dict.fromkeys(one.name for one in scorers)),
+        "model_id": _sole([one.model_id for one in scorers]),
+        "hindsight": next((one.hindsight for one in scorers if one.hindsight), None),
+    }
+
+
+def _sole(values: Sequence[Value]) -> Value | None:
+    return values[0] if len(set(values)) == 1 else None
+
+
+def compare(
+    judged: JudgedRows, columns: tuple[str, str], hindsight: tuple[str | None, str | None], names: tuple[str, str]
+) -> dict[str, Any]:
+    """Compare average precision on the rows that have both scores. Each pair is the challenger's and the champion's."""
+    scores = [judged.frame[name].to_numpy() for name in columns]
+    has_both = ~(np.isnan(scores[0]) | np.isnan(scores[1]))
+    shared = slice(None) if has_both.all() else has_both
+    labels, clusters = judged.frame["label"].to_numpy()[shared], judged.clusters[shared]
+    cure = f"Have {names[0]} and {names[1]} score the same rows, with the same ids, from after both training periods."
+    _refuse_one_class(labels, cure)
+    curves = [curve_of(its[shared], labels) for its in scores]
+    ours, theirs = (curve.average_precision for curve in curves)
+    samples = np.subtract(*(resampled_average_precision(its[shared], labels, clusters) for its in scores))
     low, high = np.quantile(samples, [0.025, 0.975]).tolist()
     verdict = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told apart from"
+    sentence = (
+        f"{names[0].capitalize()} {verdict} {names[1]}: average precision {ours:.4f} against {theirs:.4f} on "
+        f"{len(labels):,} shared rows (95% interval of the difference: {low:+.4f} to {high:+.4f})."
+    )
+    if seeing := [name for name, its in zip(names, hindsight, strict=True) if its]:
+        sentence += (
+            " Both use hindsight: day."
+            if len(seeing) > 1
+            else f" Only {seeing[0]} is known to use hindsight: day, which a real-time score cannot, so it has an edge."
+        )
     return {
-        "scores": str(champion.scores.folder),
-        "model_id": champion.scores.manifest.model_id,
         "rows": len(labels),
         "frauds": int(labels.sum()),
         "challenger_average_precision": ours,
         "champion_average_precision": theirs,
+        "champion_roc_auc": curves[1].measures()["roc_auc"],
+        "challenger_hindsight": hindsight[0],
+        "champion_hindsight": hindsight[1],
         "difference": ours - theirs,
         "interval": [low, high],
         "is_better": low > 0,
-        "verdict": f"The challenger {verdict} the champion: average precision {ours:.4f} against {theirs:.4f} on "
-        f"{len(labels):,} shared rows (95% interval of the difference: {low:+.4f} to {high:+.4f}).",
+        "verdict": sentence,
     }
-
-
-def _positions(ours: JudgedRows, theirs: JudgedRows) -> pa.ChunkedArray:
-    """For each of our rows, its position among theirs, or null."""
-    files = theirs.scores.manifest.inputs
-    if ours.scores.spec.id and theirs.scores.spec.id and contents_of(ours.scores.manifest.inputs) != contents_of(files):
-        keys = [one.table[str(one.scores.spec.id)].cast(pa.string()) for one in (ours, theirs)]
-    else:
-        keys = [places_in(one.table, one.scores.manifest.inputs, files) for one in (ours, theirs)]
-    return pc.index_in(keys[0], keys[1].combine_chunks(), skip_nulls=True)
 
 
 def _refuse_one_class(labels: np.ndarray, cure: str) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from fraudray.arguments import Names, PathArg, Paths
+from fraudray.arguments import Names, Paths, Settings
 from fraudray.options.common import LabelOptions, OutputOptions
 from fraudray.options.declaring import Help
 
@@ -12,11 +12,17 @@ from fraudray.options.declaring import Help
 class EvaluateOptions(LabelOptions, OutputOptions):
     """The options of `evaluate`."""
 
-    scores: Annotated[PathArg, Help("A folder from `score`.", "SCORES")] = field(kw_only=False)
+    scores: Annotated[Paths, Help("Score folders, a glob, or their parent.", "SCORES...")] = field(kw_only=False)
     labels: Annotated[Paths, Help("Labelled transactions, or ids and labels.", "DATA...")] = field()
     data: Annotated[Paths, Help("The scored files, if they have moved or are remote.", "PATH")] = ()
     by: Annotated[Names, Help("Also give results by this column.", "COLUMN")] = ()
     k: Annotated[int, Help("How many cards the team can check a day.")] = 100
     review_cost: Annotated[float, Help("The cost of reviewing one alert, in the amounts' unit.")] = 5.0
-    champion: Annotated[PathArg | None, Help("Another model's scores, to compare with.", "SCORES")] = None
+    settings: Annotated[
+        Settings, Help("label_status, reversed, label_applies or label_maturity.", "KEY=VALUE", ("--set",))
+    ] = None
+    champion: Annotated[Paths, Help("To compare with: score folders, or ids and scores.", "SCORES|FILE")] = ()
+    champion_score: Annotated[str | None, Help("The score's column in a --champion file.", "COLUMN")] = None
+    shadow: Annotated[bool, Help("Judge the shadow's scores, with the served ones as the champion.")] = False
     require_better: Annotated[bool, Help("Exit 2, after writing the report, unless it beats the champion.")] = False
+    min_ap: Annotated[float | None, Help("Exit 2, after writing the report, below this average precision.", "X")] = None

@@ -72,7 +72,12 @@ class Chart:
     across: Axis
     up: Axis
     series: Sequence[Series]
+    shaded: tuple[float, str] | None = None  # from where on the across axis, and what that means
+    events: Sequence[tuple[float, str]] = ()  # places on the across axis that get a dashed line, and why
     width, height = WIDTH, HEIGHT
+
+    def across_pixel(self, value: float) -> int:
+        return round(float(self.across.shares(value)) * WIDTH)
 
     def path(self, series: Series) -> str:
         """The SVG path of a series, with at most one point a pixel."""

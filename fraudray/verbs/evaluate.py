@@ -1,25 +1,24 @@
-"""`evaluate`: how good a folder of scores was, once the labels are known. It needs no Ray."""
+"""`evaluate`: how good the served scores were, once the labels are known. It needs no Ray."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fraudray.arguments import PathArg, as_names
-from fraudray.errors import FraudrayError
-from fraudray.evaluation.metrics import curve_of
-from fraudray.judging.facts import WHERE_FACTS_ARE
-from fraudray.judging.joining import JoinPlan, count_unknown_ids, join_scores
-from fraudray.judging.judged_rows import JudgedRows, select_rows
-from fraudray.judging.measuring import compare_with_champion, measure_rows
+from fraudray.arguments import as_names
+from fraudray.errors import FraudrayError, check_share
+from fraudray.judging.finding import FoundFolders, find_folders
+from fraudray.judging.joining import JoinPlan, join_scores
+from fraudray.judging.judgement import judge
+from fraudray.judging.rivals import Champion
 from fraudray.judging.scores_folder import ScoresFolder
 from fraudray.labels.files import LabelFiles
 from fraudray.options.evaluating import EvaluateOptions
 from fraudray.reading.listing import as_list, list_files
-from fraudray.reports.evaluation import render_evaluation
+from fraudray.reports.evaluation import HINDSIGHT, render_evaluation
 from fraudray.runtime.session import output_folder
 from fraudray.scoring.manifest import MANIFEST
-from fraudray.specs import normalize_name
+from fraudray.specs import Spec, normalize_name
 from fraudray.storage.location import Location
 from fraudray.storage.publishing import claim
 from fraudray.verbs.public import verb
@@ -38,7 +37,7 @@ class EvaluateResult:
     metrics : dict
         The content of metrics.json, such as `average_precision`. docs/evaluation.md describes every key.
     warnings : list of str
-        The rows and measures that were left out, and any labels that match no transaction.
+        The rows, nights and measures that were left out, and any labels that match no transaction.
     """
 
     out: str
@@ -48,9 +47,10 @@ class EvaluateResult:
 
 @verb(EvaluateOptions)
 def evaluate(options: EvaluateOptions) -> EvaluateResult:
-    """Judge a folder of scores against labels, and write metrics.json and report.html.
+    """Judge scores against labels, and write metrics.json and report.html.
 
-    Rows from the model's own training period, and rows too young to have a label, are left out. It needs no Ray.
+    The scores may be those of many nights and models. A transaction counts once, at its first score. Rows that cannot
+    get a label, are too young to have one, or are from their model's training period are left out. It needs no Ray.
 
     Returns
     -------
@@ -60,59 +60,80 @@ def evaluate(options: EvaluateOptions) -> EvaluateResult:
     Raises
     ------
     FraudrayError
-        The scores or labels cannot be used, or `require_better` is set and the champion was not beaten.
+        The scores or labels cannot be used. Or the evaluation was written, and `min_ap` or `require_better` is not met.
 
     Examples
     --------
     >>> judged = fraudray.evaluate("scores", labels="dumps", out="evaluation")
     >>> judged.metrics["average_precision"]
     """
-    plan, folder = _plan(options, options.scores, list(dict.fromkeys(as_names(options.by)))), output_folder(options.out)
-    rival = None if options.champion is None else _plan(options, options.champion, ())
-    inputs = [one.scores.folder for one in (plan, rival) if one] + plan.labels.listing.locations + plan.moved.locations
+    found = find_folders(options.scores)
+    plan, folder = _plan(options, found), output_folder(options.out)
+    champion = Champion.open(options.champion, options.champion_score) if _has_champion(options) else None
+    for one in [*plan.folders, *(champion.folders if champion else ())]:
+        _refuse_keys(plan.by, one.spec)
+    inputs = found.finished + plan.labels.listing.locations + plan.moved.locations
+    inputs += champion.locations if champion else []
     with claim(folder, "an evaluation", options.overwrite, inputs) as staging:
-        staging.begin({"scores": str(plan.scores.folder)})
-        labelled = join_scores(plan)
-        judged = select_rows(labelled)
-        metrics = measure_rows(judged, len(labelled.unmatched), options.k, options.review_cost)
-        if rival:
-            metrics["champion"] = compare_with_champion(judged, select_rows(join_scores(rival)))
-        notes = _notes(judged, count_unknown_ids(labelled))
-        curve = curve_of(judged.facts["score"].to_numpy(), judged.facts["label"].to_numpy())
-        (staging.result / METRICS).write_json(metrics)
-        (staging.result / REPORT).write_bytes(render_evaluation(metrics, curve, notes).encode())
+        staging.begin({"scores": list(map(str, found.finished))})
+        judged = judge(join_scores(plan, staging.scratch), found, champion, options)
+        (staging.result / METRICS).write_json(judged.metrics)
+        (staging.result / REPORT).write_bytes(render_evaluation(judged.metrics, judged.curve, judged.notes).encode())
         staging.publish(METRICS)
-    if options.require_better and not metrics["champion"]["is_better"]:
-        raise FraudrayError(f"{metrics['champion']['verdict']} The evaluation is in {folder}.")
-    return EvaluateResult(str(folder), metrics, plan.labels.listing.warnings + notes)
+    if failures := _failures(judged.metrics, options):
+        raise FraudrayError(" ".join([*failures, f"The evaluation is in {folder}."]))
+    return EvaluateResult(str(folder), judged.metrics, plan.labels.listing.warnings + judged.notes)
 
 
-def _plan(options: EvaluateOptions, folder: PathArg, by: Sequence[str]) -> JoinPlan:
-    """Check the options against one folder of scores, before any row is read."""
-    scores = ScoresFolder.open(Location.parse(folder))
+def _has_champion(options: EvaluateOptions) -> bool:
+    return options.champion is not None and bool(as_list(options.champion))
+
+
+def _plan(options: EvaluateOptions, found: FoundFolders) -> JoinPlan:
+    """Check the options against the folders of scores, before any row is read."""
+    folders = ScoresFolder.open_all(found.finished, options.settings or {})
     if options.k < 1 or not 0 <= options.review_cost < math.inf:
         raise FraudrayError("--k must be at least 1, and --review-cost a number from 0 up.")
-    if options.require_better and options.champion is None:
-        raise FraudrayError("--require-better needs --champion, the scores to beat.")
-    for name in by:
-        if normalize_name(name) in {normalize_name(column) for column in (scores.spec.card, scores.spec.id) if column}:
-            raise FraudrayError(f"Cannot group --by '{name}', which tells cards or transactions apart.")
+    check_share("--min-ap", options.min_ap or 0)
+    if options.shadow and _has_champion(options):
+        raise FraudrayError("With --shadow, the served scores are the champion. Leave out --champion.")
+    if options.require_better and not (options.shadow or _has_champion(options)):
+        raise FraudrayError("--require-better needs --champion, the scores to beat, or --shadow.")
     for path in as_list(options.labels):
         if (place := Location.parse(path)).exists() and not place.is_file() and (place / MANIFEST).exists():
-            raise FraudrayError(f"{place} holds scores, not labels. To compare with them, give it as --champion.")
-    labels = LabelFiles.checked(options.labels, scores.spec, options.label_time, options.labels_until)
-    return JoinPlan(scores, labels, list_files(options.data), by)
+            raise FraudrayError(
+                f"{place} holds scores, not labels. Name it before --labels to judge it, or give it as --champion."
+            )
+    labels = LabelFiles.checked(
+        options.labels, folders[-1].spec, options.label_time, options.labels_until, options.accepted_faults
+    )
+    return JoinPlan(folders, labels, list_files(options.data), list(dict.fromkeys(as_names(options.by))))
 
 
-def _notes(judged: JudgedRows, unknown_ids: int) -> list[str]:
-    """What the reader of the metrics should be warned of."""
-    notes, spec = judged.notes, judged.scores.spec
-    if unknown_ids:
-        notes.append(
-            f"{unknown_ids:,} label(s) match no transaction in the scored files or their history. Unless they belong "
-            f"to other files, check how they spell '{spec.id}'."
+def _refuse_keys(by: Sequence[str], spec: Spec) -> None:
+    """Refuse to group by the id, or by a key or a part of one that is neither a merchant nor a feature."""
+    keys = [key for key in (spec.card, *spec.entities.values()) if key]
+    merchants = [key for key in (spec.merchant, spec.entities.get("merchant")) if key]
+    shown = [*merchants, spec.category, spec.time, spec.amount, *spec.categorical, *spec.numeric]
+    for merchant in merchants:
+        shown += spec.lineage.file_columns([merchant])
+    private = set(map(normalize_name, keys + spec.lineage.file_columns(keys)))
+    private -= set(map(normalize_name, filter(None, shown)))
+    for name in by:
+        if normalize_name(name) in private | set(map(normalize_name, filter(None, [spec.id, spec.card]))):
+            raise FraudrayError(f"Cannot group --by '{name}', which tells cards, entities or transactions apart.")
+
+
+def _failures(metrics: dict[str, Any], options: EvaluateOptions) -> list[str]:
+    """The conditions that were set and are not met."""
+    failures = []
+    if options.min_ap is not None and metrics["average_precision"] < options.min_ap:
+        failures.append(
+            f"Average precision is {metrics['average_precision']:.4f} on {metrics['rows']:,} rows, which is below "
+            f"--min-ap {options.min_ap:g}."
         )
-    for column, fact in ((spec.time, "day"), (spec.card, "card"), (spec.amount, "amount")):
-        if column and fact not in judged.facts:
-            notes.append(f"The measures that need '{column}' are left out. {WHERE_FACTS_ARE}")
-    return notes
+        if metrics["hindsight"]:
+            failures.append(HINDSIGHT)
+    if options.require_better and not metrics["champion"]["is_better"]:
+        failures.append(metrics["champion"]["verdict"])
+    return failures
