@@ -37,7 +37,6 @@ _A_LABEL = re.compile(r"fraud|label|chargeback|class|target|outcome|status|flag"
 _A_DATE = re.compile(r"(?<![\da-f])(20\d\d)([-_]?)(\d\d)\2(\d\d)(?![\da-f])")
 _JOINED_BY_ID = "Labels are joined to their transactions by it."
 FRAUDS_ONLY = "If it lists only frauds, give --labels-until DATE, the date up to which it is complete."
-SCHEMA = pa.schema({"key": pa.uint64(), "label": pa.int8(), "known": pa.int64()})
 
 
 @dataclass(frozen=True)

@@ -101,8 +101,3 @@ def _usual_delay(delays: Delays, until: int) -> tuple[int, int]:
     earlier = np.cumprod((1 - reported / comparable)[::-1])[::-1]  # the share reported sooner
     days = int(np.argmax(np.append(earlier[1:], 1) >= _SHARE_OF_FRAUDS_AWAITED - 1e-9))
     return days, int(np.quantile(age, 0.9, method="inverted_cdf", weights=count))
-
-
-def mature_before(spec: Spec, newest: int | None, files: LabelFiles | None, delays: Delays) -> int:
-    """The time from which transactions are too young."""
-    return maturity_of(spec, newest, files, delays).before
