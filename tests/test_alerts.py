@@ -78,6 +78,7 @@ def test_an_ordinary_night_has_no_drift_and_users_text_is_escaped(score_night, n
     samples = [line for line in (out / "_metrics.prom").read_text().splitlines() if not line.startswith("#")]
     assert all(re.fullmatch(r'fraudray_\w+\{(\w+="[^"]*",?)+\} [\d.e-]+', line) for line in samples)
     assert f'outcome="scored"}} {len(night)}' in samples[0]
+    assert all(f'out="{out}"' in line for line in samples)  # so that two folders' files share no series
     night.assign(is_fraud=night.index % 9 == 0).to_csv(tmp_path / "labels.csv")
     fraudray.evaluate(out, labels=tmp_path / "labels.csv", by=["amount"], out=tmp_path / "judged")
     pages = (out / "_report.html").read_text(), (tmp_path / "judged/report.html").read_text()

@@ -10,7 +10,9 @@ def _quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
-def prometheus_text(manifest: dict[str, Any]) -> str:
+def prometheus_text(manifest: dict[str, Any], out: str) -> str:
+    """Every series names the folder `out`, since a collector refuses one that is in two of its files."""
+
     def one(value: float) -> _Samples:
         return [({}, value)]
 
@@ -40,7 +42,7 @@ def prometheus_text(manifest: dict[str, Any]) -> str:
     for name, (text, samples) in gauges.items():
         lines += [f"# HELP fraudray_{name} {text}", f"# TYPE fraudray_{name} gauge"]
         for labels, value in samples:
-            labels = {"model": manifest["model_id"]} | labels
+            labels = {"model": manifest["model_id"], "out": out} | labels
             listed = ",".join(f"{key}={_quoted(its)}" for key, its in labels.items())
             lines.append(f"fraudray_{name}{{{listed}}} {value}")
     return "\n".join(lines) + "\n"

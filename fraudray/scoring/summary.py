@@ -106,7 +106,7 @@ def publish(
             partitions_resumed=scored.resumed,
             timings={name: round(marks[stop] - marks[start], 3) for name, (start, stop) in _TIMINGS.items()},
         )
-        _write_summaries(setup, scored.output, destination, manifest, records)
+        _write_summaries(setup, scored.output, destination, manifest, records, staging.out)
         staging.publish(MANIFEST)
         manifests.append(manifest)
     if verdicts.stopped:
@@ -155,7 +155,12 @@ def _drift(
 
 
 def _write_summaries(
-    setup: Setup, output: Output, destination: Destination, manifest: ScoreManifest, records: Sequence[PartitionRecord]
+    setup: Setup,
+    output: Output,
+    destination: Destination,
+    manifest: ScoreManifest,
+    records: Sequence[PartitionRecord],
+    out: Location,
 ) -> None:
     """Stage the rejects, the alert queue, the report, the Prometheus text and the manifest."""
     write_rejects(destination, records)
@@ -173,5 +178,5 @@ def _write_summaries(
         run, first_alerts(best, output.queue_names), scores, profile.counts[SCORES] if profile else None
     )
     (destination.result / REPORT).write_bytes(page.encode())
-    (destination.result / PROMETHEUS).write_bytes(prometheus_text(run).encode())
+    (destination.result / PROMETHEUS).write_bytes(prometheus_text(run, str(out)).encode())
     (destination.result / MANIFEST).write_json(run)
