@@ -133,6 +133,8 @@ def simple(size=600, days=90, **more):
         ("payment_state", "charged_back", "chargeback reversed"),
         ("is_legit", 0, 1),
         ("fraud_type", "card's stolen", None),
+        ("chargeback", 1, None),
+        ("EVENT_LABEL", "fraud", "legit"),
     ],
 )
 def test_a_label_is_read_however_it_is_written(name, fraud, legitimate, tmp_path):
@@ -154,6 +156,26 @@ def test_the_format_of_dates_is_stated_where_it_is_needed(form, days, tmp_path):
     assert keys["time_format"] == form
 
 
+def test_an_empty_label_is_legitimate_only_where_no_label_says_so(tmp_path):
+    rows, table = simple(2000)
+    judged = rows.numbers(4) == 0
+    keys, _ = proposed(table.assign(label=np.where(judged, np.where(rows.fraud, "bad", "good"), None)), tmp_path)
+    assert (typed(tmp_path / "a.csv", keys)["label"] == np.where(judged, rows.fraud, -1)).all()
+    keys, _ = proposed(
+        table.assign(dispute_status=np.where(rows.fraud, np.where(judged, "won", "lost"), None)), tmp_path
+    )
+    assert (typed(tmp_path / "a.csv", keys)["label"] == (rows.fraud & ~judged)).all()
+
+
+def test_a_spreadsheets_numbers_for_dates_are_dates(tmp_path):
+    rows, table = simple(is_fraud=0)
+    time, signup = ((times - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1) for times in (rows.time, rows.signup))
+    keys, _ = proposed(table.assign(time=time, signup_date=signup), tmp_path)
+    read = typed(tmp_path / "a.csv", keys)
+    assert (pd.to_datetime(read["time"], unit="us") == rows.time).all()
+    assert np.allclose(read["input.days_since_signup"], time - signup)
+
+
 def test_what_would_stop_training_is_marked(tmp_path):
     rows, table = simple(days=1, is_fraud=0)
     table = table.assign(time=rows.time.dt.strftime("%d/%m/%Y %H:%M"), amount=rows.sometimes(rows.amount, 0.9))
@@ -170,6 +192,15 @@ def test_a_converted_amount_needs_no_rates(tmp_path):
         table.assign(ccy=rows.pick("USD", "JPY"), amount_usd=rows.amount, fee=rows.amount), tmp_path
     )
     assert (keys["amount"], keys["currency"], features(keys), result.warnings) == ("amount_usd", "none", {"ccy"}, [])
+
+
+def test_a_later_status_and_a_number_that_is_a_key_are_no_features(tmp_path):
+    rows, table = simple(2000, is_fraud=0)
+    table = table.assign(
+        order_status=rows.pick("shipped", "cancelled"), mchno=rows.numbers(400), amount_paid=rows.numbers(400)
+    )
+    keys, _ = proposed(table, tmp_path)
+    assert (keys["entities"], features(keys)) == ({"mchno": "mchno"}, {"amount_paid"})
 
 
 @pytest.mark.parametrize("name, no, yes", [("auth_result", "OK", "Declined"), ("is_approved", "yes", "no")])
@@ -268,9 +299,8 @@ def test_a_feed_may_have_verdicts_in_words(tmp_path):
     assert keys["derive"] == {keys["label"]: "lower(verdict) = 'fraud'"}
 
 
-@pytest.mark.parametrize(
-    "layout", [pytest.param(name, marks=() if name == "acquirer_sample" else pytest.mark.slow) for name in EXPECTED]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", ["ieee_cis", "first_purchases", "tabformer", "acquirer_sample"])
 def test_the_spec_trains_unedited(layout, ray, tmp_path):
     proposed(table_of(layout), tmp_path, out=tmp_path / "spec.yaml")
     fraudray.train(tmp_path / "a.csv", spec=tmp_path / "spec.yaml", out=tmp_path / "model", settings=QUICK)

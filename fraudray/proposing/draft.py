@@ -4,9 +4,11 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 import yaml
 
 from fraudray.proposing.profile import Column
@@ -92,9 +94,15 @@ class Draft:
         self.heading.append(f"NEEDED: {' '.join(problem.split())}")
         self.warnings.append(problem)
 
-    def derive(self, name: str, sql: str, why: str, *, replaces: bool = False) -> str:
-        """Add a derived column and return its name, which differs from all others unless it `replaces` one."""
-        while not replaces and normalize_name(name) in self.names:
+    def convert(self, column: Column, sql: str, why: str, values: pa.Array) -> None:
+        """Put a derived column with these `values` in a column's place, under the same name."""
+        self.add("derive", f"{quoted(column.name)}: {yaml_sql(sql)}", why)
+        for columns in (self.columns, self.free):
+            columns[columns.index(column)] = replace(column, values=values)
+
+    def derive(self, name: str, sql: str, why: str) -> str:
+        """Add a derived column and return its name, which differs from all others."""
+        while normalize_name(name) in self.names:
             name = f"derived_{name}"
         self.names.add(normalize_name(name))
         self.add("derive", f"{quoted(name)}: {yaml_sql(sql)}", why)

@@ -1,8 +1,7 @@
 """The columns that have no role: which become features, and why the others do not."""
 
-from itertools import combinations
-
 import numpy as np
+import pyarrow as pa
 
 from fraudray.proposing.dates import readings_of
 from fraudray.proposing.draft import Draft, quoted, sql_name
@@ -14,12 +13,10 @@ from fraudray.reading.values.card_numbers import LONG_NUMBER
 
 _LEAK = "GIVES THE LABEL AWAY: it alone almost decides the label. Is it known before the payment is scored?"
 _IDENTIFIER = r"id|reference|token|hash|fingerprint|^index$|unnamed|(card|account|customer) number"
-_CODE = r"code|type|mcc|id|bin|iin|category|country"
+_CODE = r"code|type|mcc|id|bin|iin|category|country|mode"
 _QUANTITY = r"amount|balance|limit|seconds|duration|count|distance"
-_PLACES = ("country", "zip", "currency")
 _MOST_CATEGORIES = 1000
 _MOST_IDS_AS_CATEGORIES = 200
-_MOST_COMPARISONS = 4
 
 
 def leave_out_leaks(draft: Draft) -> None:
@@ -29,23 +26,6 @@ def leave_out_leaks(draft: Draft) -> None:
             draft.warnings.append(f"Column '{column.name}' gives the label away.")
         elif is_known_afterwards(column):
             draft.leave_out(column, "by its name or values, it may be known only after the payment")
-
-
-def derive_mismatches(draft: Draft) -> None:
-    """For two columns of places that usually agree, such as the card's country and the shop's, whether they differ."""
-    pairs = [
-        pair
-        for place in _PLACES
-        for pair in combinations([one for one in draft.free if one.says(place) and not one.is_flag], 2)
-    ]
-    made = 0
-    for first, second in pairs:
-        sql = f"{sql_name(first.name)} <> {sql_name(second.name)}"
-        differs = draft.computed(sql)
-        if made < _MOST_COMPARISONS and differs.distinct == 2 and np.nanmean(differs.numbers) < 0.5:
-            name = "_".join([*first.words, "is_not", *second.words])
-            draft.add("numeric", f"- {quoted(draft.derive(name, sql, 'the two usually agree'))}")
-            made += 1
 
 
 def choose_features(draft: Draft) -> None:
@@ -72,7 +52,7 @@ def _guard(draft: Draft, column: Column) -> None:
     """A word among numbers would reject its row. Plain numbers can be read so that it counts as missing instead."""
     if column.looks_like(r"-?\d+(\.\d+)?", 0.9):
         sql = f"TRY_CAST({sql_name(column.name)} AS DOUBLE)"
-        draft.derive(column.name, sql, "a few of its values are not numbers", replaces=True)
+        draft.convert(column, sql, "a few of its values are not numbers", pa.array(column.numbers))
 
 
 def _record_formats(draft: Draft, columns: list[Column]) -> None:

@@ -55,7 +55,7 @@ def kind_of(column: Column) -> str | None:
     if holds_card_numbers(column) and column.looks_like(r"[\d -]+"):
         return "card"
     is_token = not column.is_numeric and column.looks_like(_TOKEN)
-    is_named = bool(column.words) and column.words[-1] in ("id", "token", "hash", "fingerprint")
+    is_named = column.says(r"(\w*(?<!pa)id|\w{2,}(no|nbr|key)|token|hash|fingerprint)$")  # or glued on, as in mchno
     return OTHER if (is_token or is_named) and column.distinct > _FEWEST_UNNAMED_KEYS else None
 
 
@@ -63,7 +63,7 @@ def _named_kind(column: Column) -> str | None:
     """The kind by the name's last noun: customer_email is an email, and device_type no key at all."""
     nouns = [word for word in column.words if not re.fullmatch(_ENDINGS, word)]
     if not nouns or is_numbered(column):
-        return "device" if column.words == ["fingerprint"] else None
+        return "device" if column.says_only("fingerprint|fp") else None
     if column.says("payment method|source") and column.says("id|token|fingerprint") and len(nouns) <= 2:
         return "card" if column.says("payment|fingerprint") else None
     if nouns[-1] == "address" and len(nouns) > 1 and re.fullmatch("ip|email|mac|account", nouns[-2]):

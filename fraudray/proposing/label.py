@@ -1,6 +1,7 @@
 """Which column says that a transaction was a fraud, and how it says so."""
 
 import numpy as np
+import pyarrow.compute as pc
 
 from fraudray.proposing.draft import Draft, also_considered, quoted, sql_is_one_of, sql_name
 from fraudray.proposing.leaks import ABOUT_THE_PAST
@@ -17,7 +18,7 @@ _STATUS = r"status|state|outcome|result|verdict|resolution|decision|disposition|
 _FRAUD = r"fraud\w*|charged? ?backs?|cbk|disputed?|illicit"
 _NO_FRAUD = r"not?|non|reversed|reversal|won|withdrawn|cleared|false"
 _PENDING = r"pending|unknown|review|open|suspected|suspicious|possible|unlabell?ed"
-_LEGITIMATE = r"legit\w*|genuine|(not?|non) fraud\w*|good|clean|valid"
+_LEGITIMATE = r"legit\w*|genuine|(not?|non) fraud\w*|good|clean|valid|ok|normal"
 
 
 def choose_label(draft: Draft, given: Column | None) -> None:
@@ -88,20 +89,30 @@ def _is_label_name(column: Column) -> bool:
 def _expression(column: Column, given: Column | None) -> str | None:
     """The SQL that makes a label of a column which is not one as it stands, if there is any."""
     name, is_named = sql_name(column.name), column is given or _is_label_name(column)
+    if _is_filled_for_frauds(column, is_named):
+        withdrawn = column.statuses_like(_NO_FRAUD)
+        return f"({sql_is_one_of(column, withdrawn)}) IS FALSE" if withdrawn else f"{name} IS NOT NULL"
     if column.is_flag:
         return f"NOT CAST({name} AS BOOLEAN)" if column.says(_OPPOSITE) else None
     unknown = column.statuses_like(_PENDING)
+    known = [value for value in column.statuses if value not in unknown]
     if frauds := [one for one in column.statuses_like(_FRAUD) if one not in unknown + column.statuses_like(_NO_FRAUD)]:
         # A payment that was declined could not be charged back, whoever made it.
         unknown += [one for one in column.statuses_like(DECLINED) if one not in frauds]
-    elif is_named and len(known := [one for one in column.statuses if one not in unknown]) == 2 and column.is_full:
-        rows = [value and value.lower() for value in column.text.to_pylist()]
-        frauds = [min(known, key=rows.count)]  # such as good and bad, or 1 and 2
-    is_sparse = column.filled < len(column.values) / 2
-    if is_sparse and is_named and (not frauds or frauds == column.statuses):
-        return f"{name} IS NOT NULL"  # such as the date of the chargeback
-    if not frauds:
+    elif is_named and len(known) == 2:  # such as good and bad, or 1 and 2
+        frauds = [min(known, key=pc.utf8_lower(column.text).to_pylist().count)]
+    else:
         return None
     condition = sql_is_one_of(column, frauds)
-    condition = f"coalesce({condition}, false)" if is_sparse else condition
     return f"CASE WHEN {sql_is_one_of(column, unknown)} THEN NULL ELSE {condition} END" if unknown else condition
+
+
+def _is_filled_for_frauds(column: Column, is_named: bool) -> bool:
+    """Whether a column is empty for legitimate rows, as a chargeback's date is, and not just for unlabelled ones."""
+    if column.filled >= len(column.values) / 2 or column.statuses_like(_LEGITIMATE):
+        return False
+    if column.is_numeric:
+        return is_named and bool(np.nanmin(column.numbers) > 0)
+    return (
+        is_named or column.says("dispute") or bool(column.statuses and column.statuses == column.statuses_like(_FRAUD))
+    )

@@ -12,7 +12,7 @@ _AFTERWARDS = (
     r"|label|outcome|verdict|decision|disposition|cancel(l?ed|lation)|revers(ed|al)|settle(d|ment)|closed|banned"
     r"|suspended|delivered|shipped|fulfil\w+|updated|modified|new balance|balance after"
 )
-_VERDICTS = r"fraud\w*|charged? ?backs?|cbk|disputed?|refunded"
+_VERDICTS = r"fraud\w*|charged? ?backs?|cbk|disputed?|refunded|returned|cancell?ed|shipped|delivered"
 _FEWEST_FRAUDS = 10
 _PURE = 0.99
 

@@ -5,7 +5,6 @@ import re
 from fraudray.proposing.draft import Draft, quoted
 from fraudray.proposing.leaks import ABOUT_THE_PAST, is_known_afterwards
 from fraudray.proposing.profile import Column
-from fraudray.reading.values.currencies import CODES
 
 _NAMES = ("amount", "total|gross", "value", "price|cost|sum|spend")
 _PLAIN = r"transaction|payment|purchase|order|auth\w*|charged?|billing|grand|cents|minor|in"
@@ -29,8 +28,8 @@ def choose_amount(draft: Draft) -> None:
         return
     # billing_currency goes with billing_amount, and a plain `currency` with any other.
     column = max(found, key=lambda one: (len({*one.words} & {*amount.words}), -len(one.words)))
-    codes = [code for code, _ in column.currencies.most_common() if code in CODES or re.fullmatch(r".{1,3}", code)]
-    if len(column.currencies) > 1:
+    codes = [code for code, _ in column.currencies.most_common() if re.fullmatch(r".{1,3}|[A-Z ]{1,24}", code)]
+    if any(len(one.currencies) > 1 for one in found):
         for other in list(draft.free):
             is_money = other.says(f"amount|price|{_OTHER_MONEY}") and other.is_numeric and not other.is_flag
             if is_money and not other.says(f"{_CONVERTED}|ratio|count"):

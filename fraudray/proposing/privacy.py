@@ -13,13 +13,13 @@ MASKED_CARD = r"(\d[ -]?){0,8}([*xX#•][ -]?){4,12}\d{4}"
 _TRAITS = r"gender|sex|race|ethnicity|religion|nationality|marital|job|occupation|income|salary"
 _DETAILS = (
     r"(sur|nick)?name|address|city|zip|email|phone|mobile|dob|birth\w*|born|ssn|passport|cpf|iban|cv[vc]|expiry"
-    r"|expiration|exp (date|month|year)|last (4|four)|ip"
+    r"|expiration|exp (date|month|year)|last (4|four)|ip|(customer|home) location"
 )
 _POSITION = r"lat(itude)?|lo?ng|lon(gitude)?"
 # With one of these words, a column says something about a detail, and does not hold it.
 _ABOUT = (
     r"pop(ulation)?|flag|count|match(es|ed)?|mismatch|distance|domain|result|check|valid|verified|similarity|score"
-    r"|risk|type|country|is|has|same|days|changed|provider|carrier"
+    r"|status|risk|type|country|is|has|same|days|changed|provider|carrier"
 )
 _THINGS = r"merchant|product|item|bank|issuer|browser|os|brand|category|channel|method|network|plan|currency"
 _PERSON = r"customer|recipient|payor|remitter|owner|purchaser|person|contact|debtor"

@@ -7,15 +7,16 @@ import yaml
 from pydantic import ValidationError
 
 from fraudray.errors import FraudrayError, explain_invalid
+from fraudray.proposing.derived import derive_ages, derive_mismatches
 from fraudray.proposing.draft import Draft, quoted
-from fraudray.proposing.features import choose_features, derive_mismatches, leave_out_leaks
+from fraudray.proposing.features import choose_features, leave_out_leaks
 from fraudray.proposing.feed import read_feed
 from fraudray.proposing.keys import choose_id, choose_keys
 from fraudray.proposing.label import choose_label
 from fraudray.proposing.money import choose_amount
 from fraudray.proposing.outcomes import choose_outcomes
 from fraudray.proposing.profile import Column
-from fraudray.proposing.timing import choose_time, derive_ages
+from fraudray.proposing.timing import choose_time
 from fraudray.reading.batch import matches
 from fraudray.reading.listed import Listed
 from fraudray.reading.rows import fields, problems, read_rows

@@ -19,8 +19,8 @@ _SAMPLE_CELLS = 10_000_000
 _MOST_CELLS_READ = 100_000_000
 _USUAL_NAMES = tuple(
     prefix + name
-    for prefix in ("", "transaction", "txn", "tx", "order", "purchase", "user", "customer", "card", "merchant", "is")
-    for name in ("id", "amount", "amt", "time", "date", "timestamp", "fraud")
+    for prefix in ("", "transaction", "txn", "tx", "order", "purchase", "user", "customer", "card", "merchant")
+    for name in ("id", "amount", "amt", "time", "date", "timestamp")
 )
 # A number, a date, a card number or an e-mail address.
 _VALUE_NOT_NAME = re.compile(r"\W*\d[\d\W]*([Ee]\+?\d+)?|\d{4}-\d\d-\d\d.*|.*\d{12}.*|\S+@\S+\.\S+")

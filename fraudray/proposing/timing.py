@@ -1,33 +1,31 @@
 """When each transaction happened, and how old its account was by then."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 
 from fraudray import clock
-from fraudray.proposing.dates import period_of, readings_of, times_of
+from fraudray.proposing.dates import period_of, readings_of
 from fraudray.proposing.draft import Draft, quoted, sql_name
-from fraudray.proposing.leaks import gives_away, is_known_afterwards
+from fraudray.proposing.leaks import is_known_afterwards
 from fraudray.proposing.profile import Column
 
 _EVENT = r"transaction|purchased?|order(ed)?|auth\w*|payment|paid|event|charged?|sale|checkout|occurred"
-_PLAIN = r"time|date|at|on|creat(ed|ion)|utc|gmt|local|unix|epoch|ms|of"
-_BEGINNING = r"signup|signed up|regist\w+|join(ed)?|open(ed|ing)?|since|first|issued?|enrol\w+|customer|account|card"
+TIME_WORDS = r"time|date|at|on|creat(ed|ion)|utc|gmt|local|unix|epoch|ms|of"
+BEGINNING = r"signup|signed up|regist\w+|join(ed)?|open(ed|ing)?|since|first|issued?|enrol\w+|customer|account|card"
 _OTHER_EVENT = (
-    rf"{_BEGINNING}|last|prev(ious)?|prior|login|device|merchant|ship\w*|deliver\w*|post(ed|ing)?|book(ed|ing)"
+    rf"{BEGINNING}|last|prev(ious)?|prior|login|device|merchant|ship\w*|deliver\w*|post(ed|ing)?|book(ed|ing)"
     r"|ingest\w*|load(ed)?|insert(ed)?|export(ed)?|batch|etl|due|next"
 )
-_OF_A_PERSON = r"dob|birth\w*|born|exp|expir\w+"
+BIRTH_OR_EXPIRY = r"dob|birth\w*|born|exp|expir\w+"
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?"
 _UNITS = {"ms|millis(econds)?": "ms", "sec(ond)?s": "s", "min(ute)?s": "m", "hours": "h", "days?": "d"}
 _CLEARLY_SHORTER = 5
-_MOST_AGES = 4
 
 
 def choose_time(draft: Draft) -> None:
     """Name the time: a column of dates, several columns that hold its parts, or a number that counts from a start."""
-    possible = [one for one in draft.free if one.filled >= len(one.values) * 0.9 and not one.says(_OF_A_PERSON)]
+    _convert_spreadsheet_dates(draft)
+    possible = [one for one in draft.free if one.filled >= len(one.values) * 0.9 and not one.says(BIRTH_OR_EXPIRY)]
     dated = sorted((column for column in possible if readings_of(column)), key=_rank)
     own = [column for column in dated if not _is_of_another_event(column)]
     if own:
@@ -45,15 +43,24 @@ def choose_time(draft: Draft) -> None:
     draft.suggest("timezone", "UTC", "the zone of hours and days, and of timestamps that name none")
 
 
+def _convert_spreadsheet_dates(draft: Draft) -> None:
+    """Spreadsheets count days from the end of 1899. Those from 1990 to 2100 are taken for dates if named so."""
+    for column in [column for column in draft.free if column.says("date|time|at") and column.is_numeric]:
+        if np.nanmin(column.numbers) > 32_874 and np.nanmax(column.numbers) < 73_050:
+            sql = f"TIMESTAMP '1899-12-30' + to_seconds(round({sql_name(column.name)} * 86400))"
+            seconds = pa.array(np.rint((column.numbers - 25_569) * 86_400), from_pandas=True).cast(pa.int64())
+            draft.convert(column, sql, "a spreadsheet's number for a date", seconds.cast(pa.timestamp("s")))
+
+
 def _is_of_another_event(column: Column) -> bool:
-    is_own = column.says(_EVENT) and column.says_only(f"{_EVENT}|{_PLAIN}|card")
+    is_own = column.says(_EVENT) and column.says_only(f"{_EVENT}|{TIME_WORDS}|card")
     return is_known_afterwards(column) or (column.says(_OTHER_EVENT) and not is_own)
 
 
 def _rank(column: Column) -> tuple[bool, bool, bool, bool, float]:
     """Of two times that the names do not tell apart, the transaction's is the later, since it follows the sign-up."""
     times = readings_of(column)[0][1]
-    is_named = column.says(_EVENT) or column.says_only(_PLAIN)
+    is_named = column.says(_EVENT) or column.says_only(TIME_WORDS)
     lateness = np.nanmedian(times) // (2 * clock.DAY)
     return _is_of_another_event(column), not is_named, not _has_clock(times), not column.says(_EVENT), -lateness
 
@@ -70,7 +77,7 @@ def _use_dates(draft: Draft, column: Column, others: list[Column]) -> None:
         date = f"regexp_replace(CAST({date} AS VARCHAR), '[ T].*', '')" if is_midnight else date
         _use_parts(draft, date, others)
     else:
-        is_named = column.says(_EVENT) or column.says_only(_PLAIN)
+        is_named = column.says(_EVENT) or column.says_only(TIME_WORDS)
         draft.assign("time", column, "its name and values fit" if is_named else "the latest of the dates", others)
         _read(draft, column)
 
@@ -155,29 +162,3 @@ def _use_counter(draft: Draft, column: Column, others: list[Column]) -> None:
     draft.times = column.numbers * clock.MICROSECONDS_IN[unit]
     if period_of(draft.times) < 7 * clock.DAY:
         draft.set("calendar", "[hour]", "less than a week holds no weekly pattern")
-
-
-def derive_ages(draft: Draft) -> None:
-    """For each date that comes before its row's time, such as the sign-up, a feature of the days since."""
-    if draft.times is None or not readings_of(draft.roles["time"]):
-        return
-    ages = 0
-    for column in list(draft.free):
-        times = times_of(column, draft.time_format) if draft.time_format else None
-        times = times_of(column) if times is None else times
-        if times is None or column.says(_OF_A_PERSON) or is_known_afterwards(column) or ages == _MOST_AGES:
-            continue
-        gaps = draft.times - times
-        gaps = gaps[np.isfinite(gaps)]
-        is_readable = np.isfinite(times).sum() >= column.filled * 0.999  # a row with an unreadable date is rejected
-        is_earlier = len(gaps) and np.mean(gaps >= 0) >= 0.99
-        if not (is_readable and is_earlier and (column.says(_BEGINNING) or np.ptp(gaps) > 2 * clock.DAY)):
-            continue
-        if not gives_away(column.presence, draft.labels):
-            stem = "_".join(word for word in column.words if not re.fullmatch(_PLAIN, word))
-            sql = f"date_diff('second', {sql_name(column.name)}, {sql_name(draft.roles['time'].name)}) / 86400"
-            name = draft.derive(f"days_since_{stem or 'start'}", sql, "fraud favours what is new")
-            draft.add("numeric", f"- {quoted(name)}")
-            draft.take(column)
-            draft.roles[name] = column
-            ages += 1
