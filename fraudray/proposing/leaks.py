@@ -20,7 +20,8 @@ _PURE = 0.99
 def is_known_afterwards(column: Column) -> bool:
     """Whether a column's name or some of its values tell of what happened after the payment."""
     is_from_before = column.says(f"{ABOUT_THE_PAST}|score")
-    has_verdicts = 0 < len(column.statuses_like(_VERDICTS)) < len(column.statuses)
+    # Sparkov begins the name of every merchant with fraud_.
+    has_verdicts = bool(column.statuses_like(_VERDICTS)) and not column.says("merchant")
     return (column.says(_AFTERWARDS) or has_verdicts) and not is_from_before
 
 
