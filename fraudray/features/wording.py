@@ -6,16 +6,19 @@ from collections.abc import Callable
 from functools import cache, cached_property
 from importlib.resources import files
 
+import numpy as np
 import pyarrow as pa
 import yaml
 
 from fraudray import clock
+from fraudray.features.facts import AMOUNT, MISSING, NO_PAST, Fact, Facts
 from fraudray.features.feature_set import FeatureSet
 from fraudray.reading.values.card_numbers import mask_long_numbers
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}
 _AHEAD = {"next_hour": "in the next hour", "later": "in the rest of the day"}
+_AGAINST_MEAN = "card.amount_to_mean"
 _PLACES = {"1": "previous transaction", "2": "second-last transaction", "3": "third-last transaction"}
 
 
@@ -46,6 +49,8 @@ class _Words(dict[str, object]):
 
 
 class Wording:
+    """The sentences for one model's features."""
+
     def __init__(self, features: FeatureSet) -> None:
         self.features, delay = features, features.spec.label_delay_span // clock.DAY
         currency = features.spec.reporting_currency
@@ -58,6 +63,10 @@ class Wording:
             "ago": lambda v: f"{max(v + delay + 1, 1):.0f} day(s) ago",
         }
         self._patterns: dict[int, tuple[str, str, dict[str, str]]] = {}
+
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts(self.features)
 
     @cached_property
     def _vocabularies(self) -> dict[int, list[str]]:
@@ -84,6 +93,27 @@ class Wording:
                 parts
             )
         return sentence.format_map(_Words(self.forms, value, value=self.value(column, value), **parts))
+
+    def in_row(self, column: int, row: np.ndarray) -> str:
+        """The sentence for one feature of a row, whose other features tell a missing key from a new one."""
+        fact = self.facts.all[self.facts.of(row[None])[0, column]]
+        return self.of_fact(fact, column, row) if fact.subject == MISSING else self.sentence(column, float(row[column]))
+
+    def of_fact(self, fact: Fact, column: int, row: np.ndarray) -> str:
+        """The sentence for one of a row's facts, given the strongest of the features that state it."""
+        names, who = self.features.names, str(fact.key).replace("_", " ")
+        if fact.subject == MISSING:
+            return f"the transaction names no {who}"
+        if fact.subject == NO_PAST:
+            return f"this {who} has no past in the last {_spelt(self.features.spec.lookback.strip())}"
+        if fact != Fact(None, AMOUNT) or AMOUNT not in names:
+            return self.sentence(column, float(row[column]))
+        amount = names.index(AMOUNT)
+        text = self.sentence(amount, float(row[amount]))
+        against = names.index(_AGAINST_MEAN) if column == amount and _AGAINST_MEAN in names else column
+        if against == amount or math.isnan(row[against]):
+            return text
+        return text + self.sentence(against, float(row[against])).replace("amount is", ",", 1)
 
     def _pattern(self, name: str) -> tuple[str, str, dict[str, str]]:
         lookback = self.features.spec.lookback.strip()

@@ -128,6 +128,7 @@
   says: "this card's largest amount in the last {w} is {money}"
 '(?P<who>\w+)\.amount_to_mean':
   says: "amount is {times} this {who}'s {long} mean"
+  missing: "this {who}'s mean amount"
 'card\.amount_to_category_mean':
   says: "amount is {times} this card's mean in this category"
   missing: "this card's mean in the category"

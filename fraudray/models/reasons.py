@@ -1,8 +1,9 @@
-"""Each alert's top reasons, as a column."""
+"""The top reasons for scores, as a column."""
 
 import numpy as np
 import pyarrow as pa
 
+from fraudray.features.facts import Facts
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.wording import Wording
 from fraudray.models.contract import Predictor
@@ -10,24 +11,32 @@ from fraudray.models.contract import Predictor
 REASONS_A_ROW = 3
 _REASON = pa.struct({"feature": pa.string(), "value": pa.string(), "contribution": pa.float64(), "text": pa.string()})
 REASONS = pa.list_(_REASON)
-_ROWS_A_BATCH = 20_000
-_AGAINST_MEAN = "card.amount_to_mean"
+_ROWS_A_BATCH = 5_000
 
 
 def reasons_for(predictor: Predictor, features: FeatureSet, matrix: np.ndarray, device: str) -> pa.Array:
-    """For each row of `matrix`, the features that raised its log-odds most."""
-    wording, count = Wording(features), min(REASONS_A_ROW, len(features.names))
-    against_mean = features.names.index(_AGAINST_MEAN) if _AGAINST_MEAN in features.names else None
-    found = []
+    """For each row of `matrix`, the facts that raised its log-odds most. Each is named for its strongest feature."""
+    wording, found = Wording(features), []
     for start in range(0, len(matrix), _ROWS_A_BATCH):
         batch = np.ascontiguousarray(matrix[start : start + _ROWS_A_BATCH])
-        parts = predictor.contributions(batch, device)
-        top = np.argsort(-parts, axis=1, kind="stable")[:, :count]
-        values, sizes = (np.take_along_axis(of, top, axis=1).ravel().tolist() for of in (batch, parts))
-        for place, (column, value, size) in enumerate(zip(top.ravel().tolist(), values, sizes, strict=True)):
-            name, text = features.names[column], wording.sentence(column, value)
-            if name == "amount" and against_mean and not np.isnan(ratio := float(batch[place // count, against_mean])):
-                text += wording.sentence(against_mean, ratio).replace("amount is", ",")
-            text += " (which did not raise the score)" if size <= 0 else ""
-            found.append((name, wording.value(column, value), size, text))
-    return pa.ListArray.from_arrays(np.arange(len(matrix) + 1, dtype=np.int32) * count, pa.array(found, _REASON))
+        top = _top_facts(wording.facts, batch, predictor.contributions(batch, device))
+        for row, *its in zip(batch, *(values.tolist() for values in top), strict=True):
+            found.append([_reason(wording, row, *one) for one in zip(*its, strict=True) if one[-1] > -np.inf])
+    return pa.array(found, REASONS)
+
+
+def _top_facts(facts: Facts, matrix: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's top facts, the strongest column of each, and their summed parts, which are -inf for no fact."""
+    stated, shape = facts.of(matrix), (len(matrix), len(facts.all))
+    cells = (stated + shape[1] * np.arange(shape[0])[:, None]).ravel()
+    sums, counts = (np.bincount(cells, of, shape[0] * shape[1]).reshape(shape) for of in (parts.ravel(), None))
+    sums[counts == 0] = -np.inf
+    top = np.argsort(-sums, axis=1, kind="stable")[:, :REASONS_A_ROW]
+    columns = np.transpose([np.where(stated == fact[:, None], parts, -np.inf).argmax(axis=1) for fact in top.T])
+    return top, columns, np.take_along_axis(sums, top, axis=1)
+
+
+def _reason(wording: Wording, row: np.ndarray, fact: int, column: int, size: float) -> tuple[object, ...]:
+    text = wording.of_fact(wording.facts.all[fact], column, row)
+    text += " (which did not raise the score)" if size <= 0 else ""
+    return wording.features.names[column], wording.value(column, float(row[column])), size, text
