@@ -59,6 +59,24 @@ def reference(full_run):
 
 
 @pytest.fixture(scope="session")
+def payments(tmp_path_factory):
+    """A lake with entities, from 1 January to 9 February 2025. Its spec hardly waits for labels."""
+    folder = tmp_path_factory.mktemp("payments") / "lake"
+    fraudray.simulate(out=folder, layout="payments", cards=600, days=40, seed=3)
+    (spec := folder / "spec.yaml").write_text(spec.read_text().replace("label_maturity: 30d", "label_maturity: 1d"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def payments_model(ray, payments, tmp_path_factory):
+    """With the features of every entity."""
+    folder = tmp_path_factory.mktemp("payments") / "model"
+    options = {"spec": payments / "spec.yaml", "labels": payments / "chargebacks", "labels_until": "2025-03-04"}
+    fraudray.train(payments / "payments", out=folder, drop_entities=False, settings=QUICK, **options)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def deep_model(ray, dumps, tmp_path_factory):
     """Trained by two workers, one of which is killed after its second epoch."""
     folder = tmp_path_factory.mktemp("deep")

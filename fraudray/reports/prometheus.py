@@ -25,6 +25,10 @@ def prometheus_text(manifest: dict[str, Any], out: str) -> str:
         "duration_seconds": ("How long the run took.", one(manifest["timings"]["total_seconds"])),
         "finished_timestamp_seconds": ("When it ended.", one(datetime.fromisoformat(manifest["created"]).timestamp())),
     }
+    if manifest["cases"] is not None:
+        gauges["cases"] = "Cases to review.", one(manifest["cases"])
+    if shadow := manifest["shadow"]:
+        gauges["shadow_failed"] = "Whether the shadow model failed.", one(int(bool(shadow["error"])))
     if drift := manifest["drift"]:
         gauges |= {
             "drift_warnings": ("Kinds of change from the training profile.", one(len(drift["changes"]))),

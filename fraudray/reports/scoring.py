@@ -11,14 +11,18 @@ from fraudray.evaluation.profile import SCORE_EDGES
 from fraudray.reports.charts import Axis, Chart, Series, log_share_axis
 from fraudray.reports.pages import render
 
-_ALERTS_SHOWN, _FEATURES_SHOWN = 25, 8
+_CASES_SHOWN, _ALERTS_SHOWN, _FEATURES_SHOWN = 25, 25, 8
 _SCORES = Axis(
     "Score", np.geomspace(1e-6, 1, 7).tolist(), log=True, labels=["≤1e-6", "1e-5", "1e-4", "0.001", "0.01", "0.1", "1"]
 )
 
 
 def render_scoring(
-    manifest: dict[str, Any], alerts: Sequence[dict[str, Any]], scores: Sequence[int], usual: Sequence[int] | None
+    manifest: dict[str, Any],
+    cases: pa.Table | None,
+    alerts: Sequence[dict[str, Any]],
+    scores: Sequence[int],
+    usual: Sequence[int] | None,
 ) -> str:
     """The report's HTML. `alerts` head the queue; `scores` and `usual` are the run's and training's histograms."""
     middles = np.append(SCORE_EDGES, 1) / np.sqrt(SCORE_EDGES[1] / SCORE_EDGES[0])
@@ -31,6 +35,7 @@ def render_scoring(
         run=manifest,
         period=[clock.show(manifest[key], zone) for key in ("first_time", "last_time") if manifest[key] is not None],
         zone=zone,
+        cases=cases[:_CASES_SHOWN].to_pylist() if cases else [],
         alerts=alerts,
         chart=Chart("Scores", _SCORES, log_share_axis("Share of rows"), series),
         moved=sorted(features.items(), key=lambda pair: -pair[1]["psi"])[:_FEATURES_SHOWN],

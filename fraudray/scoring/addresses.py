@@ -13,6 +13,6 @@ def address(files: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return files.astype(np.int64) << _ROW_BITS | rows
 
 
-def addresses_of(rows: pa.Table) -> np.ndarray:
-    """Of bucketed rows."""
-    return address(rows["file"].to_numpy(), rows["row"].to_numpy())
+def addresses_of(rows: pa.Table, chosen: np.ndarray) -> np.ndarray:
+    """Of the `chosen` among bucketed rows."""
+    return address(rows["file"].to_numpy()[chosen], rows["row"].to_numpy()[chosen])

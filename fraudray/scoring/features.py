@@ -1,14 +1,14 @@
 """The pipeline's source: one partition's rows with their features, as an Arrow table.
 
-Its columns are `partition`; `period`, the number of the folder that a row goes to; the row's `address`;
-`source_file` and `source_row`; the `id`, `time`, `amount` and `kept.NAME` columns; a `feature.N` for each of the
-model's features; and `records`, the partition's counts so far. Those are the same in every row, and so are stored
-once, as a dictionary.
+Its columns are `partition`; `period`, the number of the folder that a row goes to; the row's `address`, `source_file`
+and `source_row`; the `id`, `time`, `amount`, `applies` and `kept.NAME` columns; `case` and `shadow_score`, if they
+are wanted; a `feature.N` for each of the model's features; and `records`, the partition's counts so far. Those are
+the same in every row, and so are stored once, as a dictionary.
 """
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from fraudray import clock
 from fraudray.evaluation.profile import Profile, count_inputs
 from fraudray.features.feature_set import FeatureSet
+from fraudray.features.row import Columns
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
 from fraudray.history.copies import CONFLICT
 from fraudray.history.entities import EntityFeatures
@@ -27,32 +28,101 @@ from fraudray.runtime.allocator import keep_freed_memory
 from fraudray.scoring.addresses import addresses_of
 from fraudray.scoring.faults import stage_faults
 from fraudray.scoring.output import FEATURE, RECORDS, REJECT_SCHEMA, Output, PartitionRecord
+from fraudray.scoring.review.candidates import case_of
+from fraudray.scoring.review.groups import spill_keys
+from fraudray.scoring.shadow import SHADOW_SCORE, Shadow
+from fraudray.scoring.shadow_features import features_to_build, narrowed_to, shadow_scores
+
+
+@dataclass(frozen=True)
+class SliceRows:
+    """One slice's rows and their past, and which of them get a score."""
+
+    found: OrderedRows
+    problem: np.ndarray  # each row's code
+    wanted: np.ndarray
+    period: np.ndarray
+    positions: np.ndarray  # of the rows to score, within `found.order`
+    scored: pa.Table  # their `partition`, `period`, `address` and `case`
+
+
+@dataclass(frozen=True)
+class SliceReader:
+    """Reads any of the output's partitions. For cases, it also spills the keys that group them."""
+
+    buckets: Buckets
+    stray_days: Sequence[int]
+    output: Output
+
+    def __call__(self, partition: int) -> SliceRows:
+        part = self.output.slices[partition]
+        found = self.buckets.read(part)
+        rows, problem = found.rows, self._problems(found)
+        wanted, period = rows["wanted"].to_numpy() & found.in_slice, span_numbers(rows, self.output.spans)
+        positions = np.flatnonzero((wanted & (problem == 0))[found.order])
+        chosen = found.order[positions]
+        scored = pa.table({"partition": np.full(len(chosen), partition, np.int32), "period": period[chosen]})
+        scored = scored.append_column("address", [addresses_of(rows, chosen)])
+        if self.output.cases:
+            whole = rows if part.of == 1 else self.buckets.read(PartitionSlice(part.partition)).rows
+            scored = scored.append_column("case", [case_of(rows, chosen, whole)])
+            spill_keys(self.output, partition, rows, chosen, scored)
+        return SliceRows(found, problem, wanted, period, positions, scored)
+
+    def spill_keys(self, partition: int) -> None:
+        """For a partition that an earlier attempt scored, under another salt."""
+        self(partition)
+
+    def _problems(self, found: OrderedRows) -> np.ndarray:
+        """Each row's problem code. A row that is rejected for want of history still serves as history itself."""
+        problem = found.rows["problem"].to_numpy().copy()
+        if self.stray_days:
+            days = clock.local_days(found.rows["time"].to_numpy()[found.order], self.output.spec.timezone)
+            problem[found.order[np.isin(days, self.stray_days)]] = WITHOUT_HISTORY
+        return problem
 
 
 @dataclass(frozen=True)
 class FeatureBuilder:
     """Builds any partition's table. Rejected rows get no score, so they are staged from here."""
 
-    buckets: Buckets
-    slices: Sequence[PartitionSlice]  # the output has a partition for each
+    reader: SliceReader
     entities: EntityFeatures
     features: FeatureSet
     profile: Profile | None
     files: Sequence[str]
-    stray_days: Sequence[int]
-    output: Output
+    shadow: Shadow | None
+
+    @property
+    def output(self) -> Output:
+        return self.reader.output
 
     def __call__(self, partition: int) -> pa.Table:
         keep_freed_memory()
-        found = self.buckets.read(self.slices[partition])
-        rows, order, problem = found.rows, found.order, self._problems(found)
-        wanted, span = rows["wanted"].to_numpy() & found.in_slice, span_numbers(rows, self.output.spans)
-        positions = np.flatnonzero((wanted & (problem == 0))[order])
-        columns = self.features.columns_of(rows, order)
-        matrix = self.features.matrix(columns, positions, self.entities.of(partition, positions))
-        scored = order[positions]
+        read, built = self.reader(partition), features_to_build(self.features, self.shadow)
+        rows, scored, table, shadow_error = read.found.rows, read.found.order[read.positions], read.scored, None
+        columns = built.columns_of(rows, read.found.order)
+        matrix = built.matrix(columns, read.positions, self.entities.of(partition, read.positions))
+        if self.shadow:
+            scores, shadow_error = shadow_scores(self.shadow, built, matrix, table["address"].to_numpy())
+            table, matrix = table.append_column(SHADOW_SCORE, scores), narrowed_to(self.features, matrix)
+        records = [replace(its, shadow_error=shadow_error) for its in self._records(partition, read, columns, matrix)]
+        if not len(scored):  # Ray Data passes no empty table on
+            self.output.commit_empty(partition, records)
 
-        origins = self.buckets.rule.origins
+        carried = [
+            name for name in ("time", "amount", "applies", *self.output.passthrough) if name in rows.column_names
+        ]
+        own = dict(zip(table.column_names, table.columns, strict=True)) | self._places(rows, scored)
+        own |= {name: rows[name].take(scored) for name in carried}
+        own["records"] = pa.DictionaryArray.from_arrays(np.zeros(len(scored), np.int32), [RECORDS.dump_json(records)])
+        return pa.table(own | {f"{FEATURE}{number}": values for number, values in enumerate(matrix.T)})
+
+    def _records(self, partition: int, read: SliceRows, columns: Columns, matrix: np.ndarray) -> list[PartitionRecord]:
+        """Stage each period's rejects and faults, and count its rows."""
+        found, problem, wanted, span, positions = read.found, read.problem, read.wanted, read.period, read.positions
+        rows, scored = found.rows, found.order[positions]
+        origins = self.reader.buckets.rule.origins
         # A stray lies in no scored row's look-back, so in the history only conflicts cost anything.
         history_faults = count_faults(rows, problem, found.is_history & (problem == CONFLICT), origins)
         records, has_past = [], self.features.has_past(matrix)
@@ -69,23 +139,7 @@ class FeatureBuilder:
                 counts |= self.profile.count(self.features, its_rows)
             causes_listed = [(*cause, count) for cause, count in by_cause.items()]
             records.append(PartitionRecord(causes_listed, int(np.sum(chosen & ~has_past)), counts))
-        if not len(scored):  # Ray Data passes no empty table on
-            self.output.commit_empty(partition, records)
-
-        carried = [name for name in ("time", "amount", *self.output.passthrough) if name in rows.column_names]
-        table = {"partition": np.full(len(scored), partition, np.int32), "period": span[scored].astype(np.int32)}
-        table |= {"address": addresses_of(rows)[scored]}
-        table |= self._places(rows, scored) | {name: rows[name].take(scored) for name in carried}
-        table["records"] = pa.DictionaryArray.from_arrays(np.zeros(len(scored), np.int32), [RECORDS.dump_json(records)])
-        return pa.table(table | {f"{FEATURE}{number}": values for number, values in enumerate(matrix.T)})
-
-    def _problems(self, found: OrderedRows) -> np.ndarray:
-        """Each row's problem code. A row that is rejected for want of history still serves as history itself."""
-        problem = found.rows["problem"].to_numpy().copy()
-        if self.stray_days:
-            days = clock.local_days(found.rows["time"].to_numpy()[found.order], self.features.spec.timezone)
-            problem[found.order[np.isin(days, self.stray_days)]] = WITHOUT_HISTORY
-        return problem
+        return records
 
     def _places(self, rows: pa.Table, chosen: np.ndarray) -> dict[str, pa.Array]:
         files = pa.DictionaryArray.from_arrays(rows["file"].to_numpy()[chosen], pa.array(self.files, pa.string()))

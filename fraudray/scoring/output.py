@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from fraudray import clock
 from fraudray.evaluation.profile import Counts, count_scores
+from fraudray.history.buckets import PartitionSlice
 from fraudray.history.read_stats import ReadStats
 from fraudray.models.reasons import REASONS, REASONS_A_ROW
 from fraudray.reading.passthrough import common_type, narrowest
@@ -20,6 +21,7 @@ from fraudray.reading.span import Span
 from fraudray.reports.queue import unused_name
 from fraudray.runtime.resources import this_node
 from fraudray.scoring.plan import ScorePlan
+from fraudray.scoring.shadow import SHADOW_SCORE
 from fraudray.specs import Spec
 from fraudray.storage.batches import read_batch, read_each, write_batches
 from fraudray.storage.location import Location
@@ -41,6 +43,7 @@ class PartitionRecord:
     rejects: list[tuple[str | None, str, int]] = field(default_factory=list)  # column, reason, rows
     without_past: int = 0
     counts: Counts = field(default_factory=dict)
+    shadow_error: str | None = None
     scored: int = 0
     alerts: int = 0
     usual_alerts: int = 0  # by the model's own threshold
@@ -70,8 +73,12 @@ class Output:
     spec: Spec
     spans: Sequence[Span]
     destinations: Sequence[Destination]
+    slices: Sequence[PartitionSlice]  # it has a partition for each
+    scratch: Location  # lasts until the last period is published
     passthrough: dict[str, pa.DataType]  # the output types of `id` and the `kept.` columns
     with_reasons: bool
+    with_shadow: bool
+    cases: int  # 0 for none
     usual_threshold: float
 
     def _named(self, role: str) -> str:
@@ -82,6 +89,7 @@ class Output:
         """The output's columns, by their names in the pipeline."""
         own = {"source_file": pa.string(), "source_row": pa.int64(), "score": pa.float64(), "alert": pa.bool_()}
         own |= {"reasons": REASONS} if self.with_reasons else {}
+        own |= {SHADOW_SCORE: pa.float64()} if self.with_shadow else {}
         return ({"id": self.passthrough["id"]} if self.spec.id else {}) | own | self.passthrough
 
     @property
@@ -103,12 +111,10 @@ class Output:
             write_batches(destination.done / part_name(partition, "rejects"), rejects, durable=True)
 
     def commit(self, scored: pa.Table) -> None:
-        """Commit each partition that `scored` holds. It must hold all of that partition's rows."""
-        partitions = scored["partition"].to_numpy()
-        for partition in pc.unique(scored["partition"]).to_pylist():
-            rows = _where(scored, partitions == partition)
-            rows = rows.take(np.argsort(rows["address"].to_numpy()))  # so that no card's rows are shown together
-            self._commit(partition, rows, RECORDS.validate_json(rows["records"][0].as_py()), rows["node"][0].as_py())
+        """Commit a partition, given all of its rows."""
+        rows = scored.take(np.argsort(scored["address"].to_numpy()))  # file order, which shows no card's rows together
+        first = rows.select(["partition", "records", "node"])[:1].to_pylist()[0]
+        self._commit(first["partition"], rows, RECORDS.validate_json(first["records"]), first["node"])
 
     def commit_empty(self, partition: int, records: Sequence[PartitionRecord]) -> None:
         """Commit a partition without a row to score."""
@@ -131,7 +137,7 @@ class Output:
     def _write_scores(self, folder: Location, partition: int, table: pa.Table) -> None:
         # Ids and scores hardly shrink, and trying to compress them takes most of the writing's time.
         names = [*table.column_names, *(f"reasons.list.element.{part.name}" for part in REASONS.value_type)]
-        compression = {name: "snappy" for name in names if name not in (self.spec.id, "score")}
+        compression = {name: "snappy" for name in names if name not in (self.spec.id, "score", SHADOW_SCORE)}
         if len(table) or partition == 0:  # an empty result still shows its columns
             with (folder / part_name(partition, SCORES_EXTENSION)).writing() as stream:
                 pq.write_table(table, stream, use_dictionary=["source_file"], compression=compression)
@@ -173,7 +179,7 @@ def stored_type(inputs: Sequence[Source], column: str) -> pa.DataType:
     return common_type(source.types[place] for source in filled for place in source.find([column]).values())
 
 
-def output_for(plan: ScorePlan, stats: ReadStats) -> Output:
+def output_for(plan: ScorePlan, stats: ReadStats, slices: Sequence[PartitionSlice]) -> Output:
     """A plan's output. Parquet columns keep their type, and text columns become numbers where that loses nothing."""
     spec, options, types = plan.setup.spec, plan.setup.options, {}
     typed = [source for source in plan.inputs if not source.is_text and any(source.group_rows)]
@@ -185,4 +191,15 @@ def output_for(plan: ScorePlan, stats: ReadStats) -> Output:
         types[role] = kind if role != "id" or pa.types.is_integer(kind) else pa.string()
     places = [Destination(staging.result, staging.done, plan.file_numbers(period)) for period, staging in plan.targets]
     spans = [period.span for period, _ in plan.targets]
-    return Output(spec, spans, places, types, options.reasons, plan.setup.bundle.manifest.threshold)
+    return Output(
+        spec,
+        spans,
+        places,
+        slices,
+        scratch=plan.targets[-1][1].scratch,
+        passthrough=types,
+        with_reasons=options.reasons,
+        with_shadow=plan.setup.shadow is not None,
+        cases=options.cases or 0,
+        usual_threshold=plan.setup.bundle.manifest.threshold,
+    )

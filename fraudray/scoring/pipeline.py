@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,18 +11,21 @@ from typing import Any
 import pyarrow as pa
 
 from fraudray.arguments import Progress
+from fraudray.errors import RunError
 from fraudray.history.bucketing import History
-from fraudray.history.entities import compute_entities
+from fraudray.history.entities import EntityFeatures, compute_entities
 from fraudray.history.set_aside import refuse_too_many_faults
 from fraudray.runtime import resources
-from fraudray.runtime.tasks import RETRIES, WorkerError, as_own_error, stop_after_retries
+from fraudray.runtime.tasks import RETRIES, Outcome, WorkerError, as_own_error, run_tasks, stop_after_retries
 from fraudray.scoring import datasets
 from fraudray.scoring.checks import CheckedInput
 from fraudray.scoring.faults import staged_faults
-from fraudray.scoring.features import FeatureBuilder
+from fraudray.scoring.features import FeatureBuilder, SliceReader
 from fraudray.scoring.output import Output, PartitionRecord, output_for
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.scorer import Scorer
+from fraudray.scoring.shadow import Shadow, described
+from fraudray.scoring.shadow_features import features_to_build, sharing_challenger
 from fraudray.storage.publishing import digest_of
 
 _STAGE = "Scoring"
@@ -41,27 +44,56 @@ class ScoredPartitions:
 
 def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput) -> ScoredPartitions:
     """Score and commit the partitions that no earlier attempt has, and refuse too many conflicts and strays."""
-    options, model, buckets = plan.setup.options, plan.setup.bundle.manifest, history.buckets
-    output, slices = output_for(plan, history.stats), buckets.slices(history.stats.by_partition)
+    options, buckets = plan.setup.options, history.buckets
+    slices = buckets.slices(history.stats.by_partition)
+    output = output_for(plan, history.stats, slices)
     # Where a partition is split by time, the edges depend on the rows of every period.
     keys = [plan.resume_key(period, buckets.shuffle.partitions) for period, _ in plan.targets]
     for _, staging in plan.targets:
         staging.divide_as(digest_of(keys) if len(slices) > buckets.shuffle.partitions else None)
     pending = output.uncommitted(range(len(slices)))
+    reader = SliceReader(buckets, checked.stray_days, output)
+    if buckets.spills and output.cases and plan.setup.spec.entities:
+        resumed = sorted(set(range(len(slices))) - set(pending))
+        run_tasks(reader.spill_keys, resumed, "Reading the keys of resumed partitions", options.progress)
     if buckets.spills and pending:
-        entities = compute_entities(history, slices, model.features, options.progress)
-        files = list(map(str, plan.inputs))
-        builder = FeatureBuilder(
-            buckets, slices, entities, model.features, model.profile, files, checked.stray_days, output
-        )
-        with _reporting(output, pending, options.progress):
-            _run(plan, builder, pending)
+        _score(plan, history, reader, pending)
     else:
         for partition in pending:
             output.commit_empty(partition, [PartitionRecord()] * len(plan.targets))
     by_period, in_history = staged_faults(output.destinations)
     warnings = refuse_too_many_faults(plan.setup.spec, history.stats, by_period, in_history, options.max_rejects)
     return ScoredPartitions(output, len(slices), len(slices) - len(pending), warnings)
+
+
+def _score(plan: ScorePlan, history: History, reader: SliceReader, pending: Sequence[int]) -> None:
+    model, progress, output = plan.setup.bundle.manifest, plan.setup.options.progress, reader.output
+
+    def entities_for(shadow: Shadow | None) -> EntityFeatures:
+        return compute_entities(history, output.slices, features_to_build(model.features, shadow), progress)
+
+    def run(shadow: Shadow | None) -> None:
+        if unfinished := output.uncommitted(pending):
+            files = list(map(str, plan.inputs))
+            _run(plan, FeatureBuilder(reader, entities, model.features, model.profile, files, shadow), unfinished)
+
+    entities, shadow = _sparing_the_night(entities_for, plan.setup.shadow)
+    with _reporting(output, pending, progress):
+        _sparing_the_night(run, shadow)
+
+
+def _sparing_the_night(
+    work: Callable[[Shadow | None], Outcome], shadow: Shadow | None
+) -> tuple[Outcome, Shadow | None]:
+    """Do work that a challenger may share. If it fails, as when workers keep dying, go on without the challenger."""
+    try:
+        return work(shadow), shadow
+    except Exception as error:
+        is_the_clusters = isinstance(error, RunError) and not isinstance(error, WorkerError)
+        if not (shadow and sharing_challenger(shadow)) or is_the_clusters:
+            raise
+        shadow = shadow.failed(RunError(f"Scoring failed with it, and went on without it. {described(error)}"))
+    return work(shadow), shadow
 
 
 def _run(plan: ScorePlan, builder: FeatureBuilder, partitions: Sequence[int]) -> None:

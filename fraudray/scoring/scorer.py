@@ -1,4 +1,4 @@
-"""The pipeline's middle step: a table of features in, and the same rows with their scores out."""
+"""The pipeline's middle step: a partition's features in, and the same rows with their scores out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,15 +10,29 @@ from fraudray.models.bundle import Bundle
 from fraudray.models.reasons import reasons_for
 from fraudray.runtime.resources import this_node
 from fraudray.scoring.output import FEATURE, Output
+from fraudray.scoring.review.candidates import stage_candidates
 from fraudray.scoring.review.stored_features import stage_features
 
 _ROWS_A_STEP = 1 << 15  # few enough that gathering their features stays in the CPU's cache
-_loaded: dict[str, Bundle] = {}  # the last model that this worker scored with, ready to use
+_loaded: dict[str, Bundle] = {}  # the last served model and challenger that this worker scored with, ready to use
+
+
+def loaded(role: str, model_id: str, fetch: Callable[[], Bundle]) -> Bundle:
+    if role not in _loaded or _loaded[role].id != model_id:
+        _loaded[role] = fetch()
+    return _loaded[role]
+
+
+def steps_over(rows: int) -> list[slice]:
+    return [slice(start, start + _ROWS_A_STEP) for start in range(0, rows, _ROWS_A_STEP)]
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """Replaces a table's `feature.N` columns with `score`, `alert`, `node` and, if they are wanted, `reasons`."""
+    """Replaces a table's `feature.N` columns with `score`, `alert`, `node` and, if they are wanted, `reasons`.
+
+    The features go no further, so what reviewers need of them is staged from here.
+    """
 
     model_id: str
     fetch_model: Callable[[], Bundle]
@@ -27,26 +41,31 @@ class Scorer:
     output: Output
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        if self.model_id not in _loaded:
-            _loaded.clear()
-            _loaded[self.model_id] = self.fetch_model()
-        bundle, names = _loaded[self.model_id], [name for name in batch.column_names if name.startswith(FEATURE)]
+        bundle = loaded("served", self.model_id, self.fetch_model)
+        names = [name for name in batch.column_names if name.startswith(FEATURE)]
         features = [batch[name].to_numpy() for name in names]
 
         def matrix(rows: slice | np.ndarray) -> np.ndarray:
             return np.stack([values[rows] for values in features]).T
 
-        steps = [slice(start, start + _ROWS_A_STEP) for start in range(0, len(batch), _ROWS_A_STEP)]
-        scores = np.concatenate([bundle.scores(matrix(step), self.device) for step in steps])
+        scores = np.concatenate([bundle.scores(matrix(step), self.device) for step in steps_over(len(batch))])
         assert not np.isnan(scores).any(), "a row was left without a score"
         alerts = scores >= self.threshold
         scored = batch.append_column("score", [scores]).append_column("alert", [alerts])
-        partition, periods = batch["partition"][0].as_py(), batch["period"].to_numpy()
-        for period, destination in enumerate(self.output.destinations):
-            stage_features(destination, partition, scored, np.flatnonzero(alerts & (periods == period)))
+        self._stage_for_review(scored)
         node = pa.DictionaryArray.from_arrays(np.zeros(len(batch), np.int32), [this_node()])
         scored = scored.drop_columns(names).append_column("node", node)
         if not self.output.with_reasons:
             return scored
         reasons = reasons_for(bundle.predictor, bundle.manifest.features, matrix(np.flatnonzero(alerts)), self.device)
         return scored.append_column("reasons", reasons.take(pa.array(np.cumsum(alerts) - 1, mask=~alerts)))
+
+    def _stage_for_review(self, scored: pa.Table) -> None:
+        partition, periods = scored["partition"][0].as_py(), scored["period"].to_numpy()
+        alerts = scored["alert"].to_numpy()
+        for period in np.flatnonzero(np.bincount(periods)).tolist():
+            destination, rows = self.output.destinations[period], np.flatnonzero(periods == period)
+            kept = rows[alerts[rows]]
+            if self.output.cases:
+                kept = np.union1d(kept, stage_candidates(self.output, destination, partition, scored, rows))
+            stage_features(destination, partition, scored, kept)

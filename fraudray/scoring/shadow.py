@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 
+from fraudray.arguments import PathArg
 from fraudray.errors import FraudrayError
-from fraudray.models.bundle import Bundle, load_bundle
-from fraudray.options.scoring import ScoringOptions
+from fraudray.models.bundle import Bundle
+from fraudray.options.scoring import BackfillOptions, ScoringOptions
 from fraudray.specs import Spec
-from fraudray.storage.location import Location
 from fraudray.storage.redaction import without_secrets
+from fraudray.tracking.registry import SCHEME, open_model
 
 SHADOW_SCORE = "shadow_score"
 _NOT_READ_BY = {"name", "label_maturity", "recorded_formats"}  # the keys of a spec that change no feature
@@ -22,6 +23,7 @@ class Shadow:
 
     bundle: Bundle | None  # None if it could not be loaded
     error: str | None = None
+    reference: PathArg = ""  # its folder, or the very version that an alias stood for
     own_run: tuple[np.ndarray, np.ndarray] | None = None  # rising row addresses and their scores, if it ran by itself
 
     @classmethod
@@ -29,7 +31,9 @@ class Shadow:
         if options.shadow is None:
             return None
         try:
-            return cls(load_bundle(Location.parse(options.shadow)).reading_with(options.settings or {}))
+            bundle, registered = open_model(options.shadow, stays=isinstance(options, BackfillOptions))
+            reference = f"{SCHEME}{registered.name}/{registered.version}" if registered else options.shadow
+            return cls(bundle.reading_with(options.settings or {}), reference=reference)
         except Exception as error:
             return cls(None, described(error))
 

@@ -25,7 +25,7 @@ def with_shadow_run(plan: ScorePlan, verb: Callable[..., Any], **period: Any) ->
         return plan
     out = plan.targets[0][1].scratch / "_shadow"
     try:
-        verb(**_options(plan, shadow.bundle) | period | {"out": out})
+        verb(**_options(plan, shadow.bundle) | period | {"model": shadow.reference, "out": out})
         shadow = replace(shadow, own_run=_scores_in(out, pa.array(map(str, plan.inputs), pa.string())))
         out.remove()
     except Exception as error:
@@ -41,7 +41,6 @@ def _options(plan: ScorePlan, challenger: Bundle) -> dict[str, Any]:
             accepted += accepted_columns(challenger.manifest.features.spec, [column])
     own = replace(
         options,
-        model=options.shadow or "",
         shadow=None,
         cases=None,
         reasons=False,

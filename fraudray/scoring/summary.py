@@ -13,12 +13,21 @@ from fraudray.evaluation.profile import SCORES, added
 from fraudray.features.coverage import Activity
 from fraudray.history.bucketing import History
 from fraudray.history.read_stats import TIMELESS, ReadStats
+from fraudray.models.bundle import Bundle
 from fraudray.reading.folders import private_columns
 from fraudray.reports.prometheus import prometheus_text
 from fraudray.reports.queue import MOST_ALERTS, queue_csv, ranked
 from fraudray.reports.scoring import first_alerts, render_scoring
 from fraudray.scoring.checks import CheckedInput, new_card_warnings
-from fraudray.scoring.manifest import MANIFEST, AcceptedFinding, ModelRecord, RejectCount, ScoreManifest, TrainingPeriod
+from fraudray.scoring.manifest import (
+    MANIFEST,
+    AcceptedFinding,
+    ModelRecord,
+    RejectCount,
+    ScoreManifest,
+    ShadowRecord,
+    TrainingPeriod,
+)
 from fraudray.scoring.output import (
     RECORDS,
     SCORES_EXTENSION,
@@ -30,6 +39,7 @@ from fraudray.scoring.output import (
 )
 from fraudray.scoring.pipeline import ScoredPartitions
 from fraudray.scoring.plan import ScorePlan, run_fingerprint
+from fraudray.scoring.review.cases import CASES, Cases, find_cases
 from fraudray.scoring.review.stored_features import write_features
 from fraudray.scoring.setup import Setup
 from fraudray.scoring.verdicts import Verdicts
@@ -52,8 +62,7 @@ def publish(
     marks: Sequence[float],
 ) -> list[ScoreManifest]:
     """Publish each period that depends on no broken file or day, and then refuse the others."""
-    setup, stats, manifests = plan.setup, history.stats, []
-    trained = setup.bundle.manifest.training.model_dump(include=set(TrainingPeriod.model_fields))
+    setup, stats, progress, manifests = plan.setup, history.stats, plan.setup.options.progress, []
     spec = setup.spec.model_dump(mode="json", exclude_defaults=True)
     registry = setup.registered.model_dump() if setup.registered else None
     path = str(setup.options.model)
@@ -77,6 +86,9 @@ def publish(
         warnings += [f"{its.finding} Accepted." for its in accepted]
         if alerts > MOST_ALERTS:
             warnings.append(f"{ALERTS} holds only the top {MOST_ALERTS:,} alerts.")
+        if (shadow := _shadow(setup, records)) and shadow.error:
+            warnings.append(f"The shadow model failed, which changed no served score: {shadow.error}")
+        cases = find_cases(setup.bundle, scored.output, number, records, progress) if scored.output.cases else None
         manifest = ScoreManifest(
             **dict(run_fingerprint(setup, period)),
             rows_read=rows + rejects.total(),
@@ -94,8 +106,10 @@ def publish(
             warnings=warnings + new_card_warnings(setup, without_past, rows),
             drift=drift,
             accepted=accepted,
+            cases=len(cases.lines) if cases else None,
+            shadow=shadow,
             model=ModelRecord(
-                name=setup.bundle.name, spec=spec, training=TrainingPeriod(**trained), path=path, registry=registry
+                name=setup.bundle.name, spec=spec, training=_training_period(setup.bundle), path=path, registry=registry
             ),
             command=[shown_argument(argument, private_columns(setup.spec)) for argument in sys.argv],
             code_version=__version__,
@@ -106,12 +120,32 @@ def publish(
             partitions_resumed=scored.resumed,
             timings={name: round(marks[stop] - marks[start], 3) for name, (start, stop) in _TIMINGS.items()},
         )
-        _write_summaries(setup, scored.output, destination, manifest, records, staging.out)
+        _write_summaries(setup, scored.output, destination, manifest, records, cases, staging.out)
         staging.publish(MANIFEST)
         manifests.append(manifest)
     if verdicts.stopped:
         raise verdicts.refusal(plan)
     return manifests
+
+
+def _training_period(bundle: Bundle) -> TrainingPeriod:
+    return TrainingPeriod(**bundle.manifest.training.model_dump(include=set(TrainingPeriod.model_fields)))
+
+
+def _shadow(setup: Setup, records: Sequence[PartitionRecord]) -> ShadowRecord | None:
+    if not setup.shadow:
+        return None
+    error = setup.shadow.error or next((record.shadow_error for record in records if record.shadow_error), None)
+    if not (bundle := setup.shadow.bundle):
+        return ShadowRecord(error=error)
+    return ShadowRecord(
+        model_id=bundle.id,
+        name=bundle.name,
+        threshold=bundle.manifest.threshold,
+        error=error,
+        hindsight=bundle.manifest.features.spec.hindsight,
+        training=_training_period(bundle),
+    )
 
 
 def _rows_read(stats: ReadStats, period: int, destination: Destination) -> int:
@@ -160,12 +194,18 @@ def _write_summaries(
     destination: Destination,
     manifest: ScoreManifest,
     records: Sequence[PartitionRecord],
+    cases: Cases | None,
     out: Location,
 ) -> None:
-    """Stage the rejects, the alert queue, the report, the Prometheus text and the manifest."""
+    """Stage every file of the result but the scores."""
     write_rejects(destination, records)
-    with_features = [partition for partition, record in enumerate(records) if record.alerts]
-    write_features(output, destination, setup.bundle.manifest.features.names, with_features, pa.array([], pa.int64()))
+    with_features = [
+        partition for partition, record in enumerate(records) if record.alerts or (cases and record.scored)
+    ]
+    in_cases = cases.addresses if cases else pa.array([], pa.int64())
+    write_features(output, destination, setup.bundle.manifest.features.names, with_features, in_cases)
+    if cases:
+        (destination.result / CASES).write_bytes(queue_csv(cases.lines))
     parts = [destination.done / part_name(partition, "arrow") for partition in range(manifest.partitions)]
     with on_local_disk(parts) as near, (destination.result / ALERTS).writing() as stream:
         bands = ranked(lambda pick: (pick(read_batch(part)) for part in near))
@@ -174,9 +214,8 @@ def _write_summaries(
             stream.write(queue_csv(band, is_first=False))
     run, profile = manifest.model_dump(), setup.bundle.manifest.profile
     scores = added({SCORES: record.counts[SCORES]} for record in records)[SCORES]
-    page = render_scoring(
-        run, first_alerts(best, output.queue_names), scores, profile.counts[SCORES] if profile else None
-    )
+    alerts, usual = first_alerts(best, output.queue_names), profile.counts[SCORES] if profile else None
+    page = render_scoring(run, cases.lines if cases else None, alerts, scores, usual)
     (destination.result / REPORT).write_bytes(page.encode())
     (destination.result / PROMETHEUS).write_bytes(prometheus_text(run, str(out)).encode())
     (destination.result / MANIFEST).write_json(run)

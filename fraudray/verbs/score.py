@@ -9,6 +9,7 @@ from fraudray.scoring.inputs import list_delivery, open_inputs
 from fraudray.scoring.manifest import KIND, ScoreResult, read_manifest
 from fraudray.scoring.plan import plan_dump
 from fraudray.scoring.setup import pointing_to_set, require_cluster, set_up
+from fraudray.scoring.shadow_run import with_shadow_run
 from fraudray.scoring.stages import run_plan
 from fraudray.storage.location import Location
 from fraudray.storage.publishing import claim
@@ -54,5 +55,5 @@ def score(options: ScoreOptions) -> ScoreResult:
         plan = plan_dump(setup, inputs, archive, staging, gpus, options.must_have_rows)
         if staging.has_just_published(lambda saved: saved == plan.resume_key(plan.targets[0][0], saved["partitions"])):
             return ScoreResult.of(folder, read_manifest(folder))
-        [manifest] = run_plan(plan)
+        [manifest] = run_plan(with_shadow_run(plan, score))
         return ScoreResult.of(folder, manifest)

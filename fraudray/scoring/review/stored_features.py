@@ -26,6 +26,10 @@ def stage_features(destination: Destination, partition: int, scored: pa.Table, c
         write_batches(destination.done / part_name(partition, _EXTENSION), rows, durable=True)
 
 
+def staged_features(destination: Destination, partition: int) -> pa.Table:
+    return pa.table(read_batch(destination.done / part_name(partition, _EXTENSION)))
+
+
 def write_features(
     output: Output, destination: Destination, names: Sequence[str], partitions: Iterable[int], in_cases: pa.Array
 ) -> None:
@@ -41,7 +45,7 @@ def write_features(
     ):
         held: list[pa.Table] = []
         for partition in partitions:
-            rows = pa.table(read_batch(destination.done / part_name(partition, _EXTENSION)))
+            rows = staged_features(destination, partition)
             rows = rows.filter(pc.or_(rows["alert"], pc.is_in(rows["address"], in_cases)))
             held.append(rows.select(staged).rename_columns(schema.names).cast(schema))
             if sum(map(len, held)) >= _ROWS_A_GROUP:

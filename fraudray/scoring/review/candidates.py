@@ -1,0 +1,119 @@
+"""A partition's candidates for `_cases.csv`, and how cases are added up and ranked.
+
+A case is one card's rows in a period, or a row without a card. It goes by the address of the card's first row, since
+no key may be stored. If a partition is split by time, each slice has only a part of a case, and so stages them all.
+"""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraudray.features.keys import NO_KEY
+from fraudray.scoring.addresses import addresses_of
+from fraudray.scoring.output import Destination, Output, part_name
+from fraudray.storage.batches import write_batches
+
+EXTENSION = "cases"
+# How the parts of a case add up. A single row is such a part too.
+TOTALS = {
+    "expected_loss": "sum",
+    "amount": "sum",
+    "transactions": "sum",
+    "alerts": "sum",
+    "highest_score": "max",
+    "first_time": "min",
+    "last_time": "max",
+    "first_address": "min",
+}
+_GRAIN = 2.0**-24
+# So that the list fits a spreadsheet's cell of 32,767 characters.
+_MOST_IDS, _MOST_PATHS = 500, 100
+
+
+def case_of(rows: pa.Table, chosen: np.ndarray, partition: pa.Table) -> np.ndarray:
+    """The case of each of the `chosen` rows. `partition` has the rows of every slice of theirs."""
+    own = addresses_of(rows, chosen)
+    if "card" not in rows.column_names:
+        return own
+    wanted = np.flatnonzero(partition["wanted"].to_numpy())
+    by_card = pa.table({"card": partition["card"].take(wanted), "address": addresses_of(partition, wanted)})
+    firsts = by_card.group_by("card", use_threads=False).aggregate([("address", "min")])
+    cards = rows["card"].to_numpy()[chosen]
+    return np.where(cards == NO_KEY, own, firsts["address_min"].take(pc.index_in(cards, firsts["card"])).to_numpy())
+
+
+def summable(values: np.ndarray) -> np.ndarray:
+    """The values as multiples of a power of two, whose sums do not depend on their order."""
+    return np.rint(values.astype(np.float64) / _GRAIN) * _GRAIN
+
+
+def added_up(parts: pd.DataFrame) -> pd.DataFrame:
+    """The totals of each case."""
+    return parts.groupby("case", as_index=False).agg(TOTALS)
+
+
+def top_cases(cases: pd.DataFrame, count: int) -> pd.DataFrame:
+    return cases.sort_values(["expected_loss", "highest_score", "first_address"], ascending=[False, False, True])[
+        :count
+    ]
+
+
+def listed_rows(rows: pd.DataFrame, output: Output) -> pd.DataFrame:
+    """The rows that their cases list, from the greatest expected loss down. A case has its first row's reasons."""
+    ranked = rows.sort_values(["loss", "score", "address"], ascending=[False, False, True])
+    return ranked.groupby("case").head(_MOST_IDS if output.spec.id else _MOST_PATHS)
+
+
+def stage_candidates(
+    output: Output, destination: Destination, partition: int, scored: pa.Table, positions: np.ndarray
+) -> np.ndarray:
+    """Stage the listed rows of one period's candidates, each with its case's totals, and return their positions."""
+    losses, is_whole = _expected_losses(scored, positions), output.slices[partition].of == 1
+    if is_whole:
+        may_lead = _among_the_greatest(scored["case"].to_numpy()[positions], losses, output.cases)
+        positions, losses = positions[may_lead], losses[may_lead]
+    rows = _as_parts(scored, positions, losses)
+    cases = top_cases(added_up(rows), output.cases) if is_whole else added_up(rows)
+    listed = listed_rows(rows.drop(columns=list(TOTALS)).merge(cases), output)
+    positions = listed.pop("position").to_numpy()
+    staged = pa.Table.from_pandas(listed, preserve_index=False).append_column("id", _ids(output, scored, positions))
+    write_batches(destination.done / part_name(partition, EXTENSION), staged, durable=True)
+    return np.asarray(positions)
+
+
+def _expected_losses(scored: pa.Table, positions: np.ndarray) -> np.ndarray:
+    """Score times amount. A refund loses nothing, and nor does a row that can get no label, such as a declined one."""
+    losses = scored["score"].to_numpy()[positions]
+    for factor in ("amount", "applies"):
+        if factor in scored.column_names:
+            losses = losses * np.maximum(scored[factor].to_numpy()[positions], 0)
+    return summable(losses)
+
+
+def _among_the_greatest(cases: np.ndarray, losses: np.ndarray, count: int) -> np.ndarray:
+    """Whether each row's case has one of the `count` greatest losses. A card's rows follow each other."""
+    numbers = np.cumsum(np.diff(cases, prepend=cases[0]) != 0)
+    totals = np.bincount(numbers, losses)
+    place = max(len(totals) - count, 0)
+    return (totals >= np.partition(totals, place)[place])[numbers]
+
+
+def _as_parts(scored: pa.Table, positions: np.ndarray, losses: np.ndarray) -> pd.DataFrame:
+    def column(name: str) -> np.ndarray:
+        return scored[name].to_numpy()[positions] if name in scored.column_names else np.zeros(len(positions), np.int64)
+
+    own = {name: column(name) for name in ("case", "address", "score", "time")} | {"loss": losses}
+    totals = {"expected_loss": losses, "amount": summable(column("amount")), "highest_score": own["score"]}
+    totals |= {"transactions": np.ones(len(positions), np.int64), "alerts": column("alert").astype(np.int64)}
+    totals |= {"first_time": own["time"], "last_time": own["time"], "first_address": own["address"]}
+    return pd.DataFrame(own | totals | {"position": positions})
+
+
+def _ids(output: Output, scored: pa.Table, positions: np.ndarray) -> pa.ChunkedArray:
+    """Each row's id as the scores spell it, or else its file and row."""
+    file, row = (scored[name].take(positions).cast(pa.string()) for name in ("source_file", "source_row"))
+    places = pc.binary_join_element_wise(file, row, ":")
+    if not output.spec.id:
+        return places
+    return pc.coalesce(scored["id"].take(positions).cast(output.passthrough["id"]).cast(pa.string()), places)

@@ -1,0 +1,108 @@
+"""`_cases.csv`: a period's most valuable cards to review, from the partitions' candidates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraudray import clock
+from fraudray.arguments import Progress
+from fraudray.models.bundle import Bundle
+from fraudray.models.reasons import reasons_for
+from fraudray.runtime.resources import cluster_cpus
+from fraudray.runtime.tasks import run_tasks
+from fraudray.scoring.output import FEATURE, Destination, Output, PartitionRecord, part_name
+from fraudray.scoring.review.candidates import EXTENSION, TOTALS, added_up, listed_rows, top_cases
+from fraudray.scoring.review.groups import find_groups
+from fraudray.scoring.review.stored_features import staged_features
+from fraudray.scoring.scorer import loaded
+from fraudray.specs import Spec
+from fraudray.storage.batches import read_batch, read_each
+
+CASES = "_cases.csv"
+_OF_A_ROW = ["case", "address", "loss", "score", "time", "id", "partition"]
+
+
+@dataclass(frozen=True)
+class Cases:
+    """A period's cases."""
+
+    lines: pa.Table  # of the file
+    addresses: pa.Array  # of the rows that they list
+
+
+def find_cases(
+    bundle: Bundle, output: Output, period: int, records: Sequence[PartitionRecord], progress: Progress
+) -> Cases:
+    """The period's top cases, in their groups."""
+    filled = [partition for partition, record in enumerate(records) if record.scored]
+    by_bucket = [list(slices) for _, slices in groupby(filled, lambda partition: output.slices[partition].partition)]
+    if not by_bucket:
+        return Cases(_lines(output.spec, _no_cases()), pa.array([], pa.int64()))
+    cases, rows = _ranked(output, period, by_bucket)
+    leads = rows.drop_duplicates("case").set_index("case")
+    explain = partial(_reasons, bundle, output.destinations[period], pa.array(leads["address"].to_numpy()))
+    partitions = leads["partition"].unique()
+    tasks = np.array_split(partitions, min(cluster_cpus() or 1, len(partitions)))
+    reasons = pd.concat(run_tasks(explain, tasks, "Explaining cases", progress))
+    ids = rows.sort_values(["time", "address"]).groupby("case")["id"].agg("; ".join)
+    cases = cases.set_index("case").assign(reasons=leads["address"].map(reasons), ids=ids)
+    if output.spec.entities:
+        cases = cases.join(find_groups(output, period, by_bucket, cases.index.tolist(), rows, progress))
+    return Cases(_lines(output.spec, cases), pa.array(rows["address"].to_numpy()))
+
+
+def _ranked(output: Output, period: int, by_bucket: Sequence[Sequence[int]]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The top cases and their listed rows. Only the leaders so far and one bucket's candidates are ever held."""
+    done = output.destinations[period].done
+    staged = read_each(read_batch, [done / part_name(number, EXTENSION) for its in by_bucket for number in its])
+    totals: list[pd.DataFrame] = []
+    listed: list[pd.DataFrame] = []
+    for slices in by_bucket:
+        for partition in slices:
+            rows = next(staged).to_pandas().assign(partition=partition)
+            totals.append(rows.drop_duplicates("case")[["case", *TOTALS]])
+            listed.append(rows[_OF_A_ROW])
+        if slices is by_bucket[-1] or sum(map(len, totals)) > max(2 * output.cases, 10_000):
+            cases, rows = top_cases(added_up(pd.concat(totals)), output.cases), pd.concat(listed)
+            totals, listed = [cases], [listed_rows(rows[rows["case"].isin(cases["case"])], output)]
+    return totals[0], listed[0]
+
+
+def _reasons(bundle: Bundle, destination: Destination, leads: pa.Array, partitions: Sequence[int]) -> pd.Series:
+    """The reasons for the rows of these partitions whose addresses are among the `leads`, by address."""
+    staged = (staged_features(destination, partition) for partition in partitions)
+    rows = pa.concat_tables(its.filter(pc.is_in(its["address"], leads)) for its in staged)
+    matrix = np.transpose([rows[name].to_numpy() for name in rows.column_names if name.startswith(FEATURE)])
+    reasons = reasons_for(
+        loaded("served", bundle.id, lambda: bundle).predictor, bundle.manifest.features, matrix, "cpu"
+    )
+    texts = ["; ".join(reason["text"] for reason in its) for its in reasons.to_pylist()]
+    return pd.Series(texts, rows["address"].to_numpy())
+
+
+def _no_cases() -> pd.DataFrame:
+    return pd.DataFrame(columns=[*TOTALS, "reasons", "ids", "group", "shares"], dtype="int64")
+
+
+def _lines(spec: Spec, cases: pd.DataFrame) -> pa.Table:
+    """The columns of the file. Without amounts, an expected loss is a number of frauds."""
+    columns: dict[str, object] = {"rank": pa.array(range(1, len(cases) + 1), pa.int64())}
+    if spec.entities:
+        columns |= {"group": cases["group"].astype("Int64"), "shares": cases["shares"]}
+    if spec.amount:
+        columns |= {name: cases[name].round(2) for name in ("expected_loss", "amount")}
+    else:
+        columns["expected_frauds"] = cases["expected_loss"].round(6)
+    if spec.amount and spec.reporting_currency:
+        columns["currency"] = pa.repeat(spec.reporting_currency, len(cases))
+    columns |= {name: cases[name] for name in ("transactions", "alerts", "highest_score")}
+    for name in ("first_time", "last_time") if spec.time else ():
+        seconds = clock.wall_clock(cases[name].to_numpy(), spec.timezone) // clock.SECOND
+        columns[name] = pa.array(seconds, pa.timestamp("s"))
+    return pa.table(columns | {name: cases[name] for name in ("reasons", "ids")})

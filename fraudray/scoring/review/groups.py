@@ -1,0 +1,138 @@
+"""Groups of cases that share a device or another entity, unless so many cards share it that this means nothing.
+
+Keys are salted anew in each attempt at a run. So each attempt puts the scored rows' keys in its own scratch folder,
+for the partitions that an earlier one committed too, and they are gone when it ends.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fraudray.arguments import Progress
+from fraudray.features.keys import NO_KEY
+from fraudray.reading.rows import ENTITY
+from fraudray.runtime.resources import cluster_cpus
+from fraudray.runtime.tasks import run_tasks
+from fraudray.scoring.output import SCORES_EXTENSION, Output, part_name
+from fraudray.scoring.review.candidates import summable
+from fraudray.storage.batches import read_batch, write_batches
+from fraudray.storage.location import Location
+
+_FEW_CARDS = 10
+_FEW_VALUES = 20  # of one entity, for one case
+_SUSPECT_SCORE = 0.25
+_FEW_CASES = 0.05  # of the period's cards
+_VALUE = ["entity", "key"]
+_USE = {"cards": "sum", "scores": "sum", "highest": "max"}
+
+
+def _keys_file(output: Output, partition: int) -> Location:
+    return output.scratch / "keys" / part_name(partition, "arrow")
+
+
+def spill_keys(output: Output, partition: int, rows: pa.Table, chosen: np.ndarray, scored: pa.Table) -> None:
+    """Spill the entities' keys of the `chosen` rows, whose `period`, `address` and `case` are in `scored`."""
+    if output.spec.entities and len(chosen):
+        keys = {name: scored[name] for name in ("address", "case")}
+        keys |= {ENTITY + name: rows[ENTITY + name].take(chosen) for name in output.spec.entities}
+        periods = scored["period"].to_numpy() if len(output.destinations) > 1 else None
+        write_batches(_keys_file(output, partition), pa.table(keys), periods, len(output.destinations))
+
+
+def find_groups(
+    output: Output,
+    period: int,
+    by_bucket: Sequence[Sequence[int]],
+    ranked: Sequence[int],
+    listed: pd.DataFrame,
+    progress: Progress,
+) -> pd.DataFrame:
+    """The `group` of each case that is in one, and the entities that it `shares`. `listed` has the cases' rows."""
+    tasks = min(max(cluster_cpus(), 1), len(by_bucket))
+    partitions = listed["partition"].unique()
+    find = partial(_values_of, output, period, pa.array(listed["address"].to_numpy()))
+    uses = run_tasks(find, np.array_split(partitions, min(tasks, len(partitions))), "Finding shared entities", progress)
+    used = pd.concat(uses).drop_duplicates()
+    count = partial(_count_cards, output, period, pa.array(used["key"].unique()))
+    counts = run_tasks(count, [by_bucket[task::tasks] for task in range(tasks)], "Grouping cases", progress)
+    values = pd.concat([its for its, _ in counts]).groupby(_VALUE, as_index=False).agg(_USE)
+    return grouped(ranked, links(used.merge(values), len(ranked) / sum(cards for _, cards in counts)))
+
+
+def links(used: pd.DataFrame, share_in_cases: float) -> pd.DataFrame:
+    """Of the cases' uses of values, those that tie them to another case.
+
+    Each use has its `case`, `entity` and `key`; how many `cards` used that value in the period; and the sum of those
+    cards' highest `scores` there, and the `highest` of them.
+    """
+    # A card that stands for many people, such as a travel agent's, would chain all of their cases.
+    used = used[used.groupby(["case", "entity"])["key"].transform("size") <= _FEW_VALUES]
+    cases = used.groupby(_VALUE)["case"].transform("size")
+    # Without its worst card, or one fraud would implicate a small shop's every other customer.
+    is_suspect = used["scores"] - used["highest"] >= _SUSPECT_SCORE * (used["cards"] - 1)
+    is_suspect |= (2 * cases >= used["cards"]) & (share_in_cases <= _FEW_CASES)
+    is_suspect &= cases > 1
+    # Most devices are one card's, so two cards on one are worth a look. Two at one merchant are not.
+    share_unshared = (used["cards"] == 1)[~is_suspect].groupby(used["entity"]).mean()
+    is_personal = used["entity"].map(share_unshared) >= 0.5
+    return used[is_suspect | (is_personal & (cases > 1) & (used["cards"] <= _FEW_CARDS))]
+
+
+def grouped(ranked: Sequence[int], ties: pd.DataFrame) -> pd.DataFrame:
+    """The connected cases. Groups are numbered in the order of their best cases."""
+    parents = {case: case for case in ties["case"]}
+
+    def root(case: int) -> int:
+        while parents[case] != case:
+            parents[case] = parents[parents[case]]
+            case = parents[case]
+        return case
+
+    for case, other in zip(ties["case"], ties.groupby(_VALUE)["case"].transform("first"), strict=True):
+        parents[root(case)] = root(other)
+    tied = [case for case in ranked if case in parents]
+    groups = pd.DataFrame({"group": pd.factorize(np.array(list(map(root, tied))))[0] + 1}, pd.Index(tied, "int64"))
+    names = ties[["case", "entity"]].drop_duplicates().sort_values("entity")
+    return groups.assign(shares=names.groupby("case")["entity"].agg("; ".join))
+
+
+def _values_of(output: Output, period: int, addresses: pa.Array, partitions: Sequence[int]) -> pd.DataFrame:
+    """The `case`, `entity` and `key` of each value that the rows at these addresses have."""
+    batches = (read_batch(_keys_file(output, partition), period) for partition in partitions)
+    rows = pa.Table.from_batches(its.filter(pc.is_in(its["address"], addresses)) for its in batches).to_pandas()
+    used = pd.concat(
+        pd.DataFrame({"case": rows["case"], "entity": name, "key": rows[ENTITY + name]})
+        for name in output.spec.entities
+    )
+    return used[used["key"] != NO_KEY]
+
+
+def _count_cards(
+    output: Output, period: int, keys: pa.Array, by_bucket: Sequence[Sequence[int]]
+) -> tuple[pd.DataFrame, int]:
+    """The use of each of these keys in some buckets, and how many cards those have. No card is in two buckets."""
+    values, cards = [], 0
+    for slices in by_bucket:
+        rows = pa.concat_tables(_with_scores(output, period, partition) for partition in slices)
+        cards += pc.count_distinct(rows["case"]).as_py()
+        for name in output.spec.entities:
+            its = rows.select([ENTITY + name, "case", "score"]).rename_columns(["key", "case", "score"])
+            by_card = its.filter(pc.is_in(its["key"], keys)).group_by(["key", "case"], use_threads=False)
+            by_key = by_card.aggregate([("score", "max")]).group_by("key", use_threads=False)
+            use = by_key.aggregate([("score_max", how) for how in ("count", "sum", "max")])
+            values.append(use.rename_columns(["key", *_USE]).append_column("entity", pa.repeat(name, len(use))))
+    return pa.concat_tables(values).to_pandas().groupby(_VALUE, as_index=False).agg(_USE), cards
+
+
+def _with_scores(output: Output, period: int, partition: int) -> pa.Table:
+    """A partition's keys with their rows' scores, which are staged in the order of their addresses."""
+    keys = pa.table(read_batch(_keys_file(output, partition), period))
+    file = output.destinations[period].result / part_name(partition, SCORES_EXTENSION)
+    scores = np.empty(len(keys))
+    scores[np.argsort(keys["address"].to_numpy())] = file.read(lambda its: pq.ParquetFile(its).read(["score"]))["score"]
+    return keys.append_column("score", [summable(scores)])
