@@ -177,6 +177,13 @@ def test_a_stopped_job_is_no_success(stopped, cluster):
     wait_for(lambda: cluster.get(f"jobs/{job}")["status"] == "STOPPED")
 
 
+def test_the_features_and_explain_jobs(cluster, model, dumps, night, full_run, out):
+    status, log = cluster.submit("jobs/features.py", dumps, "--since", NIGHT, "--model", model, "--out", out)
+    assert (status, (out / "_SUCCESS").exists()) == (0, True), log
+    status, log = cluster.submit("jobs/explain.py", night.trans_num[0], "--scores", full_run)
+    assert (status, "recomputed from the run's files" in log) == (0, True), log
+
+
 def test_the_tune_and_compare_jobs(cluster, dumps, tmp_path, out):
     quick = [dumps, "--until", TRAIN_UNTIL, "--set=trees=10"]
     status, log = cluster.submit("jobs/tune.py", *quick, "--trials", 4, "--out", tmp_path / "model")

@@ -333,3 +333,17 @@ def test_an_iceberg_table_needs_only_the_keys_in_its_uri(s3, store_port, night, 
     with pytest.raises(FraudrayError) as refusal:
         list_files(s3("iceberg/table").replace(SECRET, "wrong/secret+"))
     assert "wrong" not in str(refusal.value)
+
+
+def test_features_and_explain(s3, model, dumps, reference):
+    for file in [*dumps.glob("*.parquet"), *(file for file in model.rglob("*") if file.is_file())]:
+        name = f"dumps/{file.name}" if file.parent == dumps else f"model/{file.relative_to(model)}"
+        Location.parse(s3(f"audit/{name}")).write_bytes(file.read_bytes())
+    night, options = s3(f"audit/dumps/{NIGHT}.parquet"), {"history": s3("audit/dumps"), "model": s3("audit/model")}
+    row = fraudray.features(night, out=s3("audit/table"), **options).to_pandas().iloc[0]
+    fraudray.score(night, out=s3(f"audit/scores/{NIGHT}"), **options)
+    told = fraudray.explain(row.trans_num, scores=s3("audit/scores"), scratch=s3("audit/scratch"))
+    assert (told.source, told.recomputed_score, told.warnings) == ("recomputed", reference[row.trans_num], [])
+    assert told.features["card.count_all"] == row["card.count_all"] == told.related["card"]["earlier_count"]
+    assert SECRET not in json.dumps(told.to_dict())
+    assert not Location.parse(s3("audit/scratch")).files()

@@ -1,0 +1,1 @@
+"""Showing what a model saw: the whole feature table, and the account of one score."""

@@ -1,0 +1,113 @@
+"""The account of one score."""
+
+import math
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fraudray.features.wording import Wording
+from fraudray.models.bundle import Bundle
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What `explain` returns.
+
+    Attributes
+    ----------
+    id, source_file, source_row
+        The transaction, as the scores name it.
+    scores
+        The folder that holds its score.
+    score, alert, threshold
+        As they were served.
+    model
+        Its `id` and `name`. If it was found, also its `path`, when it was `created`, and its `calibration`.
+    reasons
+        Those that were served with an alert.
+    source
+        Where the features are from: `"recomputed"` from the run's files, or `"stored"` with the scores. With
+        `"reasons"`, there are none, and only the alert's reasons are left.
+    verified
+        Whether the model, given these features, gave the served score again.
+    recomputed_score
+        What the run's files give now, or None if they could not be read.
+    time, amount
+        The transaction's, where its features were recomputed.
+    features, words, contributions
+        By each feature's name: its value (None if missing, and a code for a category), a sentence, and its part in the
+        model's log-odds.
+    baseline
+        The log-odds of a typical row. The contributions are added to it, and the sum is calibrated to the score.
+    related
+        For the card and each entity: `earlier_count` and the latest of those rows as `earlier`. With hindsight, also
+        `later_count` and `later`.
+    changed, gone
+        The run's files that are no longer as they were.
+    warnings
+        What the command line would show.
+    """
+
+    id: str | None
+    source_file: str
+    source_row: int
+    scores: str
+    score: float
+    alert: bool
+    threshold: float
+    model: dict[str, Any]
+    reasons: list[dict[str, Any]]
+    source: str = "reasons"
+    verified: bool = False
+    recomputed_score: float | None = None
+    time: str | None = None
+    amount: float | None = None
+    features: dict[str, float | None] = field(default_factory=dict)
+    words: dict[str, str] = field(default_factory=dict)
+    contributions: dict[str, float] = field(default_factory=dict)
+    baseline: float | None = None
+    related: dict[str, dict[str, Any]] = field(default_factory=dict)
+    changed: list[str] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"Explanation(id={self.id!r}, score={self.score:.6g}, source={self.source!r}, verified={self.verified})"
+
+    def to_dict(self) -> dict[str, Any]:
+        """All of it, as `--json` prints it."""
+        return asdict(self)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A line for each feature, with the largest contribution first."""
+        import pandas as pd
+
+        names = self.names_by_size
+        columns: dict[str, Any] = {"value": self.features, "words": self.words, "contribution": self.contributions}
+        return pd.DataFrame({"feature": names} | {title: list(map(its.get, names)) for title, its in columns.items()})
+
+    @property
+    def names_by_size(self) -> list[str]:
+        """The features' names, with the largest contribution first, whether it raised the score or lowered it."""
+        return sorted(self.features, key=lambda name: -abs(self.contributions.get(name, 0)))
+
+    def with_values(self, values: dict[str, float], source: str) -> "Explanation":
+        """With the features' values alone."""
+        return replace(self, source=source, features={n: None if math.isnan(v) else v for n, v in values.items()})
+
+    def with_features(self, bundle: Bundle, row: np.ndarray, source: str) -> "Explanation":
+        """With a row of features that gives the served score, and the model's account of each."""
+        features, matrix = bundle.manifest.features, row[None]
+        parts, wording = bundle.predictor.contributions(matrix)[0].astype(float), Wording(features)
+        values = dict(zip(features.names, row.tolist(), strict=True))
+        return replace(
+            self.with_values(values, source),
+            verified=True,
+            words={name: wording.in_row(column, row) for column, name in enumerate(values)},
+            contributions=dict(zip(features.names, parts.tolist(), strict=True)),
+            baseline=float(bundle.predictor.margins(matrix)[0] - parts.sum()),
+        )
