@@ -1,0 +1,82 @@
+"""What the model card says of a model's quality, from the held-out rows."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fraudray import clock
+from fraudray.arguments import Progress
+from fraudray.evaluation.groups import amount_bands, by_group
+from fraudray.evaluation.metrics import curve_of, intervals
+from fraudray.evaluation.team import calibration
+from fraudray.experiments.feature_store import in_draw_order
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.wording import Wording
+from fraudray.models.bundle import Bundle
+from fraudray.reports.card import Assessment, Importance
+from fraudray.runtime.tasks import run_tasks
+from fraudray.training.holding_out import ValidationSplit
+
+_ROWS_A_CLASS, _ROWS_A_CLASS_OF_NETWORK = 500, 50  # whose contributions are averaged
+_MOST_COLUMNS, _MOST_GROUPS = 8, 15
+
+
+def assess(model: Bundle, split: ValidationSplit, scores: np.ndarray, progress: Progress) -> Assessment:
+    """`scores` are the held-out rows', from the fit that had not seen them. `model` may have, so it scores nothing."""
+    return run_tasks(partial(_assess, model, scores), [split], "Assessing the model", progress)[0]
+
+
+def _assess(model: Bundle, scores: np.ndarray, split: ValidationSplit) -> Assessment:
+    features, timeline = split.features, split.store.timeline()
+    held_out = timeline.held_out(split.fold)
+    [examples] = split.store.examples(timeline, [held_out], len(features.names))
+    index = timeline.index.take(in_draw_order(timeline.index, held_out))
+    alerts, labels = scores >= model.manifest.threshold, examples.labels
+    rows = pd.DataFrame({"score": scores, "alert": alerts, "label": labels})
+    importances = _importances(model, examples.features, labels)
+    segments = dict(_own_segments(features, examples.features, [its.name for its in importances]))
+    if features.spec.uses_history:
+        segments["the card's past"] = pd.Categorical(np.where(index["has_past"], "earlier rows", "no earlier row"))
+    if features.spec.time:
+        mondays = (clock.local_days(index["order"].to_numpy(), features.spec.timezone) + 3) // 7 * 7 - 3
+        segments["week"] = pd.Categorical(mondays).rename_categories(lambda day: f"from {clock.day_of(day)}")
+    return Assessment(
+        intervals=intervals(scores, alerts, labels, index["card"].to_numpy() if features.spec.card else None),
+        curve=curve_of(scores, labels),
+        calibration=calibration(rows),
+        importances=importances,
+        segments={name: _measured(rows, groups) for name, groups in segments.items()},
+    )
+
+
+def _importances(model: Bundle, matrix: np.ndarray, labels: np.ndarray) -> list[Importance]:
+    """From the first rows of each class, which are a random sample. The most important feature comes first."""
+    most = _ROWS_A_CLASS_OF_NETWORK if model.is_neural else _ROWS_A_CLASS
+    others, frauds = (model.predictor.contributions(matrix[np.flatnonzero(labels == its)[:most]]) for its in (0, 1))
+    sizes = (np.abs(others).mean(axis=0) + np.abs(frauds).mean(axis=0)) / 2
+    columns = (sizes / (sizes.sum() or 1), frauds.mean(axis=0), others.mean(axis=0))
+    found = map(Importance, model.manifest.features.names, *(column.tolist() for column in columns))
+    return sorted(found, key=lambda its: -its.share)
+
+
+def _own_segments(features: FeatureSet, matrix: np.ndarray, ranked: list[str]) -> Iterator[tuple[str, pd.Categorical]]:
+    """By amount, and by the categorical columns that matter most. Values are those of the model's vocabularies."""
+    wording, spec = Wording(features), features.spec
+    if "amount" in features.names:
+        unit = f" in {spec.reporting_currency}" if spec.reporting_currency else ""
+        yield f"amount{unit}", amount_bands(matrix[:, features.names.index("amount")])
+    for name in [name for name in ranked if name in features.vocabularies][:_MOST_COLUMNS]:
+        column = features.names.index(name)
+        # Codes rise as values get rarer, and the last is for all those outside the vocabulary.
+        rare = min(_MOST_GROUPS, len(features.vocabularies[name]))
+        codes = np.nan_to_num(np.minimum(matrix[:, column], rare), nan=rare + 1).astype(int)
+        texts = [*(wording.value(column, code) for code in range(rare)), "(all others)", "(empty)"]
+        groups = pd.Categorical(texts, categories=pd.Index(dict.fromkeys(texts))).take(codes)
+        yield f"column {spec.category if name == 'category' else name.removeprefix('input.')}", groups
+
+
+def _measured(rows: pd.DataFrame, groups: pd.Categorical) -> list[dict[str, Any]]:
+    return by_group(rows, groups.codes, groups.categories.__getitem__)
