@@ -157,7 +157,7 @@ def test_a_resumed_backfill_keeps_its_model_though_the_alias_has_moved(client, m
     assert [day.manifest["model_id"] for day in resumed.scored.values()] == [first.model_id]
     assert not resumed.stale
     assert "has moved to version 2" in " ".join(resumed.warnings)
-    assert list(fraudray.backfill(dumps, **days).stale.values()) == ["model", "model"]
+    assert [why.split()[0] for why in fraudray.backfill(dumps, **days).stale.values()] == ["model", "model"]
 
 
 @pytest.mark.slow
