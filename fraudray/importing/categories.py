@@ -23,17 +23,17 @@ def place_categories(
     """
     features, lists = model.features, model.unplaced_categories
 
-    def evidence(place: int, values: Sequence[Any], of_spec: int) -> int | None:
+    def evidence(place: int, values: Sequence[Any], of_spec: int, of_file: int) -> int | None:
         low, high = features[place].span or (0, 0)
         if low < 0 or low % 1 or high % 1 or high >= max(len(values), 1):
             return None
         if place in given:
             return 10 if list(map(str, given[place])) == list(map(str, values)) else 0
-        return of_spec * (place in likely) + 3 * features[place].is_categorical + (high == len(values) - 1)
+        return of_spec * (place in likely) + of_file * features[place].is_categorical + (high == len(values) - 1)
 
     answers = []
-    for of_spec in (1, 5):
-        scores = [[evidence(place, values, of_spec) for values in lists] for place in range(len(features))]
+    for weights in ((1, 3), (3, 0)):  # an ordered categorical looks like a number in the file
+        scores = [[evidence(place, values, *weights) for values in lists] for place in range(len(features))]
         answers += [dict(zip(_best_places(scores, late), lists, strict=True)) for late in (False, True)]
     for place in model.splits().keys() - given.keys():
         if any(answer.get(place) != answers[0].get(place) for answer in answers):
