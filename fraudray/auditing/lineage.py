@@ -12,7 +12,7 @@ from typing import Any
 from fraudray.auditing.served import Served
 from fraudray.errors import FraudrayError, RunError
 from fraudray.models.bundle import Bundle
-from fraudray.reading.listing import Listed, list_files
+from fraudray.reading.listing import Listed, Listing, list_files
 from fraudray.reading.source import Source, inspect
 from fraudray.specs import Spec
 from fraudray.storage.redaction import without_keys, without_secrets
@@ -72,6 +72,7 @@ class RunFiles:
     sources: dict[str, Source]
     changed: list[str]
     gone: list[str]
+    listed: dict[str, Listed]  # by each source's name. Only this says how a table's file is read.
 
     @classmethod
     def find(cls, files: Sequence[Fingerprint], spec: Spec, moved: Sequence[Listed], scores: str) -> "RunFiles":
@@ -79,11 +80,12 @@ class RunFiles:
         sizes = {file["size"] for file in files}
         listed = [file for file in moved if file.size in sizes] + _where_they_were(files, scores)
         with ThreadPoolExecutor(8) as threads:
-            opened = list(filter(None, threads.map(lambda file: _opened(file, spec), listed)))
-        by_path, by_content = {str(source): source for source in opened}, defaultdict(list)
+            tried = zip(threads.map(lambda file: _opened(file, spec), listed), listed, strict=True)
+            opened = [(source, file) for source, file in tried if source]
+        by_path, by_content = {str(source): source for source, _ in opened}, defaultdict(list)
         for source in by_path.values():
             by_content[source.size, source.digest].append(source)
-        found = cls({}, [], [])
+        found = cls({}, [], [], {str(source): file for source, file in opened})
         for path, file in {file["path"]: file for file in files}.items():
             if equal := by_content[file["size"], file["digest"]]:
                 # Of files with equal content, the one whose path ends most alike, since a folder's date orders copies.
@@ -99,6 +101,10 @@ class RunFiles:
         """Those of the recorded `files` that are there, each once."""
         sources = (self.sources[file["path"]] for file in files if file["path"] in self.sources)
         return list({str(source): source for source in sources}.values())
+
+    def listing(self, files: Sequence[Fingerprint]) -> Listing:
+        """The same, not yet opened."""
+        return Listing([self.listed[str(source)] for source in self.of(files)])
 
     @property
     def sentences(self) -> list[str]:

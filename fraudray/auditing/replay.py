@@ -66,7 +66,7 @@ def replay(served: Served, bundle: Bundle, files: RunFiles, options: ExplainOpti
     row, span = _locate(served, sources[number], spec)
     scoring = ScoringOptions((), model=bundle.id, progress=progress)
     setup = Setup(bundle, scoring, _labels(served, files, spec), [], time.monotonic())
-    inputs, archive = Inputs(span, Listing(), sources, False, []), Listing(list(files.of(manifest.history)))
+    inputs, archive = Inputs(span, Listing(), sources, False, []), files.listing(manifest.history)
     with ray_session(options.address, options.verbose), _scratch(served, options) as staging:
         require("CPU", 1, "--workers", progress)
         require_shared(staging.lock, [source.location])
@@ -106,7 +106,9 @@ def _labels(served: Served, files: RunFiles, spec: Spec) -> LabelFiles | None:
         return None
     if not (sources := share_keys(files.of(recorded["files"]), spec)):
         raise FraudrayError("The run's label files are not at hand.")
-    return LabelFiles(Listing(list(sources)), sources, spec, recorded["time"], recorded["until"], _LABEL_FAULTS)
+    return LabelFiles(
+        files.listing(recorded["files"]), sources, spec, recorded["time"], recorded["until"], _LABEL_FAULTS
+    )
 
 
 @contextmanager

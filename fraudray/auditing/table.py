@@ -73,7 +73,7 @@ def write_table(plan: ScorePlan) -> WrittenTable:
     if not (history.buckets.spills and history.stats.by_partition):
         raise FraudrayError("There is no row to write. Check the files, --since and --until.")
     entities = compute_entities(history, slices, features, options.progress)
-    files, types = list(map(str, plan.inputs)), output_for(plan, history.stats).passthrough
+    files, types = list(map(str, plan.inputs)), output_for(plan, history.stats, slices).passthrough
     staging.result.remove()  # of an interrupted run
     writer = _Writer(history.buckets, entities, features, files, types, checked.stray_days, maturity, staging.result)
     parts = run_tasks(writer, list(enumerate(slices)), "Writing features", options.progress)
