@@ -8,6 +8,7 @@ It trains on the rows and chargebacks from before 1 May, and judges the approved
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import yaml
@@ -38,11 +39,11 @@ def report(title: str, folders: list[Path], labels: pd.Series) -> None:
     )
 
 
-def judge(title: str, keys: dict[str, object], lake: Path, out: Path, by_night: bool) -> None:
+def judge(title: str, keys: dict[str, Any], lake: Path, out: Path, by_night: bool) -> None:
     spec, model, labels = fraudray.Spec.model_validate(keys), out / "model", judged_rows(lake)
     days, feed = sorted((lake / "payments").iterdir()), sorted((lake / "chargebacks").iterdir())
 
-    def known_by(day: str) -> dict[str, object]:
+    def known_by(day: str) -> dict[str, Any]:
         return {"labels": [folder for folder in feed if folder.name < f"dt={day}"], "labels_until": day}
 
     fraudray.train(days, spec=spec, until=CUT, **known_by(CUT), out=model, overwrite=True)
@@ -65,7 +66,8 @@ def main(data: Path, out: Path, parts: list[str]) -> None:
     with fraudray.ray_session():
         if "init" in parts:
             feed = [folder for folder in (lake / "chargebacks").iterdir() if folder.name < f"dt={CUT}"]
-            fraudray.init(lake / "payments", labels=feed, out=out / "init.yaml", overwrite=True)
+            (out / "init.yaml").unlink(missing_ok=True)
+            fraudray.init(lake / "payments", labels=feed, out=out / "init.yaml")
             specs["init"] = yaml.safe_load((out / "init.yaml").read_text()) | {"rates": written["rates"]}
         for name in filter(parts.__contains__, specs):
             judge(f"Payments, {name}", specs[name], lake, out / name, "nights" in parts and name != "init")

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from fraudray.clock import DAY, HOUR
+from fraudray.features.keys import keys_of
 from fraudray.history.copies import CONFLICT, SUPERSEDED, CopyRule, Origin
-from fraudray.history.repeated_ids import _checksums
 from fraudray.reading.rows import DUPLICATE
 from fraudray.reading.span import Span
 
@@ -107,7 +107,6 @@ def test_without_a_card_or_a_time_the_id_decides():
     assert problems_of(id=["a", "a", "b", "b", "c"], amount=[1, 1, 1, 2, 1]) == [0, DUPLICATE, CONFLICT, CONFLICT, 0]
 
 
-def test_ids_with_one_checksum_are_still_told_apart():
-    ids = ["x" * 300 + end for end in "ab"]
-    assert len(set(_checksums(pa.array(ids)))) == 1
-    assert problems_of(id=ids, amount=[1, 2]) == [0, 0]
+def test_an_id_has_one_key_in_a_batch_of_any_size():
+    ids = pa.array([None, *(f"é{number}" * (number % 9) for number in range(3000))])[1:]
+    assert keys_of(ids).tolist() == [*keys_of(ids[:1500]), *keys_of(ids[1500:])]

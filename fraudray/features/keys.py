@@ -9,6 +9,7 @@ from pandas.util import hash_array
 from fraudray.features.siphash import siphash
 
 NO_KEY = np.uint64(0)
+ID_KEY = "id_key"
 # Part of the run plan: a resumed run must put every card in the partition that it had before.
 STABLE_SALT = "fraudray-keys-v1"
 _FEW_NAMES = 2000  # a driver hashes only vocabularies, and loading compiled code would cost it a second
@@ -26,6 +27,11 @@ def keys_of(names: pa.Array | Sequence[str], salt: str = STABLE_SALT) -> np.ndar
     else:
         keys = hash_array(names.fill_null("").to_numpy(False), hash_key=salt, categorize=False)
     return np.where(names.is_valid().to_numpy(False), keys, NO_KEY) if names.null_count else keys
+
+
+def id_keys(rows: pa.Table) -> np.ndarray:
+    """The key of each row's id, which narrow history has in its place."""
+    return rows[ID_KEY].to_numpy() if ID_KEY in rows.column_names else keys_of(rows["id"].combine_chunks())
 
 
 def with_keys(rows: pa.Table, salts: Mapping[str, str]) -> pa.Table:

@@ -5,15 +5,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray.compiling import compiled
+from fraudray.features.keys import ID_KEY
 from fraudray.features.known_labels import LABEL_COLUMNS
 from fraudray.reading.rows import KEPT
 
-_NOT_CONTENT = {"file", "row", "problem", "rival", "wanted", "id", "version", *LABEL_COLUMNS}
+_NOT_CONTENT = {"file", "row", "problem", "rival", "wanted", "id", ID_KEY, "version", *LABEL_COLUMNS}
+ROW_ONLY_HASH = "row_only_hash"
+
+
+def is_row_only(role: str) -> bool:
+    """Whether a column gives features only to its own row, and none to later ones."""
+    return role.startswith(("input.", "home_", "birth_date"))
 
 
 def content_columns(rows: pa.Table) -> list[str]:
     """The columns that a model reads, as against those that say which row it is, or what became of it."""
-    return [name for name in rows.column_names if name not in _NOT_CONTENT and not name.startswith(KEPT)]
+    names = [name for name in rows.column_names if name not in _NOT_CONTENT and not name.startswith(KEPT)]
+    # The row's own come last, so that history has one order with them or without.
+    return [name for name in names if not is_row_only(name)] + (
+        [] if ROW_ONLY_HASH in names else list(filter(is_row_only, names))
+    )
 
 
 def usable_in_order(rows: pa.Table, key: str) -> np.ndarray:

@@ -10,6 +10,7 @@ from fraudray.clock import LATEST, NO_TIME, local_days
 from fraudray.features.ordering import usable_in_order
 from fraudray.history import read_plan
 from fraudray.history.copies import CopyRule
+from fraudray.history.narrowing import widened
 from fraudray.history.set_aside import STRAY
 from fraudray.history.shuffle import Shuffle
 from fraudray.reading.span import Span
@@ -58,7 +59,7 @@ class Buckets:
 
     def read(self, part: PartitionSlice) -> OrderedRows:
         """One slice's rows and their past."""
-        rows = self.shuffle.read(self.spills, part.partition).combine_chunks()
+        rows = widened(self.shuffle.batches(self.spills, part.partition)).combine_chunks()
         # Before the partition is split by time, since copies may lie on both sides of an edge.
         rows = self._with_strays_marked(rows if self.rule.by_version else self.rule.apply(rows))
         in_slice = np.ones(len(rows), bool)

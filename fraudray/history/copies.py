@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from fraudray.features.keys import ID_KEY
 from fraudray.features.ordering import content_columns
 from fraudray.history.repeated_ids import Groups, find_copies
 from fraudray.reading.listing import Listed
@@ -52,7 +53,7 @@ class CopyRule:
         The copy that counts has the transaction's label. In a conflict, `rival` is a file that disagrees.
         """
         problem, rival = rows["problem"].to_numpy(), np.zeros(len(rows), np.int32)
-        if "id" not in rows.column_names:
+        if not {"id", ID_KEY} & set(rows.column_names):
             return rows.append_column("rival", [rival])
         groups = find_copies(rows, problem == 0, self.key, self.by_version)
         if not len(groups.members):

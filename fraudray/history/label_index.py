@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.arguments import Progress
-from fraudray.features.keys import keys_of
+from fraudray.features.keys import id_keys, with_keys
 from fraudray.history.read_plan import Piece, pieces_within, read_tasks
 from fraudray.history.read_stats import ReadStats
 from fraudray.labels.feed import FeedCounts
@@ -70,7 +70,7 @@ def labelling(spec: Spec, index: LabelIndex | None, task: int, salt: str, stats:
     with index.joining(str(task)) as join:
 
         def with_labels(rows: pa.Table) -> pa.Table:
-            cards = keys_of(rows["card"].combine_chunks(), salt) if spec.card else None
+            cards = with_keys(rows.select(["card"]), {"card": salt})["card"].to_numpy() if spec.card else None
             found = _joined(index.files, join, rows, cards)
             stats.label_lags.update(count_delays(found.labels, found.known, _times(rows)))
             rows = rows.append_column("label", [found.labels]).append_column("known", [found.known])
@@ -98,7 +98,7 @@ def _joined(files: LabelFiles, join: Joiner, rows: pa.Table, cards: np.ndarray |
     due_before = clock.EARLIEST if until is None else until - files.spec.label_delay_span
     applies = rows["applies"].to_numpy() if "applies" in rows.column_names else True
     is_due, usable = (times != clock.NO_TIME) & (times < due_before), rows["problem"].to_numpy() == 0
-    return join(keys_of(rows["id"].combine_chunks()), times, is_due, cards, applies, usable)
+    return join(id_keys(rows), times, is_due, cards, applies, usable)
 
 
 def match_without_scoring(files: LabelFiles, pieces: Sequence[Piece], folder: Location, progress: Progress) -> Matches:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from fraudray.history.cache import Cache
 from fraudray.labels.files import LabelFiles
 from fraudray.reading.source import Source
 from fraudray.reading.span import Span
@@ -50,6 +51,8 @@ class ReadPlan:
     training: bool = False
     key: str = "card"  # the role whose rows must meet in one partition
     longest_gap: int = 0  # between rows, that the model knows to be usual for this table
+    narrow_history: bool = False  # whether it may lose its ids, and the columns that only scored rows need
+    cache: Cache | None = None  # which holds narrow history
 
 
 def pieces_within(span: Span, inputs: Sequence[Source], history: Sequence[Source]) -> list[Piece]:

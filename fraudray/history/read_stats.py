@@ -40,10 +40,13 @@ class ReadStats:
     categories: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     text_types: dict[str, set[pa.DataType]] = field(default_factory=dict)
     summaries: Summaries = field(default_factory=Summaries)  # for the checks by file and by day
+    # With a cache: the rows `reused` and `parsed`, and the entries left `unwritten`.
+    cached: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: "ReadStats") -> None:
         self.rows.update(other.rows)
         self.seen.update(other.seen)
+        self.cached.update(other.cached)
         self.summaries.add(other.summaries)
         self.by_partition.update(other.by_partition)
         self.history_rows += other.history_rows

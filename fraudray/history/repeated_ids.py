@@ -1,4 +1,4 @@
-"""Finding the rows that are copies of one transaction. Few rows are, so ids are first compared by a quick checksum."""
+"""Finding the rows that are copies of one transaction. Few rows are, so ids are first compared by their hashes."""
 
 from dataclasses import dataclass
 
@@ -6,10 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import HOUR
-from fraudray.compiling import compiled
-from fraudray.reading.batch import text_bytes
-
-_WEIGHTS = np.random.default_rng(0).integers(0, 2**64, 256, np.uint64)
+from fraudray.features.keys import NO_KEY, id_keys
 
 
 @dataclass(frozen=True)
@@ -44,26 +41,13 @@ class Groups:
 
 def find_copies(rows: pa.Table, usable: np.ndarray, key: str, by_id_alone: bool) -> Groups:
     """The usable rows that share an id and, unless `by_id_alone`, a `key` and times within an hour."""
-    ids, names = rows["id"].combine_chunks().cast(pa.string()), () if by_id_alone else rows.column_names
-    keys = [rows[key].to_numpy()] if key in names else []
-    positions = np.flatnonzero(usable & ids.is_valid().to_numpy(False))
-    sums = sum(keys, _checksums(ids))[positions]
+    ids, names = id_keys(rows), () if by_id_alone else rows.column_names
+    keys = [ids, *([rows[key].to_numpy()] if key in names else [])]
+    positions = np.flatnonzero(usable & (ids != NO_KEY))
+    sums = sum(keys[1:], ids)[positions]
     rising = np.sort(sums)
     positions = positions[np.isin(sums, rising[1:][rising[1:] == rising[:-1]])]
-    exact = [ids.take(positions).dictionary_encode().indices.to_numpy(), *(values[positions] for values in keys)]
-    return Groups.of(positions, exact, rows["time"].to_numpy()[positions] if "time" in names else None)
-
-
-def _checksums(ids: pa.StringArray) -> np.ndarray:
-    sums = np.zeros(len(ids), np.uint64)
-    _weigh(*text_bytes(ids), _WEIGHTS, sums)
-    return sums
-
-
-@compiled
-def _weigh(offsets: np.ndarray, text: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
-    for row in range(len(sums)):
-        total, characters = np.uint64(0), text[offsets[row] : offsets[row + 1]]
-        for place in range(min(len(characters), len(weights))):
-            total += np.uint64(characters[place]) * weights[place]
-        sums[row] = total
+    keys = [values[positions] for values in keys]
+    if by_id_alone:  # among a billion ids, two may share a hash
+        keys.append(rows["id"].take(positions).combine_chunks().dictionary_encode().indices.to_numpy())
+    return Groups.of(positions, keys, rows["time"].to_numpy()[positions] if "time" in names else None)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from fraudray.checks.counting import summarise
+from fraudray.checks.counting import Summaries, summarise
 from fraudray.clock import NO_TIME
 from fraudray.features.coverage import Activity
 from fraudray.features.feature_set import categorical_roles
@@ -26,7 +26,9 @@ def span_numbers(rows: pa.Table, spans: Sequence[Span]) -> np.ndarray:
     return np.where(times == NO_TIME, TIMELESS, np.where(edges % 2, edges // 2, len(spans)))
 
 
-def select_rows(plan: ReadPlan, piece: Piece, rows: pa.Table) -> tuple[pa.Table, ReadStats]:
+def select_rows(
+    plan: ReadPlan, piece: Piece, rows: pa.Table, summaries: Summaries | None
+) -> tuple[pa.Table, ReadStats]:
     """The wanted rows, usable or not, and the usable history, with the columns `file` and `wanted`; and their stats."""
     spec, name = plan.spec, str(piece.source)
     span, problem = span_numbers(rows, plan.spans), rows["problem"].to_numpy()
@@ -51,7 +53,7 @@ def select_rows(plan: ReadPlan, piece: Piece, rows: pa.Table) -> tuple[pa.Table,
     history &= usable
     stats.history_rows = int(history.sum())
     if not plan.training:
-        stats.summaries = summarise(spec, name, rows, wanted, wanted & usable | history)
+        stats.summaries = summaries or summarise(spec, name, rows, wanted, wanted & usable | history)
     for role in categorical_roles(spec) if plan.training else ():
         values, sizes = rows[role].filter(wanted & usable).drop_null().value_counts().flatten()
         for value, size in zip(values.to_pylist(), sizes.to_pylist(), strict=True):

@@ -8,6 +8,7 @@ Those reads grow with the square of the input. So a wide shuffle first spills by
 pass divides each run.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import isqrt
@@ -91,12 +92,12 @@ class Shuffle:
 
 
 def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    held, size = [], 0
+    """Tables of about a spill's size. Whole rows and narrow history are gathered apart."""
+    held, sizes = defaultdict[tuple[str, ...], list[pa.Table]](list), Counter[tuple[str, ...]]()
     for table in tables:
-        held.append(table)
-        size += table.nbytes
-        if size >= _BYTES_A_SPILL:
-            yield pa.concat_tables(held)
-            held, size = [], 0
-    if held:
-        yield pa.concat_tables(held)
+        held[columns := tuple(table.column_names)].append(table)
+        sizes[columns] += table.nbytes
+        if sizes[columns] >= _BYTES_A_SPILL:
+            del sizes[columns]
+            yield pa.concat_tables(held.pop(columns))
+    yield from map(pa.concat_tables, held.values())

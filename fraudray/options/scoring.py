@@ -39,6 +39,10 @@ class ScoringOptions(RecordedOptions, LabelOptions, RayOptions):
     data: Data = field(kw_only=False)
     model: Annotated[PathArg, Help("A model folder, or models:/NAME@ALIAS in MLflow.", "MODEL")]
     accept_drift: Annotated[Names, Help("Publish although this column looks broken in a file or a day.", "COLUMN")] = ()
+    cache: Annotated[
+        PathArg | None, Help("Keep the parsed history here between nights; needs FRAUDRAY_KEY.", "DIR")
+    ] = None
+    scratch: Annotated[PathArg | None, Help("A folder for the run's shuffle, which every node sees.", "DIR")] = None
     gpus: Annotated[int | None, Help("GPUs for a neural model; else all that the cluster has.")] = None
     shadow: Annotated[PathArg | None, Help("A challenger model, scored into the column shadow_score.", "DIR")] = None
 

@@ -64,6 +64,11 @@ def cluster_capacity(resource: str) -> int:
     return max(cluster_total(resource), _at_full_size(resource))
 
 
+def is_one_node() -> bool:
+    """Whether this node is all of the cluster, which cannot grow."""
+    return not _other_nodes() and _at_full_size("CPU") <= cluster_cpus()
+
+
 def require(resource: str, needed: int, option: str, progress: Progress) -> None:
     """Refuse more CPUs or GPUs than the cluster can ever have, and wait for those that it can grow to."""
     if needed <= cluster_total(resource):

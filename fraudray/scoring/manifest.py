@@ -93,6 +93,7 @@ class ScoreManifest(RunFingerprint):
     rows_without_past: int = 0
     history_rows: int
     history_rows_unusable: int = 0
+    cache: dict[str, int] | None = None
     alerts: int
     rejects: list[RejectCount]
     label_counts: dict[str, int] | None = None

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from fraudray.arguments import as_names
 from fraudray.errors import FraudrayError, check_share
 from fraudray.evaluation.drift import accepted_columns
+from fraudray.history.cache import Cache
 from fraudray.labels.files import LabelFiles
 from fraudray.models.bundle import READING_KEYS, Bundle
 from fraudray.options.scoring import BackfillOptions, ScoringOptions
@@ -17,6 +18,7 @@ from fraudray.scoring.shadow import SHADOW_SCORE, Shadow
 from fraudray.specs import Spec
 from fraudray.specs.composite import parts_of
 from fraudray.specs.spec import OUTPUT_COLUMNS
+from fraudray.storage.location import Location
 from fraudray.tracking.registry import Registered, open_model
 
 
@@ -31,6 +33,7 @@ class Setup:
     started: float
     registered: Registered | None = None  # if the model came from MLflow
     shadow: Shadow | None = None
+    cache: Cache | None = None
 
     @property
     def spec(self) -> Spec:
@@ -65,8 +68,12 @@ def set_up(options: ScoringOptions) -> Setup:
     elif as_list(options.labels):
         warnings = ["This model has no feature from labels, so --labels was not read."]
     options = replace(options, threshold=threshold, keep=keep, accept_drift=accepted)
+    for flag, folder in (("--cache", options.cache), ("--scratch", options.scratch)):
+        if folder is not None and Location.parse(vars(options)["out"]).holds(Location.parse(folder)):
+            raise FraudrayError(f"{flag} lies inside --out, which is replaced as a whole. Name a folder outside it.")
+    cache = None if options.cache is None else Cache.checked(options.cache, spec)
     warnings = warnings + (registered.warnings if registered else [])
-    return Setup(bundle, options, labels, warnings, started, registered, Shadow.load(options))
+    return Setup(bundle, options, labels, warnings, started, registered, Shadow.load(options), cache)
 
 
 def require_cluster(setup: Setup) -> int:

@@ -1,6 +1,8 @@
 """The stages that `score` and `backfill` share, from a plan to published folders."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.read_plan import ReadPlan, partition_count
@@ -11,20 +13,26 @@ from fraudray.scoring.manifest import ScoreManifest
 from fraudray.scoring.output import stored_type
 from fraudray.scoring.pipeline import score_partitions
 from fraudray.scoring.plan import ScorePlan
+from fraudray.scoring.scratch import scratch_folder
 from fraudray.scoring.summary import publish
 from fraudray.scoring.verdicts import judge
 
 
 def run_plan(plan: ScorePlan) -> list[ScoreManifest]:
     """Score and publish each period of the plan, and return their manifests."""
-    marks = [plan.setup.started, time.monotonic()]
-    history = bucket_rows(begin_reading(plan), plan.setup.options.progress)
-    checked = check_input(plan, history)
-    verdicts = judge(plan, history.stats.summaries)
-    marks.append(time.monotonic())
-    scored = score_partitions(plan, history, checked)
-    marks.append(time.monotonic())
-    return publish(plan, history, checked, verdicts, scored, marks)
+    setup, marks = plan.setup, [plan.setup.started, time.monotonic()]
+    # A model without a past reads no history to keep.
+    cache = setup.cache if setup.spec.uses_past else None
+    with scratch_folder(plan.targets[0][1], setup.options.scratch) as scratch, ThreadPoolExecutor(1) as thread:
+        reading = replace(begin_reading(plan), scratch=scratch, narrow_history=True, cache=cache)
+        history = bucket_rows(reading, setup.options.progress)
+        checked = check_input(plan, history)
+        verdicts = judge(plan, history.stats.summaries)
+        marks.append(time.monotonic())
+        scored = score_partitions(plan, history, checked)
+        marks.append(time.monotonic())
+        thread.submit(scratch.remove)  # while the alerts are ranked
+        return publish(plan, history, checked, verdicts, scored, marks)
 
 
 def begin_reading(plan: ScorePlan) -> ReadPlan:

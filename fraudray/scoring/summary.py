@@ -84,6 +84,8 @@ def publish(
         warnings = [*plan.warnings, *checked.warnings, *scored.warnings]
         warnings += [f"Drift: {text}" for text in (drift or {}).get("changes", ())]
         warnings += [f"{its.finding} Accepted." for its in accepted]
+        if setup.cache and stats.cached["unwritten"]:
+            warnings.append(f"Could not write to --cache {setup.cache.folder}, so later nights will parse these files.")
         if alerts > MOST_ALERTS:
             warnings.append(f"{ALERTS} holds only the top {MOST_ALERTS:,} alerts.")
         if (shadow := _shadow(setup, records)) and shadow.error:
@@ -96,6 +98,7 @@ def publish(
             rows_rejected=rejects.total(),
             rows_without_past=without_past,
             history_rows=stats.history_rows,
+            cache={f"rows_{how}": stats.cached[how] for how in ("reused", "parsed")} if setup.cache else None,
             history_rows_unusable=stats.history_problems.total(),
             alerts=alerts,
             rejects=[RejectCount(column=column, reason=why, rows=n) for (column, why), n in rejects.most_common()],

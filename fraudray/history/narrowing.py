@@ -1,0 +1,64 @@
+"""History without the columns that only a scored row needs. Most rows of a night are such history.
+
+Its id and those columns are replaced by two hashes, which still tell copies and conflicts apart.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from fraudray.features.keys import ID_KEY, id_keys
+from fraudray.features.ordering import ROW_ONLY_HASH, is_row_only
+from fraudray.reading.rows import KEPT
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def narrowed(rows: pa.Table) -> pa.Table:
+    """Keyed rows as history needs them. Rows that are narrow already stay as they are."""
+    if ROW_ONLY_HASH in rows.column_names:
+        return rows
+    rows = _with_hashes(rows)
+    return rows.drop_columns([n for n in rows.column_names if n == "id" or n.startswith(KEPT) or is_row_only(n)])
+
+
+def widened(batches: Iterable[pa.RecordBatch]) -> pa.Table:
+    """A partition's whole and narrow rows in one table. What narrow rows lack is zero, or null if it is no number."""
+    tables = _by_width(list(batches))
+    if not (narrow := tables.get(True)):
+        return tables.get(False, narrow)
+    if (whole := tables.get(False)) is None:
+        return narrow
+    whole = _with_hashes(whole)
+
+    def filled(column: pa.Field) -> pa.Array:
+        if column.name in narrow.column_names:
+            return narrow[column.name]
+        if is_row_only(column.name):
+            return pa.array(np.zeros(len(narrow), column.type.to_pandas_dtype()))
+        return pa.nulls(len(narrow), column.type)
+
+    # History first, since it is the older, and nearly sorted times sort fastest.
+    return pa.concat_tables([pa.table(list(map(filled, whole.schema)), schema=whole.schema), whole])
+
+
+def _by_width(batches: Sequence[pa.RecordBatch]) -> dict[bool, pa.Table]:
+    """The narrow rows under True, and the whole ones under False."""
+    groups: dict[bool, list[pa.RecordBatch]] = {}
+    for batch in batches:
+        groups.setdefault(ROW_ONLY_HASH in batch.schema.names, []).append(batch)
+    return {is_narrow: pa.Table.from_batches(its) for is_narrow, its in groups.items()}
+
+
+def _with_hashes(rows: pa.Table) -> pa.Table:
+    state = np.zeros(len(rows), np.uint64)
+    for name in filter(is_row_only, rows.column_names):
+        values = rows[name].to_numpy()
+        if values.dtype.kind == "f":  # one spelling of zero, and one of NaN
+            values = np.where(values == values, values + np.float32(0), np.float32(np.nan))
+        state ^= values.view(f"u{values.itemsize}")
+        state *= _ODD
+        state ^= state >> np.uint64(29)
+    rows = rows.append_column(ID_KEY, [id_keys(rows)]) if "id" in rows.column_names else rows
+    return rows.append_column(ROW_ONLY_HASH, [state])
