@@ -66,9 +66,8 @@ def main(data: Path, out: Path, parts: list[str]) -> None:
     with fraudray.ray_session():
         if "init" in parts:
             feed = [folder for folder in (lake / "chargebacks").iterdir() if folder.name < f"dt={CUT}"]
-            (out / "init.yaml").unlink(missing_ok=True)
-            fraudray.init(lake / "payments", labels=feed, out=out / "init.yaml")
-            specs["init"] = yaml.safe_load((out / "init.yaml").read_text()) | {"rates": written["rates"]}
+            proposed = fraudray.init(lake / "payments", labels=feed)
+            specs["init"] = yaml.safe_load(proposed.text) | {"rates": written["rates"]}
         for name in filter(parts.__contains__, specs):
             judge(f"Payments, {name}", specs[name], lake, out / name, "nights" in parts and name != "init")
 
