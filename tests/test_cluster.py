@@ -132,7 +132,7 @@ def start_as_kuberay_does(cluster, entrypoint, lake):
     return cluster.start("bash", "-c", f"ray job submit --working-dir . -- {entrypoint}")
 
 
-def test_the_manifests_train_and_then_wait_for_a_late_dump(cluster, all_rows, tmp_path):
+def test_the_manifests_train_and_then_wait_for_the_rest_of_a_dump(cluster, all_rows, tmp_path):
     train, nightly = (
         yaml.safe_load((REPOSITORY / f"cluster/kuberay/{name}.yaml").read_text())["spec"]
         for name in ("train-job", "nightly")
@@ -146,14 +146,17 @@ def test_the_manifests_train_and_then_wait_for_a_late_dump(cluster, all_rows, tm
     with start_as_kuberay_does(cluster, f"{train['entrypoint']} --set trees=10", tmp_path) as job:
         assert "Trained lightgbm" in (log := job.stdout.read()), log
 
-    entrypoint = nightly["jobTemplate"]["entrypoint"].replace("--at 03:00", f"--at {due:%H:%M} --pause-minutes 0.02")
+    entrypoint = nightly["jobTemplate"]["entrypoint"].replace("--at 03:00", f"--at {due:%H:%M} --pause-minutes 0.1")
+    tonight, dump = rows[rows["date"] == day].drop(columns="date"), tmp_path / f"dumps/date={day}/rows.parquet"
+    dump.parent.mkdir()
+    tonight[tonight[column].dt.hour < 9].to_parquet(dump)
     with start_as_kuberay_does(cluster, entrypoint, tmp_path) as job:
         assert any(f"for the delivery of {day}" in line for line in job.stdout)
-        rows[rows["date"] == day].to_parquet(tmp_path / "late", partition_cols=["date"])
-        (tmp_path / f"late/date={day}").rename(tmp_path / f"dumps/date={day}")
+        tonight.to_parquet(tmp_path / "whole")
+        (tmp_path / "whole").replace(dump)
         log = job.stdout.read()
     assert job.returncode == 0, log
-    assert len(pd.read_parquet(tmp_path / f"scores/date={day}")) == (rows["date"] == day).sum()
+    assert len(pd.read_parquet(tmp_path / f"scores/date={day}")) == len(tonight)
 
 
 @pytest.mark.parametrize(("program", "status"), [("print('it is' ' done')", 0), ("raise SystemExit(3)", 3)])
