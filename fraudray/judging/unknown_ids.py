@@ -24,7 +24,8 @@ def _scored_period(served: ServedScores) -> tuple[int, int]:
 def should_have_been_read(served: ServedScores, known: np.ndarray, delays: Delays) -> np.ndarray:
     """A mask of the labels that cannot be of a transaction from before the history, or after the scored period."""
     (first, last), lags = _scored_period(served), [lag * DAY for _, lag in delays]
-    earliest = max(first, first - served.spec.past_span + max(lags, default=0))
+    slowest = 2 * max(lags, default=0)  # an older transaction's report may be slower than any of the scored ones
+    earliest = max(first, first - served.spec.past_span + slowest)
     return (known == NO_TIME) | (known >= earliest) & (known <= (last + min(lags) if lags else clock.LATEST))
 
 
