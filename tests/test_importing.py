@@ -281,7 +281,7 @@ def test_what_cannot_be_reproduced_is_refused_by_name(make, options, message, tm
 def test_lists_of_categories_that_fit_two_columns_are_not_guessed(is_ordered, tmp_path):
     frame = pd.DataFrame({"a": pd.Categorical(TRAIN.flag * 4 + 3, ordered=is_ordered), "b": (TRAIN.tier == "mid") * 1})
     model, spec = lgb(frame, ["b"] if is_ordered else ["a", "b"]), Spec(categorical=["a", "b"])
-    with pytest.raises(FraudrayError, match="whether '[ab]' was a pandas categorical"):
+    with pytest.raises(FraudrayError, match=r"whether '[ab]' was a pandas categorical"):
         imported(saved(model, tmp_path), spec=spec)
     assert_scores(model.predict_proba(frame)[:, 1], saved(model, tmp_path), frame, spec=spec, categories={"a": [3, 7]})
 
