@@ -35,6 +35,8 @@ def show_scored(result: "ScoreResult") -> None:
             f"  Drift: {len(drift['changes'])} warning(s). PSI {drift['scores_psi']:.2f} for the scores, "
             f"and {moved['psi']:.2f} for the feature that moved most ({name})."
         )
+    if (cases := result.manifest["cases"]) is not None:
+        typer.echo(f"  Cases: {cases:,} in {result.out}/_cases.csv")
     typer.echo(f"  Scores: {result.out}\n  Queue: {result.out}/_alerts.csv\n  Report: {result.out}/_report.html")
 
 
