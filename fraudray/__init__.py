@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from fraudray.verbs.compare import compare as compare
     from fraudray.verbs.demo import demo as demo
     from fraudray.verbs.evaluate import evaluate as evaluate
+    from fraudray.verbs.explain import explain as explain
+    from fraudray.verbs.features import features as features
     from fraudray.verbs.import_model import import_model as import_model
     from fraudray.verbs.init import init as init
     from fraudray.verbs.register import register as register
@@ -25,11 +27,14 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that `--help` and Ray's workers import only what they need.
 _VERBS = ["backfill", "compare", "demo", "evaluate", "import_model", "init", "register", "reproduce", "score"]
-_VERBS += ["simulate", "train", "tune"]
+_VERBS += ["explain", "features", "simulate", "train", "tune"]
 _HOMES = {"Spec": "specs", "describe_models": "models.registry", "ray_session": "runtime.session"}
 _HOMES |= {name: f"verbs.{name}" for name in _VERBS}
 __all__ = ["FraudrayError", "NotDeliveredError", "RunError"]
 __all__ += list(_HOMES)
+# A subpackage has this verb's name. Python binds it here only on its first import, so the name is freed for good.
+import_module("fraudray.features")
+globals().pop("features", None)
 
 
 def __getattr__(name: str) -> Any:

@@ -70,7 +70,8 @@ def test_every_command_in_the_docs_parses():
 def test_a_verb_documents_and_takes_its_commands_options(verb):
     function = getattr(fraudray, verb.replace("-", "_"))
     parameters = inspect.signature(function).parameters
-    assert {option.name for option in COMMANDS[verb].params} - {"more_values"} == parameters.keys() - {"progress"}
+    options = {option.name for option in COMMANDS[verb].params} - {"more_values", "as_json"}
+    assert options == parameters.keys() - {"progress"}
     for heading in ("Parameters", "Returns", "Raises", "Examples", *parameters):
         assert f"\n{heading}\n" in function.__doc__
     with pytest.raises(TypeError, match="misspelt"):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import fraudray
-from fraudray.cli import exchanging, scoring, starting, training
+from fraudray.cli import auditing, exchanging, scoring, starting, training
 from fraudray.cli.commands import examples_text
 from fraudray.cli.terminal import show_error
 from fraudray.runtime.signals import Terminated
@@ -21,8 +21,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, which may hold card numbers
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (*starting.COMMANDS, *training.COMMANDS, *scoring.COMMANDS, *exchanging.COMMANDS):
-    command.add_to(app)
+for group in (starting, training, scoring, auditing, exchanging):
+    for command in group.COMMANDS:
+        command.add_to(app)
 
 
 def _show_version(asked: bool) -> None:

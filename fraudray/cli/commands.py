@@ -50,7 +50,8 @@ class Command:
             flag = Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=bool)
             options[flag.name] = _for_typer(flag, Help("Print one JSON object.", flags=("--json",)))
 
-        def call(as_json: bool = False, **given: Any) -> None:
+        def call(**given: Any) -> None:
+            as_json = given.pop("as_json", False)
             given = {name: pairs(value) if name == "settings" else value for name, value in given.items()}
             given = {name: value for name, value in given.items() if value is not None}
             verb = getattr(fraudray, self.name.replace("-", "_"))

@@ -11,13 +11,15 @@ from typing import Any
 from fraudray.evaluation.calibration import Calibration, choose_threshold
 from fraudray.evaluation.metrics import measure
 from fraudray.experiments.trainers import FoldRows
-from fraudray.models.bundle import MANIFEST, Manifest, Training, save_bundle
+from fraudray.models.bundle import MANIFEST, Bundle, Manifest, Training, save_bundle
 from fraudray.models.cascade import cascade_warnings
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, SAMPLING_FILE, Files, Model
 from fraudray.models.ensemble import train_members
 from fraudray.models.subsampled import subsampling_warnings
 from fraudray.options.training import ModelOptions
+from fraudray.reports.card import CARD, Assessment, render_card
 from fraudray.storage.publishing import Staging
+from fraudray.training.assessing import assess
 from fraudray.training.fitting import RayTrainer
 from fraudray.training.holding_out import ValidationSplit
 from fraudray.training.resources import TrainingResources
@@ -87,6 +89,7 @@ class FittedModel:
     manifest: Manifest
     files: Files
     warnings: list[str]
+    assessment: Assessment
 
 
 def fit_model(
@@ -127,12 +130,15 @@ def fit_model(
     warnings += subsampling_warnings([family for member in members for family in member.families], fold.rows)
     if validation["frauds"] < _FEW_FRAUDS:
         warnings.append(f"The threshold and calibration rest on only {validation['frauds']} fraud(s).")
-    return FittedModel(manifest, fitted.files, warnings)
+    assessment = assess(Bundle("", manifest, fitted.files), split, scores, options.progress)
+    return FittedModel(manifest, fitted.files, warnings, assessment)
 
 
 def publish_model(model: FittedModel, staging: Staging) -> TrainResult:
     """Write the model's files beside whatever is staged already, and publish the folder."""
     manifest, bundle = model.manifest, save_bundle(model.manifest, model.files, staging.result)
+    card = render_card(bundle.name, bundle.id, manifest.model_dump(mode="json"), model.assessment, model.warnings)
+    (staging.result / CARD).write_bytes(card.encode())
     staging.publish(MANIFEST)
     return TrainResult(
         out=str(staging.out),
