@@ -105,18 +105,25 @@ def test_large_trees_win_where_frauds_come_from_many_small_groups_and_what_is_se
     assert CHOICE_FILE not in LightGBM(trees=2, num_leaves=7).fit(fitting)
 
 
-def covering_for_each_other(left_out):
-    return 0.8 - 0.3 * ({"device", "ip"} <= set(left_out)) - 0.1 * ("card" in left_out) + 0.01 * ("noise" in left_out)
+class CoveringProbes:
+    """The device and the IP cover for each other. The model leans on the weak key, and ignores the unused one."""
+
+    def without(self, keys):
+        return 0.8 - 0.3 * ({"device", "ip"} <= set(keys)) - 0.1 * ("card" in keys) + 0.01 * ("weak" in keys)
+
+    def scrambled(self, keys):
+        return 0.8 - 0.05 * len(set(keys) - {"unused"})
 
 
-def test_of_two_entities_that_cover_for_each_other_one_stays():
-    choice = eliminate(["card", "device", "ip", "noise"], covering_for_each_other, FRAUDS_TO_DROP)
-    assert choice.dropped == ("noise", "device")
-    assert choice.worth == pytest.approx({"card": 0.1, "device": 0, "ip": 0.3, "noise": -0.01})
-
-
-def test_nothing_is_dropped_on_the_word_of_few_frauds():
-    assert eliminate(["card", "noise"], covering_for_each_other, FRAUDS_TO_DROP - 1).dropped == ()
+@pytest.mark.parametrize(
+    ("frauds", "dropped"),
+    [(FRAUDS_TO_DROP - 1, ()), (FRAUDS_TO_DROP, ("unused",)), (5000, ("unused", "weak", "device"))],
+)
+def test_more_frauds_let_more_entities_go_but_never_both_of_two_that_cover_for_each_other(frauds, dropped):
+    choice = eliminate(["card", "device", "ip", "weak", "unused"], CoveringProbes(), frauds)
+    assert choice.dropped == dropped
+    worth = {"card": 0.1, "device": 0, "ip": 0.3 * ("device" in dropped), "weak": -0.01, "unused": 0}
+    assert choice.worth == pytest.approx(worth)
 
 
 def test_a_useless_entity_is_dropped_by_training_rows_alone_and_fits_read_the_rest(tmp_path):

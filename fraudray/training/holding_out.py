@@ -15,7 +15,6 @@ from fraudray.features.coverage import LONGEST_GAP, longest_usual_gap
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.keys import NO_KEY
 from fraudray.options.training import ModelOptions
-from fraudray.runtime.resources import threads_for
 from fraudray.runtime.tasks import run_tasks
 from fraudray.training.rows import TrainingRows
 
@@ -36,12 +35,11 @@ class ValidationSplit:
 
 def hold_out(rows: TrainingRows, options: ModelOptions) -> ValidationSplit:
     """Choose the latest rows, which stop the training and set the threshold, and the entities worth keeping."""
-    threads = threads_for(1)
-    work = partial(_split, drop_entities=options.drop_entities, threads=threads)
-    return run_tasks(work, [rows], "Holding out the latest rows, and weighing entities", options.progress, threads)[0]
+    work = partial(_split, drop_entities=options.drop_entities)
+    return run_tasks(work, [rows], "Holding out the latest rows, and weighing entities", options.progress)[0]
 
 
-def _split(rows: TrainingRows, drop_entities: bool, threads: int) -> ValidationSplit:
+def _split(rows: TrainingRows, drop_entities: bool) -> ValidationSplit:
     timeline, is_timed = rows.store.timeline(), bool(rows.features.spec.time)
     fold, times = timeline.fold(), timeline.order[timeline.natural]
     rows.refuse_unreported_frauds()
@@ -58,7 +56,7 @@ def _split(rows: TrainingRows, drop_entities: bool, threads: int) -> ValidationS
         "labelled_share": rows.labelled_share,
         "labels": rows.lineage,
     }
-    entities = choose_entities(FoldRows(rows.store, fold), rows.features, threads) if drop_entities else EntityChoice()
+    entities = choose_entities(FoldRows(rows.store, fold), rows.features) if drop_entities else EntityChoice()
     kept = replace(
         rows, store=entities.applied_to(rows.store, rows.features), features=rows.features.without(entities.dropped)
     )
