@@ -2,7 +2,7 @@
 
     python -m benchmarks.month FOLDER [ROWS_A_NIGHT]
 
-The transactions and scores are made up, and written to FOLDER (about 5 GB) unless they are there. Each case is one
+The transactions and scores are made up, and written to FOLDER (about 2 GB) unless they are there. Each case is one
 process, which starts no other.
 """
 
