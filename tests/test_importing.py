@@ -352,11 +352,17 @@ def test_data_gives_a_profile_and_a_threshold(has_labels, raw_model, ray, all_ro
     assert scored.manifest["drift"]["usual_alert_rate"] == pytest.approx(alerts.mean())
 
 
-def test_a_trained_models_own_file_gives_its_margins_from_the_same_features(model, reference, dumps, tmp_path):
-    period = {"data": dumps, "since": "2025-02-10", "until": TRAIN_UNTIL}
-    result = fraudray.import_model(model / "lightgbm/model.txt", features_of=model, out=tmp_path / "model", **period)
-    scored = fraudray.score(dumps, date=NIGHT, model=result.out, out=tmp_path / "out")
-    scores = pd.read_parquet(scored.out).set_index("trans_num").score
-    calibrated = load_bundle(Location.parse(model)).manifest.calibration(np.log(scores / (1 - scores)).to_numpy())
-    np.testing.assert_allclose(calibrated, reference[scores.index], rtol=1e-6)
+def test_a_model_of_some_entities_in_the_written_table(payments, payments_model, tmp_path):
+    data, labels = payments / "payments", {"labels": payments / "chargebacks", "labels_until": "2025-03-04"}
+    written = fraudray.features(data, model=payments_model, out=tmp_path / "table", **labels)
+    rows = written.to_pandas().set_index("txn_id")
+    names = [name for name in written.names[::-1] if name.startswith(("device.", "input.", "amount"))]
+    known = rows[rows[written.label].notna()]
+    model = lightgbm.LGBMClassifier(**SMALL, verbose=-1, reg_lambda=5).fit(known[names], known[written.label] == 1)
+    period = {"data": data, "since": "2025-02-01", "until": "2025-02-08", **labels}
+    result = fraudray.import_model(saved(model, tmp_path), features_of=payments_model, out=tmp_path / "model", **period)
+    assert any(name.startswith("device.") for name in result.features)
+    scored = fraudray.score(data, date="2025-02-08", model=result.out, out=tmp_path / "out")
+    scores = pd.read_parquet(scored.out).set_index("txn_id").score
+    np.testing.assert_allclose(scores, model.predict_proba(rows.loc[scores.index, names])[:, 1], rtol=0, atol=1e-9)
     assert scored.manifest["drift"]["scores_psi"] < 0.25

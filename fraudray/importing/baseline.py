@@ -124,6 +124,7 @@ def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Base
         workers=[],
         alert_rate=alert_rate,
         files=rows.data.plan["inputs"] if is_fitted else [],
+        labels=rows.lineage if frauds else None,
     )
     profile = Profile.of(features, np.asfortranarray(sample.features), rows.input_counts).with_scores(scores, threshold)
     validation = measure(scores, scores >= threshold, labels) if has_both else {}
