@@ -44,7 +44,7 @@ def test_it_is_tuned_and_scores_and_its_model_needs_the_package(installed, dumps
     search = ["--model", "naive-bayes", "--trials", 2, "--folds", 1]
     done = cli("tune", dumps, "--until", TRAIN_UNTIL, *search, "--out", model, env=installed)
     assert done.returncode == 0, done.stderr
-    done = cli("score", dumps, "--date", NIGHT, "--model", model, "--out", out, env=installed)
+    done = cli("score", dumps, "--date", NIGHT, "--model", model, "--threshold", 0, "--out", out, env=installed)
     assert done.returncode == 0, done.stderr
     assert pd.read_parquet(out).query("alert").reasons.map(len).min() == 3
     with pytest.raises(FraudrayError, match=r"'naive-bayes' member\. Install the package"):
