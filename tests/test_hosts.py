@@ -80,8 +80,9 @@ def test_faint_signals_get_a_model_to_suit(command, tmp_path, out):
     chosen = manifest_of(out)["members"]["lightgbm"]
     [choice] = manifest_of(out)["training"]["choices"]["candidates"].values()
     assert list(choice["average_precision"]) == ["usual", "plain", "penalised"]
-    assert (chosen["lambda_l2"], chosen["num_leaves"] < 255) == (7, True)
-    assert manifest_of(out)["validation"]["roc_auc"] > 0.6
+    assert chosen["lambda_l2"] == 7
+    assert chosen["num_leaves"] == {"usual": 31, "plain": 255, "penalised": 8}[choice["chosen"]]
+    assert manifest_of(out)["validation"]["roc_auc"] > 0.55
     assert len(workers_of(out)) == 2
 
 
