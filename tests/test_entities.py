@@ -165,7 +165,7 @@ def test_any_partitioning_and_one_night_give_the_scores_of_one_process(keys, ray
     (tmp_path / "days").mkdir()
     for day, rows in frame.groupby(frame["t"].dt.date):
         rows.to_parquet(tmp_path / "days" / f"{day}.parquet")
-    fraudray.train(tmp_path / "days", spec=spec, out=tmp_path / "model", settings=QUICK)
+    fraudray.train(tmp_path / "days", spec=spec, out=tmp_path / "model", settings=QUICK, drop_entities=False)
     bundle = load_bundle(Location.parse(tmp_path / "model"))
     assert {"device", "shop"} <= set(bundle.manifest.features.keys)
     assert "device1" not in str(manifest_of(tmp_path / "model"))
@@ -189,7 +189,7 @@ def lake(ray, tmp_path_factory):
     for day, rows in frame.groupby("day"):
         rows.to_parquet(folder / f"2025-01-{day:02}.parquet")
     spec, model = Spec(**KEYS | {"id": ["day", "id"]}, hindsight="day"), tmp_path_factory.mktemp("hindsight") / "model"
-    fraudray.train(folder, spec=spec, out=model, settings=QUICK)
+    fraudray.train(folder, spec=spec, out=model, settings=QUICK, drop_entities=False)
     return {"history": sorted(folder.iterdir())[:-1], "model": model}, frame[frame["day"] == 14], frame
 
 

@@ -27,12 +27,15 @@ def content_columns(rows: pa.Table) -> list[str]:
     )
 
 
-def usable_in_order(rows: pa.Table, key: str) -> np.ndarray:
+def usable_in_order(rows: pa.Table, key: str, among: np.ndarray | np.bool_ = np.True_) -> np.ndarray:
     """Positions of the usable rows, by key and time. Rows of one key at one instant are ordered by content."""
     names = rows.column_names
-    sort_by = [sortable(rows[name]) for name, sortable in (("time", np.asarray), (key, _ranks)) if name in names]
-    order = np.lexsort(sort_by) if sort_by else np.arange(len(rows))
-    order = order[rows["problem"].to_numpy()[order] == 0]
+    order = np.flatnonzero(among & (rows["problem"].to_numpy() == 0))
+    sort_by = [rows[name].to_numpy() for name in ("time", key) if name in names]
+    if "time" in names:
+        order = order[np.argsort(sort_by[0][order], kind="stable")]
+    if key in names:
+        order = _grouped(order, *_ranks(sort_by[-1][order]))
     same_as_previous = np.arange(len(order)) > 0
     for values in sort_by:
         in_sequence = values[order]
@@ -52,24 +55,25 @@ def usable_in_order(rows: pa.Table, key: str) -> np.ndarray:
 def by_key_and_time(keys: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Positions that bring each key's rows together in time order. The keys themselves are in no order."""
     coded = pa.array(keys).dictionary_encode()
-    return _grouped(np.argsort(times), coded.indices.to_numpy(), len(coded.dictionary))
+    order = np.argsort(times)
+    return _grouped(order, coded.indices.to_numpy()[order], len(coded.dictionary))
 
 
 @compiled
 def _grouped(order: np.ndarray, kinds: np.ndarray, kind_count: int) -> np.ndarray:
-    """A counting sort of `order` by kind."""
+    """A counting sort of `order` by the kind of each of its entries."""
     places, grouped = np.zeros(kind_count + 1, np.int64), np.empty_like(order)
     for kind in kinds:
         places[kind + 1] += 1
     places = np.cumsum(places)
-    for row in order:
-        grouped[places[kinds[row]]] = row
-        places[kinds[row]] += 1
+    for entry, kind in enumerate(kinds):
+        grouped[places[kind]] = order[entry]
+        places[kind] += 1
     return grouped
 
 
-def _ranks(keys: pa.ChunkedArray) -> np.ndarray:
-    """Each key's rank. Ranks sort as the keys do, and several times faster while they fit in 16 bits."""
-    encoded = keys.combine_chunks().dictionary_encode()
-    ranks = np.argsort(np.argsort(encoded.dictionary.to_numpy())).astype(np.min_scalar_type(len(encoded.dictionary)))
-    return ranks[encoded.indices.to_numpy()]
+def _ranks(keys: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each key's rank among the different keys, and how many those are."""
+    coded = pa.array(keys).dictionary_encode()
+    ranks = np.argsort(np.argsort(coded.dictionary.to_numpy())).astype(np.int32)
+    return ranks[coded.indices.to_numpy()], len(ranks)

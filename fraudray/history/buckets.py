@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fraudray.clock import LATEST, NO_TIME, local_days
 from fraudray.features.ordering import usable_in_order
@@ -57,8 +58,8 @@ class Buckets:
         counts = [int(np.ceil(size)) if self.spec.time and size > _SKEWED else 1 for size in sizes]
         return [PartitionSlice(partition, n, count) for partition, count in enumerate(counts) for n in range(count)]
 
-    def read(self, part: PartitionSlice) -> OrderedRows:
-        """One slice's rows and their past."""
+    def read(self, part: PartitionSlice, every_key: bool = True) -> OrderedRows:
+        """One slice's rows and their past. Keys without a wanted row end the order, or are left out of it."""
         rows = widened(self.shuffle.batches(self.spills, part.partition)).combine_chunks()
         # Before the partition is split by time, since copies may lie on both sides of an edge.
         rows = self._with_strays_marked(rows if self.rule.by_version else self.rule.apply(rows))
@@ -74,7 +75,15 @@ class Buckets:
         is_history = in_slice & ~rows["wanted"].to_numpy() & self.spec.uses_past
         if self.spec.time:
             is_history &= self.reach.holds(rows["time"].to_numpy())
-        return OrderedRows(rows, usable_in_order(rows, self.rule.key), in_slice, is_history)
+        return OrderedRows(rows, self._order(rows, every_key), in_slice, is_history)
+
+    def _order(self, rows: pa.Table, every_key: bool) -> np.ndarray:
+        key, wanted = self.rule.key, rows["wanted"].to_numpy()
+        if key not in rows.column_names or wanted.all():
+            return usable_in_order(rows, key)
+        is_present = pc.is_in(rows[key], rows[key].filter(wanted)).to_numpy()
+        masks = (is_present, ~is_present) if every_key else (is_present,)
+        return np.concatenate([usable_in_order(rows, key, mask) for mask in masks])
 
     def _with_strays_marked(self, rows: pa.Table) -> pa.Table:
         if not self.stray_days:

@@ -56,7 +56,7 @@ class SliceReader:
 
     def __call__(self, partition: int) -> SliceRows:
         part = self.output.slices[partition]
-        found = self.buckets.read(part)
+        found = self.buckets.read(part, every_key=False)
         rows, problem = found.rows, self._problems(found)
         wanted, period = rows["wanted"].to_numpy() & found.in_slice, span_numbers(rows, self.output.spans)
         positions = np.flatnonzero((wanted & (problem == 0))[found.order])
