@@ -36,7 +36,8 @@ def scored_in_cpu_actors(build: Build, score: Score, partitions: Sequence[int]) 
 
     # These actors may hold every CPU, so the source only names the partitions, and asks for none.
     names = _source(lambda partition: [pa.table({"partition": [partition]})], partitions, takes_cpu=False)
-    return _in_actors(names, CpuNetwork, min(resources.cluster_cpus(), len(partitions)), in_flight=1, num_cpus=1)
+    size = max(min(resources.cluster_cpus(), len(partitions)), 1)  # the cluster may have scaled to zero
+    return _in_actors(names, CpuNetwork, size, in_flight=1, num_cpus=1)
 
 
 def scored_in_gpu_actors(build: Build, score: Score, partitions: Sequence[int], gpus: int) -> Any:
