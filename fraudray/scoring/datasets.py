@@ -41,12 +41,26 @@ def scored_in_cpu_actors(build: Build, score: Score, partitions: Sequence[int]) 
 
 
 def scored_in_gpu_actors(build: Build, score: Score, partitions: Sequence[int], gpus: int) -> Any:
+    # Ray wants a batch size for GPUs, and any would cut or join partitions. So each travels as one row.
     class GpuNetwork:
-        __call__ = staticmethod(score)
+        def __call__(self, batch: pa.Table) -> pa.Table:
+            return score(pa.ipc.open_stream(batch["table"][0].as_buffer()).read_all())
 
-    features = _source(build, partitions, timeout=resources.GROWTH_SECONDS)
+    def build_as_row(partition: int) -> list[pa.Table]:
+        return list(map(_as_one_row, build(partition)))
+
+    features = _source(build_as_row, partitions, timeout=resources.GROWTH_SECONDS)
     size = min(gpus * _ACTORS_A_GPU, len(partitions))
     return _in_actors(features, GpuNetwork, size, in_flight=2, num_cpus=0, num_gpus=1 / _ACTORS_A_GPU)
+
+
+def _as_one_row(table: pa.Table) -> pa.Table:
+    stream = pa.BufferOutputStream()
+    with pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_table(table)
+    content = stream.getvalue()
+    offsets = pa.array([0, content.size], pa.int64()).buffers()[1]
+    return pa.table({"table": pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, content])})
 
 
 def commit(scored: Any, output: Output, in_actors: bool) -> None:
@@ -93,6 +107,7 @@ def _source(read: Build, partitions: Sequence[int], takes_cpu: bool = True, time
 
 
 def _in_actors(dataset: Any, network: type, size: int, in_flight: int, **each: float) -> Any:
+    """The dataset mapped by a pool of actors. Each of its rows stands for a partition."""
     import ray.data
 
     pool = ray.data.ActorPoolStrategy(
@@ -100,6 +115,4 @@ def _in_actors(dataset: Any, network: type, size: int, in_flight: int, **each: f
     )
     # Ray prints an error on every run whose actors may restart, so a pool that loses one is replaced instead.
     with warnings.catch_warnings(action="ignore"):  # max_restarts is deprecated, and has no successor
-        return dataset.map_batches(
-            network, batch_format="pyarrow", batch_size=None, compute=pool, max_restarts=0, **each
-        )
+        return dataset.map_batches(network, batch_format="pyarrow", batch_size=1, compute=pool, max_restarts=0, **each)
