@@ -118,7 +118,8 @@ def test_a_changed_world_only_warns(change, warning, score_night, night):
 
 
 def test_without_reasons(score_night, night, reference, out):
-    score_night(night, reasons=False)
+    score_night(night, reasons=False, cases=3)
+    assert list(pd.read_csv(out / "_cases.csv")["reasons"].str.count("; ")) == [2, 2, 2]
     assert "reasons" not in pd.read_parquet(out)
     assert_same_scores(out, reference, len(night))
 
