@@ -4,65 +4,42 @@ import gzip
 import json
 import shutil
 import signal
-import subprocess
-from contextlib import suppress
+from collections import Counter
 from functools import partial
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import yaml
 from deltalake import write_deltalake
-from faulty_proxy import FAULTS, faulty_proxy
-from helpers import NIGHT, QUICK, TRAIN_UNTIL, free_ports, scores_by_id, wait_for
+from faulty_proxy import FAULTS, FaultyProxy
+from helpers import NIGHT, QUICK, TRAIN_UNTIL, scores_by_id
 from lakes import create_iceberg, delete_by_vector, plainly, read
 from pyarrow import fs
 
 import fraudray
+from benchmarks.speed.object_store import KEY, SECRET, seaweedfs, uri
 from fraudray import FraudrayError
 from fraudray.errors import RunError
+from fraudray.history import read_plan, shuffle
 from fraudray.reading.formats import csv, line_splits, parquet
 from fraudray.reading.listing import Listed, list_files
 from fraudray.reading.source import inspect
 from fraudray.runtime.signals import Terminated
 from fraudray.storage import locks, retries
-from fraudray.storage.batches import read_batch, write_batches
+from fraudray.storage.batches import Spill, read_batch, write_batches
 from fraudray.storage.location import Location
 from fraudray.storage.publishing import Staging, claim
 
 pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS (`weed`) is not on PATH")
-KEY, SECRET = "testkey", "verysecret"
-
-
-def uri(port, path):
-    return f"s3://{KEY}:{SECRET}@cards/{path}?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
 
 
 @pytest.fixture(scope="module")
 def store_port(tmp_path_factory):
-    """The port of a server that has the bucket `cards`."""
-    folder = tmp_path_factory.mktemp("seaweedfs")
-    user = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
-    names = [f"{service}.port{kind}" for service in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
-    ports = dict(zip(names, free_ports(8), strict=True))
-    command = ["weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
-    command += ["-s3", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64"]
-    command += ["-volume.max=100", *(f"-{name}={port}" for name, port in ports.items())]
-
-    def is_up():
-        with suppress(OSError, RunError):
-            probe = Location.parse(uri(ports["s3.port"], "probe") + "&allow_bucket_creation=true")
-            probe.filesystem.create_dir("cards")
-            probe.write_bytes(b"up")
-            return True
-
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_for(is_up, 120)
-            yield ports["s3.port"]
-        finally:
-            server.kill()
+    with seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as port:
+        yield port
 
 
 @pytest.fixture
@@ -74,7 +51,7 @@ def s3(store_port):
 @pytest.fixture
 def proxy(store_port, monkeypatch):
     monkeypatch.setattr(retries, "FIRST_PAUSE", 0.001)
-    with faulty_proxy(store_port) as proxy:
+    with FaultyProxy(store_port) as proxy:
         yield proxy
 
 
@@ -85,6 +62,7 @@ def behind(proxy, path):
         secret_key=SECRET,
         endpoint_override=f"http://127.0.0.1:{proxy.server_port}",
         region="us-east-1",
+        allow_delayed_open=True,
         retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),
     )
     return Location(filesystem, f"cards/{path}", "s3")
@@ -223,6 +201,8 @@ def test_each_operation_outlasts_a_fault_at_any_request(fault, proxy):
         (folder / "spill").remove()
         assert list(folder.files()) == ["a.parquet", "copy"]
         assert read_batch(folder / "copy").to_pydict() == table.to_pydict()
+        spill = Spill.written(folder / uuid4().hex, table, np.array([1, 0, 1]), 3)
+        assert [spill.read(folder, reader)["n"].to_pylist() for reader in range(3)] == [[2], [1, 3], []]
         folder.remove()
         assert not folder.files()
 
@@ -347,3 +327,69 @@ def test_features_and_explain(s3, model, dumps, reference):
     assert told.features["card.count_all"] == row["card.count_all"] == told.related["card"]["earlier_count"]
     assert SECRET not in json.dumps(told.to_dict())
     assert not Location.parse(s3("audit/scratch")).files()
+
+
+def upload(folder, target):
+    for name in Location.parse(folder).files():
+        (Location.parse(target) / name).write_bytes((folder / name).read_bytes())
+
+
+def kinds(proxy, part=""):
+    """How many requests of each kind were for paths that hold `part`."""
+    return Counter(kind for kind, path in proxy.log if part in path)
+
+
+def scores_in(out):
+    return Location.parse(out).read_parquet().to_pandas().pipe(lambda its: its.set_index(its.columns[0])["score"])
+
+
+def test_a_spill_costs_one_request_to_write_and_one_for_each_batch(proxy):
+    layout = shuffle.Shuffle.begun(Location.parse(uri(proxy.server_port, "counted")), 10)
+    spills = layout.spill(0, [pa.table({"n": range(30), shuffle.PARTITION: np.arange(30) % 10})])
+    assert set(proxy.log) == {("PUT", f"/cards/counted/{spills[0].name}")}  # Arrow repeats it if the server is slow
+    proxy.log.clear()
+    for partition in range(10):
+        assert layout.read(spills, partition)["n"].to_pylist() == list(range(partition, 30, 10))
+    assert kinds(proxy) == {"HEAD": 1, "GET": 10}
+
+
+def test_a_cached_night_reads_less_of_the_store_and_keeps_its_shuffle_off_it(
+    s3, proxy, model, dumps, night, reference, monkeypatch
+):
+    monkeypatch.setenv("FRAUDRAY_KEY", "a secret")
+    upload(dumps, s3("cached/dumps"))
+    place, reads = partial(uri, proxy.server_port), []
+    options = {"history": place("cached/dumps"), "cache": place("cached/cache"), "model": model}
+    for state in ("cold", "warm", "damaged"):
+        proxy.log.clear()
+        fraudray.score(place(f"cached/dumps/{NIGHT}.parquet"), out=place(f"cached/{state}"), **options)
+        assert scores_in(s3(f"cached/{state}")).sort_index().equals(reference[night["trans_num"]].sort_index())
+        assert not kinds(proxy, ".arrows") and not kinds(proxy)["MULTIPART"]
+        reads.append(kinds(proxy, "/dumps/")["GET"])
+        if state == "warm":
+            entries = Location.parse(s3("cached/cache/_entries"))
+            for name in list(entries.files())[::2]:
+                (entries / name).write_bytes((entries / name).read_bytes()[:-1])
+    assert reads[1] < reads[2] < reads[0]
+
+
+@pytest.mark.slow
+def test_entities_labels_and_two_passes_with_scratch_on_the_store(ray, s3, proxy, payments, out, monkeypatch):
+    def given(place):
+        return {"data": place("payments"), "labels": place("chargebacks"), "labels_until": "2025-03-04"}
+
+    upload(payments, s3("lake"))
+    stored = given(lambda name: s3(f"lake/{name}"))
+    spec = fraudray.Spec(**yaml.safe_load((payments / "spec.yaml").read_text()), label_delay="3d")
+    fraudray.train(**stored, spec=spec, out=s3("wide/model"), drop_entities=False, settings=QUICK)
+    options = {"date": "2025-02-09", "model": s3("wide/model"), "cases": 5}
+    fraudray.score(**given(payments.joinpath), out=out, **options)
+
+    monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 12_000)
+    monkeypatch.setattr(shuffle, "_WIDEST_REMOTE", 3)
+    fraudray.score(**stored, out=s3("wide/scores"), scratch=uri(proxy.server_port, "wide/scratch"), **options)
+    assert scores_in(s3("wide/scores")).sort_index().equals(scores_in(out).sort_index())
+    assert len(Location.parse(s3("wide/scores/_cases.csv")).read(pd.read_csv)) == len(pd.read_csv(out / "_cases.csv"))
+    for part in ("/entities/rows/run-", "/entities/labels/run-", "/entities/features-0/run-", "label"):
+        assert kinds(proxy, part)["GET"], part
+    assert not Location.parse(s3("wide/scratch")).files()

@@ -18,7 +18,7 @@ import pyarrow as pa
 from fraudray.arguments import Progress
 from fraudray.runtime.resources import refuse_unseen
 from fraudray.runtime.tasks import run_tasks
-from fraudray.storage.batches import read_batch, read_each, write_batches
+from fraudray.storage.batches import Spill, read_each
 from fraudray.storage.location import Location
 
 PARTITION = "partition"
@@ -38,7 +38,8 @@ class Shuffle:
 
     @classmethod
     def begun(cls, scratch: Location, partitions: int) -> "Shuffle":
-        (scratch / _PROBE).write_bytes(b"")
+        if scratch.is_local:  # a node may lack the mount
+            (scratch / _PROBE).write_bytes(b"")
         is_wide = partitions > (_WIDEST_ON_DISK if scratch.is_local else _WIDEST_REMOTE)
         return cls(scratch, partitions, isqrt(partitions) if is_wide else 1)
 
@@ -46,49 +47,50 @@ class Shuffle:
     def _runs(self) -> int:
         return -(-self.partitions // self.run_length)
 
-    def spill(self, task: int, tables: Iterable[pa.Table]) -> list[str]:
-        """Write tables that have a PARTITION column as spills, and return their names."""
+    def spill(self, task: int, tables: Iterable[pa.Table]) -> list[Spill]:
+        """Write tables that have a PARTITION column as spills."""
         refuse_unseen([self.scratch / _PROBE])  # this node may have joined since the run began
-        names: list[str] = []
+        written: list[Spill] = []
         for rows in _gathered(tables):
-            names.append(f"rows-{task}-{len(names)}.arrow")
+            place = self.scratch / f"rows-{task}-{len(written)}.arrows"
             runs = rows[PARTITION].to_numpy() // self.run_length
             rows = rows if self.run_length > 1 else rows.drop_columns(PARTITION)
-            write_batches(self.scratch / names[-1], rows, runs, self._runs)
-        return names
+            written.append(Spill.written(place, rows, runs, self._runs))
+        return written
 
-    def divided(self, spills: list[str], progress: Progress) -> list[str]:
+    def divided(self, spills: list[Spill], progress: Progress) -> list[Spill]:
         """The spills that `read` takes. Each task gets about one spill's worth of rows."""
         if self.run_length == 1:
             return spills
         starts = range(0, len(spills), self._runs)
         groups = [spills[start : start + self._runs] for start in starts]
         tasks = [(run, number, group) for run in range(self._runs) for number, group in enumerate(groups)]
-        return [name for names in run_tasks(self._divide, tasks, "Dividing", progress) for name in names]
+        return [spill for its in run_tasks(self._divide, tasks, "Dividing", progress) for spill in its]
 
-    def read(self, spills: Sequence[str], partition: int) -> pa.Table:
+    def read(self, spills: Sequence[Spill], partition: int) -> pa.Table:
         """One partition's rows, in the order in which they were spilt."""
         return pa.Table.from_batches(self.batches(spills, partition))
 
-    def batches(self, spills: Sequence[str], partition: int) -> Iterator[pa.RecordBatch]:
+    def batches(self, spills: Sequence[Spill], partition: int) -> Iterator[pa.RecordBatch]:
         """The same, a spill at a time."""
         if self.run_length > 1:
             run, partition = divmod(partition, self.run_length)
-            spills = [name for name in spills if name.startswith(f"run-{run}-")]
+            spills = [spill for spill in spills if spill.name.startswith(f"run-{run}-")]
         return self._batches(spills, partition)
 
-    def _divide(self, task: tuple[int, int, Sequence[str]]) -> list[str]:
+    def _divide(self, task: tuple[int, int, Sequence[Spill]]) -> list[Spill]:
         run, number, spills = task
-        names: list[str] = []
+        written: list[Spill] = []
         for rows in _gathered(map(pa.table, self._batches(spills, run))):
-            names.append(f"run-{run}-{number}-{len(names)}.arrow")
-            places = rows[PARTITION].to_numpy() % self.run_length
-            write_batches(self.scratch / names[-1], rows.drop_columns(PARTITION), places, self.run_length)
-        return names
+            place = self.scratch / f"run-{run}-{number}-{len(written)}.arrows"
+            readers = rows[PARTITION].to_numpy() % self.run_length
+            written.append(Spill.written(place, rows.drop_columns(PARTITION), readers, self.run_length))
+        return written
 
-    def _batches(self, spills: Sequence[str], batch: int) -> Iterator[pa.RecordBatch]:
+    def _batches(self, spills: Sequence[Spill], batch: int) -> Iterator[pa.RecordBatch]:
         refuse_unseen([self.scratch / _PROBE])
-        return read_each(lambda spill: read_batch(spill, batch), [self.scratch / name for name in spills])
+        by_place = {self.scratch / spill.name: spill for spill in spills}
+        return read_each(lambda place: by_place[place].read(self.scratch, batch), list(by_place))
 
 
 def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -19,22 +20,52 @@ def write_batches(
     place: Location, rows: pa.Table, readers: np.ndarray | None = None, count: int = 1, durable: bool = False
 ) -> None:
     """Write the rows as `count` batches. `readers` has each row's batch, within which rows keep their order."""
+    batches = _divided(rows, readers, count)
+    with place.writing(durable) as stream, pa.ipc.new_file(stream, rows.schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _divided(rows: pa.Table, readers: np.ndarray | None, count: int) -> list[pa.RecordBatch]:
     sizes = np.array([len(rows)]) if readers is None else np.bincount(readers, minlength=count)
     rows = rows if readers is None else rows.take(pc.sort_indices(readers))
     # combine_chunks would copy a lone chunk too.
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in rows.columns]
     batch = pa.record_batch(columns, rows.schema)
-    with place.writing(durable) as stream, pa.ipc.new_file(stream, batch.schema) as writer:
-        for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
-            writer.write_batch(batch.slice(start, size))
+    return [batch.slice(start, size) for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True)]
 
 
-def read_batch(place: Location, reader: int = 0) -> pa.RecordBatch:
-    """The batch of a file that was written for one reader."""
+@dataclass(frozen=True)
+class Spill:
+    """A file with an Arrow stream for each reader. Its index is here, so that a batch costs one read."""
+
+    name: str
+    edges: np.ndarray
+
+    @classmethod
+    def written(cls, place: Location, rows: pa.Table, readers: np.ndarray, count: int) -> "Spill":
+        """Write the rows as `write_batches` would divide them."""
+        edges = [0]
+        with place.writing(durable=False) as stream:
+            for batch in _divided(rows, readers, count):
+                with pa.ipc.new_stream(stream, batch.schema) as writer:
+                    writer.write_batch(batch)
+                edges.append(stream.tell())
+        return cls(place.name, np.array(edges))
+
+    def read(self, folder: Location, reader: int) -> pa.RecordBatch:
+        start, stop, size = self.edges[[reader, reader + 1, -1]].tolist()
+        return pa.ipc.open_stream((folder / self.name).read_range(start, stop, size)).read_next_batch()
+
+
+def read_batch(place: Location, reader: int | None = None) -> pa.RecordBatch:
+    """The batch of a file that was written for one reader, or its only batch."""
+    if not place.is_local and reader is None:
+        return pa.ipc.open_file(place.read_bytes()).get_batch(0)  # in two requests, not four
     if not place.is_local:
         return place.read(lambda file: pa.ipc.open_file(file).get_batch(reader))
     with pa.memory_map(place.path) as file:
-        return pa.ipc.open_file(file).get_batch(reader)
+        return pa.ipc.open_file(file).get_batch(reader or 0)
 
 
 def read_each(read: Callable[[Location], Result], places: Sequence[Location]) -> Iterator[Result]:

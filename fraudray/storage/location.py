@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,9 @@ class Location:
         if "://" not in text:
             return cls(fs.LocalFileSystem(), os.path.normpath(Path(text).expanduser().absolute()))
         uri = escape_password(text)
+        # So that a small file is written in one request, not three.
+        if uri.startswith("s3://") and "allow_delayed_open=" not in uri:
+            uri += ("&" if "?" in uri else "?") + "allow_delayed_open=true"
         try:
             filesystem, path = with_retries(lambda: fs.FileSystem.from_uri(uri), uri)  # S3 may be asked the region
         except (pa.ArrowException, OSError, ValueError, ImportError) as error:
@@ -111,6 +114,14 @@ class Location:
                 return reader(file)
 
         return self._retried(attempt)
+
+    def read_range(self, start: int, stop: int, size: int) -> pa.Buffer:
+        """Some bytes of this file, which has `size` in all. An object store is sent one request for them."""
+        if self.is_local:
+            with pa.memory_map(self.path) as file:
+                file.seek(start)
+                return file.read_buffer(stop - start)
+        return pa.py_buffer(self._retried(lambda: _kept_open(self, size).read_at(stop - start, start)))
 
     def stream(self, reader: Callable[[pa.NativeFile], Iterator[Result]]) -> Iterator[Result]:
         """What `reader` yields from the open file, each item once.
@@ -186,9 +197,15 @@ class Location:
     def remove(self) -> None:
         """Delete this file or folder, if it is there."""
         with suppress(FileNotFoundError):
-            if self.is_file():
+            if (info := self.info()).is_file:
                 self._retried(lambda: self.filesystem.delete_file(self.path))
             elif self.is_local:
                 shutil.rmtree(self.path)
-            elif self.exists():
+            elif info.type != fs.FileType.NotFound:
                 self._retried(lambda: self.filesystem.delete_dir(self.path))
+
+
+@lru_cache(maxsize=1024)
+def _kept_open(remote: Location, size: int) -> pa.NativeFile:
+    """Opening costs a request, which only asks for the size. So a file that is written anew may keep its handle."""
+    return remote.filesystem.open_input_file(remote.path)

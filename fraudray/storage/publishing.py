@@ -14,6 +14,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -30,6 +31,7 @@ RECEIPT = "_files.json"
 REPLACED = "_replaced"
 # Publishing takes this ending off a file's name. Until then, a glob over the output's parent does not match the file.
 STAGED = ".staged"
+_COPIES_AT_ONCE = 16
 _DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
 
 
@@ -108,9 +110,7 @@ class Staging:
             for name in set(ready["replaces"]) - set(ready["files"]):
                 folder = name.partition("/")[0]
                 (self.out / (folder if folder in ready["files"] else name)).remove()  # a file may take a folder's name
-            for name in sorted(result.files(), key=lambda name: name == SUCCESS):
-                self._confirm_lock()
-                (result / name).copy_to(self.out / name.removesuffix(STAGED))
+            self._copy_out(result)
         elif result.exists():
             for staged in list(Path(result.path).glob(f"*{STAGED}")):
                 staged.rename(staged.with_suffix(""))
@@ -118,6 +118,19 @@ class Staging:
                 Path(self.out.path).rename((self._root / uuid4().hex).path)
             Path(result.path).rename(self.out.path)
         self._drop_work()
+
+    def _copy_out(self, result: Location) -> None:
+        """Copy a result's files several at a time, since each mostly waits, and its marker last."""
+
+        def copy(name: str) -> None:
+            self._confirm_lock()
+            (result / name).copy_to(self.out / name.removesuffix(STAGED))
+
+        names = result.files()
+        with ThreadPoolExecutor(_COPIES_AT_ONCE) as threads:
+            list(threads.map(copy, [name for name in names if name != SUCCESS]))
+        if SUCCESS in names:
+            copy(SUCCESS)
 
     def _drop_work(self) -> None:
         """Delete all that is staged. The records go first, so that half-deleted work is never resumed."""
@@ -147,9 +160,9 @@ class Staging:
 
     def _refuse_unless_replaceable(self) -> None:
         present = {name for name in self.out.files() if name not in _DESKTOP_LITTER}
-        receipt = {}
+        receipt: dict[str, Any] = {}
         with suppress(OSError, ValueError):
-            receipt = (self.out / RECEIPT).read_json()
+            receipt = (self.out / RECEIPT).read_json() if RECEIPT in present else {}
         ours = receipt.get("files", []) if receipt.get("kind") == self._kind else []
         if foreign := sorted(present - set(ours)):
             raise FraudrayError(
