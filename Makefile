@@ -4,7 +4,8 @@ BIN := .venv/bin
 TESTS ?= not slow
 OLDEST_RAY := 2.59.0
 # `make bench`, `make accuracy` and `make deep` need the public data sets; see docs/results.md.
-BASELINES ?= $(FRAUDRAY_DATA)/../baselines
+ROUNDS ?= 3
+SCALE ?= 1
 
 .PHONY: setup demo test test-oldest-ray lint accuracy deep bench
 
@@ -46,12 +47,11 @@ accuracy: .venv/base.done
 deep: .venv/dev.done
 	$(BIN)/python benchmarks/deep.py "$(FRAUDRAY_DATA)" build/deep
 
-build/peers/done: benchmarks/peers.txt
+build/peers/done: benchmarks/rivals/peers.txt
 	$(PYTHON) -m venv build/peers
-	build/peers/bin/pip install --quiet --requirement benchmarks/peers.txt
+	build/peers/bin/pip install --quiet --requirement benchmarks/rivals/peers.txt
 	touch $@
 
-# `make bench PARTS="train baselines"` runs only some of the whole processes.
+# `make bench PARTS="night s3"` runs only some parts. Spark needs Java, and the parts on S3 need SeaweedFS's `weed`.
 bench: .venv/bench.done build/peers/done
-	$(BIN)/python -m benchmarks.forest "$(FRAUDRAY_DATA)" "$(BASELINES)" build/bench/forest build/peers/bin/python
-	$(BIN)/python -m benchmarks.whole_process "$(FRAUDRAY_DATA)" "$(BASELINES)" build/bench $(PARTS)
+	$(BIN)/python -m benchmarks.speed "$(FRAUDRAY_DATA)" build/bench $(PARTS) --rounds $(ROUNDS) --scale $(SCALE)

@@ -1,12 +1,8 @@
-"""The compiled forest scorer beside the libraries and other compilers: one core, the same rows, binning included.
-
-python -m benchmarks.forest DATA BASELINES OUT PEERS_PYTHON
-"""
+"""The compiled forest scorer beside the libraries and other compilers: one core, the same rows, binning included."""
 
 import json
 import statistics
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -15,14 +11,15 @@ from typing import cast
 
 import numpy as np
 
-from benchmarks.measuring import run
-from benchmarks.reference import features_of, reference_model
+from benchmarks.rivals.reference import features_of
+from benchmarks.speed.bench import Bench
+from benchmarks.speed.measuring import run
 from fraudray.forest.importing import from_lightgbm, from_xgboost
 from fraudray.forest.scorer import ForestScorer
 
 ROWS, ROWS_A_TURN = 200_000, 10_000
 AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi,+bmi2,+fma"}
-TIMING = "import sys, benchmarks.forest as forest; print(*forest.timings(*sys.argv[1:]))"
+TIMING = "import sys, benchmarks.speed.forest as forest; print(*forest.timings(*sys.argv[1:]))"
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
@@ -50,12 +47,14 @@ def timings(folder: str, library: str) -> list[float]:
     """Seconds for all rows, fraudray's and the library's. Short turns let a machine's slow spells fall on both."""
     both, rows = predictors(folder, library), np.load(Path(folder, "rows.npy"))
     assert np.abs(both[0](rows) - both[1](rows)).max() < 1e-4
-    parts = np.split(rows, ROWS // ROWS_A_TURN)
+    parts = np.array_split(rows, max(len(rows) // ROWS_A_TURN, 1))
     turns = [[cpu_seconds(predict, part) for predict in both] for part in parts * 2]
     return [statistics.median(seconds) * len(parts) for seconds in zip(*turns, strict=True)]
 
 
-def report(title: str, library: str, name: str, peers: dict[str, float], out: Path) -> None:
+def report(title: str, library: str, name: str, peers: dict[str, float], out: Path) -> float:
+    """Print the speeds, and return how many times the library's fraudray has with AVX2 only."""
+    count = len(np.load(out / "rows.npy"))
     (best, stock), (avx2, stock_then) = (
         map(float, run(["-c", TIMING, out, library], cpu).output.split()) for cpu in ({}, AVX2_ONLY)
     )
@@ -63,26 +62,40 @@ def report(title: str, library: str, name: str, peers: dict[str, float], out: Pa
     print(f"{title:<40}       rows/s   fraudray is")
     for label, seconds in ({"fraudray": best, "fraudray, AVX2 only": avx2, name: stock} | peers).items():
         ratios = f"{seconds / best:5.1f}x, and {seconds / avx2:.1f}x with AVX2 only"
-        print(f"  {label:<38} {ROWS / seconds:>12,.0f}   {ratios}")
+        print(f"  {label:<38} {count / seconds:>12,.0f}   {ratios}")
+    return stock / avx2
 
 
-def main(data: Path, baselines: Path, out: Path, peers_python: Path) -> None:
+def _prepared(bench: Bench) -> Path:
+    """A folder with the rows, the reference model and its margins."""
+    import lightgbm
+
+    (out := bench.out / "forest").mkdir(exist_ok=True)
+    rows, trees = (
+        features_of(bench.sparkov / "fraudTest.parquet")[0][:ROWS],
+        lightgbm.Booster(model_file=bench.reference),
+    )
+    np.save(out / "rows.npy", rows)
+    np.save(out / "lightgbm.npy", trees.predict(rows, raw_score=True))
+    trees.save_model(out / "lightgbm.txt")
+    return out
+
+
+def forest(bench: Bench) -> None:
+    out = _prepared(bench)
+    ratios = [report("400 trees of 31 leaves", "lightgbm", "LightGBM", {}, out) for _ in range(bench.rounds)]
+    bench.record("forest", f"{statistics.median(ratios):.1f}x")
+
+
+def compilers(bench: Bench) -> None:
+    """The same beside other compilers, which take minutes to compile the model, and a model of XGBoost."""
     import xgboost
 
-    out.mkdir(parents=True, exist_ok=True)
-    rows, booster = features_of(data / "sparkov/fraudTest.parquet", baselines)[0][:ROWS], reference_model(baselines)
-    np.save(out / "rows.npy", rows)
-    np.save(out / "lightgbm.npy", booster.predict(rows, raw_score=True))
-    booster.save_model(out / "lightgbm.txt")
-    peers = subprocess.run([peers_python, "-m", "benchmarks.peers", out], check=True, stdout=subprocess.PIPE).stdout
+    command = [bench.peers, "-m", "benchmarks.rivals.compilers", out := _prepared(bench)]
+    peers = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout
     report("400 trees of 31 leaves", "lightgbm", "LightGBM", json.loads(peers.splitlines()[-1]), out)
-
     if not (saved := out / "xgboost.txt").exists():
-        training = xgboost.QuantileDMatrix(*features_of(data / "sparkov/fraudTrain.parquet", baselines))
+        training = xgboost.QuantileDMatrix(*features_of(bench.sparkov / "fraudTrain.parquet"))
         settings = {"objective": "binary:logistic", "max_depth": 6, "learning_rate": 0.06, "max_delta_step": 2}
         saved.write_bytes(xgboost.train(settings, training, 300).save_raw("json"))
     report("300 trees of depth 6", "xgboost", "XGBoost's inplace_predict", {}, out)
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:5]))

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 _LOOKS_A_CENSUS = 5  # listing processes takes CPU from those that are timed
@@ -28,6 +28,7 @@ class Run:
     """Memory is peak resident GiB."""
 
     seconds: float
+    whole: float  # the seconds of the whole process, where those above are of a part
     driver: float
     worker: float  # the largest other process
     together: float  # pages that processes share are counted for each
@@ -35,13 +36,15 @@ class Run:
     output: str
 
 
-def run(arguments: Sequence[object], environment: Mapping[str, str] | None = None) -> Run:
+def run(
+    arguments: Sequence[object], environment: Mapping[str, str] | None = None, python: object = sys.executable
+) -> Run:
     """A whole Python process, and all that it starts."""
     import psutil
 
     driver = worker = together = 0
     with tempfile.TemporaryFile("w+") as output:
-        command, started = [sys.executable, *map(str, arguments)], time.perf_counter()
+        command, started = [str(python), *map(str, arguments)], time.perf_counter()
         process = subprocess.Popen(command, env=os.environ | dict(environment or {}), stdout=output, stderr=output)
         watched = psutil.Process(process.pid)
         psutil.cpu_percent()
@@ -59,25 +62,30 @@ def run(arguments: Sequence[object], environment: Mapping[str, str] | None = Non
         output.seek(0)
         if process.returncode:
             raise RuntimeError(output.read())
-        return Run(seconds, driver / 2**30, worker / 2**30, together / 2**30, cores, output.read())
+        return Run(seconds, seconds, driver / 2**30, worker / 2**30, together / 2**30, cores, output.read())
 
 
-def side_by_side(title: str, works: Mapping[str, Callable[[], Run]], rounds: int = 3, once: str = "") -> None:
-    """In turns, so that a machine's slow spells fall on all alike. Ratios are to the first.
+def side_by_side(title: str, works: Mapping[str, Callable[[], Run]], rounds: int = 3, once: str = "") -> list[Run]:
+    """Each work's median times and peak memory.
 
-    The work named `once` is too slow to repeat, and runs in the middle round.
+    They run in turns, so that a machine's slow spells fall on all alike. Ratios are to the first. The work named `once`
+    is too slow to repeat, and runs in the middle round.
     """
     runs: list[list[Run]] = [[] for _ in works]
     for turn in range(rounds):
         for its, (name, work) in zip(runs, works.items(), strict=True):
             if name != once or turn == rounds // 2:
                 its.append(work())
-    medians = [statistics.median(one.seconds for one in its) for its in runs]
-    print(f"{title:<52}   median   ratio  cores  GiB: driver worker  all")
-    for name, its, seconds in zip(works, runs, medians, strict=True):
-        memory = "   ".join(
-            f"{max(getattr(one, part) for one in its):4.2f}" for part in ("driver", "worker", "together")
-        )
-        each = ", ".join(f"{one.seconds:.1f}" for one in its)
-        speed = f"{seconds:6.1f} s  {seconds / medians[0]:5.2f}x   {its[-1].cores:4.2f}"
-        print(f"  {name:<50} {speed}        {memory}  ({each})", flush=True)
+    results = [_summed_up(its) for its in runs]
+    print(f"{title:<52}   median   ratio    whole  cores  GiB: driver worker  all")
+    for name, its, one in zip(works, runs, results, strict=True):
+        speed = f"{one.seconds:6.1f} s  {one.seconds / results[0].seconds:5.2f}x {one.whole:6.1f} s   {one.cores:4.2f}"
+        memory = f"{one.driver:4.2f}   {one.worker:4.2f}   {one.together:4.2f}"
+        print(f"  {name:<50} {speed}        {memory}  ({', '.join(f'{each.seconds:.1f}' for each in its)})", flush=True)
+    return results
+
+
+def _summed_up(runs: Sequence[Run]) -> Run:
+    medians = {name: statistics.median(getattr(one, name) for one in runs) for name in ("seconds", "whole", "cores")}
+    peaks = {name: max(getattr(one, name) for one in runs) for name in ("driver", "worker", "together")}
+    return replace(runs[-1], **medians, **peaks)

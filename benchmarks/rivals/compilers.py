@@ -1,6 +1,6 @@
 """Other forest compilers on one core, in the environment of peers.txt. Prints each one's seconds as JSON.
 
-python -m benchmarks.peers FOLDER
+python -m benchmarks.rivals.compilers FOLDER
 """
 
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import median_seconds
+from benchmarks.speed.measuring import median_seconds
 
 Predict = Callable[[], np.ndarray]  # of rows that are already in the form that it likes best
 
@@ -43,6 +43,7 @@ def with_onnx(model: Path, rows: np.ndarray) -> Predict:
 
     inputs = [("rows", FloatTensorType([None, rows.shape[1]]))]
     graph = onnxmltools.convert_lightgbm(lightgbm.Booster(model_file=model), initial_types=inputs, zipmap=False)
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph.SerializeToString(), options)

@@ -2,7 +2,7 @@
 
 The nodes, the driver and Ray's own processes are together held to CORES cores.
 
-python -m benchmarks.nodes NODES CORES MODEL OUT FILE...
+python -m benchmarks.speed.nodes NODES CORES MODEL OUT FILE...
 """
 
 import os
@@ -10,7 +10,7 @@ import socket
 import sys
 
 import fraudray
-from benchmarks.measuring import median_seconds
+from benchmarks.speed.measuring import median_seconds
 from cluster.start_local import local_cluster
 
 

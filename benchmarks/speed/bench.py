@@ -1,0 +1,126 @@
+"""What the parts share: their data, their models, and the ways to run fraudray and its rivals."""
+
+import json
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from benchmarks.speed import layouts
+from benchmarks.speed.measuring import Run, run, side_by_side
+
+Job = dict[str, Any]  # the arguments of `score`
+Environment = Mapping[str, str] | None
+# So that the memory of a process is its own, and not that of Ray's shared store.
+SMALL_STORE = {"RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(2 << 30)}
+
+
+@dataclass(frozen=True)
+class Bench:
+    """`out` keeps the data and models that are made, for the next run. Its `passing` holds what one part needs."""
+
+    data: Path
+    out: Path
+    peers: Path
+    rounds: int
+    scale: float
+
+    @cached_property
+    def sparkov(self) -> Path:
+        return self.data / "sparkov" if self.scale == 1 else layouts.fewer_cards(self.data, self.out, self.scale)
+
+    @cached_property
+    def model(self) -> Path:
+        """The default one."""
+        if not (model := self.out / "model").exists():
+            self.train(self.sparkov / "fraudTrain.parquet", model)
+        return model
+
+    @cached_property
+    def reference(self) -> Path:
+        """The rivals' model."""
+        if not (model := self.out / "reference.txt").exists():
+            self.fit_reference(model)
+        return model
+
+    def fresh(self) -> Path:
+        (self.out / "passing").mkdir(exist_ok=True)
+        return self.out / "passing" / uuid4().hex
+
+    def clear(self) -> None:
+        shutil.rmtree(self.out / "passing", ignore_errors=True)
+
+    def copies(self, copies: int) -> Path:
+        return layouts.enlarged(self.sparkov, self.out, copies)
+
+    def compare(self, title: str, works: Mapping[str, Callable[[], Run]], once: str = "") -> list[Run]:
+        return side_by_side(title, works, self.rounds, once)
+
+    def train(self, rows: Path, model: Path | None = None, *options: object) -> Run:
+        return run(["-m", "fraudray", "train", rows, "--out", model or self.fresh(), *options])
+
+    def fit_reference(self, model: Path | None = None) -> Run:
+        rows = self.sparkov / "fraudTrain.parquet"
+        return by_its_own_clock("benchmarks.rivals.reference", rows, model or self.fresh())
+
+    def rival(self, name: str, rows: Path, *day: str) -> Run:
+        python = self.peers if name == "spark" else sys.executable
+        return run(["-m", f"benchmarks.rivals.with_{name}", self.reference, rows, self.fresh(), *day], python=python)
+
+    def job(self, data: object, **options: object) -> Job:
+        return {"data": data, "model": options.get("model") or self.model, "out": self.fresh()} | options
+
+    def whole(self, job: Callable[[], Job], environment: Environment = None) -> Run:
+        """The command `fraudray score`, with Ray's start and end."""
+        options = job()
+        words = [options.pop("data")]
+        for name, value in options.items():
+            for one in value if isinstance(value, list) else [value]:
+                flag = f"--{'no-' * (one is False)}{name.replace('_', '-')}"
+                words += [flag] if isinstance(one, bool) else [flag, one]
+        return run(["-m", "fraudray", "score", *words], environment)
+
+    def running(
+        self, job: Callable[[], Job], warming: Callable[[], Job] | None = None, environment: Environment = None
+    ) -> Run:
+        """The job on a Ray that has just done its like, with the time and memory of the whole command beside it."""
+        jobs = (json.dumps(one(), default=str) for one in (warming or job, job))
+        seconds = by_its_own_clock("benchmarks.speed.running", *jobs, environment=environment).seconds
+        return replace(self.whole(job, environment), seconds=seconds)
+
+    def cached(self, night: Callable[[], Job], night_before: Job) -> Callable[[], Job]:
+        """The night, each time with a cache of its own as the night before has left it."""
+        os.environ.setdefault("FRAUDRAY_KEY", secrets.token_hex(32))
+        filled = self.fresh()
+        self.whole(lambda: night_before | {"cache": filled, "cold_start": True})
+        copy = partial(shutil.copytree, filled, copy_function=os.link)
+        return lambda: night() | {"cache": copy(self.fresh())}
+
+    def record(self, goal: str, figure: str) -> None:
+        """Keep a figure for the table of goals, which so outlasts runs of single parts."""
+        (self.out / "figures.json").write_text(json.dumps(self.figures() | {goal: figure}, indent=1))
+
+    def figures(self) -> dict[str, str]:
+        file = self.out / "figures.json"
+        return json.loads(file.read_text()) if file.exists() else {}
+
+
+def by_its_own_clock(module: str, *arguments: object, environment: Environment = None) -> Run:
+    """A program that prints its seconds last."""
+    done = run(["-m", module, *arguments], environment)
+    return replace(done, seconds=float(done.output.splitlines()[-1]))
+
+
+def ratio(slower: Run, faster: Run) -> str:
+    """With both times, and those of the whole processes where Ray was running already."""
+    times = [
+        f"{its.seconds:.1f} s" + (f" [{its.whole:.1f} s]" if its.whole != its.seconds else "")
+        for its in (slower, faster)
+    ]
+    return f"{slower.seconds / faster.seconds:.2f}x: {times[0]} against {times[1]}"

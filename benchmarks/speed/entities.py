@@ -1,0 +1,78 @@
+"""The parts that score a simulated payments lake, with the features of four entities and with the card's alone."""
+
+from collections.abc import Callable
+from datetime import date, timedelta
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import yaml
+
+import fraudray
+from benchmarks.speed.bench import SMALL_STORE, Bench, Job, ratio
+from benchmarks.speed.layouts import made
+
+CARDS, DAYS, START = 430_000, 31, date(2025, 1, 1)  # about 20M rows
+HISTORY_DAYS = 20  # which gives the night the size of Sparkov's
+_TRAINING_CARDS, _TRAINING_DAYS = 3000, 100
+
+
+def _lake(folder: Path, cards: int, days: int) -> Path:
+    if not folder.exists():
+        print(fraudray.simulate(out=folder, layout="payments", cards=cards, days=days, start=START), flush=True)
+    return folder
+
+
+def _model(bench: Bench, with_entities: bool) -> Path:
+    """Trained on a small lake. It keeps every entity, whether or not that helps."""
+    if not (model := bench.out / f"payments-{'entities' if with_entities else 'card'}").exists():
+        lake = _lake(bench.out / "payments-training", max(round(_TRAINING_CARDS * bench.scale), 600), _TRAINING_DAYS)
+        spec = yaml.safe_load((lake / "spec.yaml").read_text())
+        spec = fraudray.Spec.model_validate(spec if with_entities else spec | {"entities": {}})
+        labels = {"labels": lake / "chargebacks", "labels_until": START + timedelta(_TRAINING_DAYS + 30)}
+        fraudray.train(lake / "payments", spec=spec, out=model, drop_entities=False, **labels)  # type: ignore[arg-type]
+    return model
+
+
+def _scoring(bench: Bench, with_entities: bool) -> tuple[Callable[..., Job], Path]:
+    """A maker of jobs, and the lake's payments."""
+    lake = _lake(bench.out / "payments", round(CARDS * bench.scale), DAYS)
+    return partial(bench.job, model=_model(bench, with_entities), cold_start=True), lake / "payments"
+
+
+def payments_night(bench: Bench) -> None:
+    works = {}
+    for name, with_entities in {"the card alone": False, "with four entities": True}.items():
+        job, payments = _scoring(bench, with_entities)
+        days = sorted(payments.iterdir())[-HISTORY_DAYS - 2 :]
+        tonight = partial(job, days[-1], history=days[1:-1])
+        works[name] = partial(bench.running, bench.cached(tonight, job(days[-2], history=days[:-2])))
+    card, entities = bench.compare("A cached payments night, Ray running", works)
+    bench.record("payments night", ratio(entities, card))
+
+
+def _with_busy_merchant(payments: Path, folder: Path) -> None:
+    random, busiest = np.random.default_rng(0), None
+    for file in sorted(payments.rglob("*.parquet")):
+        rows = pq.ParquetFile(file).read()
+        busiest = busiest or rows["merchant_id"][0]
+        merchants = pc.if_else(random.random(len(rows)) < 1 / 3, busiest, rows["merchant_id"])
+        (folder / file.parent.name).mkdir(exist_ok=True)
+        rows = rows.set_column(rows.column_names.index("merchant_id"), "merchant_id", merchants)
+        pq.write_table(rows, folder / file.relative_to(payments))
+
+
+def payments_backfill(bench: Bench) -> None:
+    (card, payments), (entities, _) = _scoring(bench, False), _scoring(bench, True)
+    busy = made(bench.out / "payments-busy", partial(_with_busy_merchant, payments))
+    jobs = {
+        "the card alone": partial(card, payments),
+        "with four entities": partial(entities, payments),
+        "and a third of the rows at one merchant": partial(entities, busy),
+    }
+    works = {name: partial(bench.whole, job, SMALL_STORE) for name, job in jobs.items()}
+    alone, usual, skewed = bench.compare("Scoring 20M payments", works)
+    bench.record("payments backfill", f"{ratio(usual, alone)}; largest worker {usual.worker:.2f} GiB")
+    bench.record("busy merchant", f"{ratio(skewed, usual)}; largest worker {skewed.worker:.2f} GiB")

@@ -1,0 +1,129 @@
+"""The parts that score one day against the month before it: 623,000 rows against 13M."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+from benchmarks.speed import layouts
+from benchmarks.speed.bench import SMALL_STORE, Bench, Job, by_its_own_clock, ratio
+from benchmarks.speed.measuring import Run
+from benchmarks.speed.object_store import Proxy, seaweedfs, uri
+from fraudray.storage.location import Location
+
+COPIES, DAY = 150, "2020-08-31"
+DELAY_SECONDS = 0.02
+
+
+def _archive(bench: Bench, times: int = 1) -> Path:
+    """A smaller scale has fewer copies of all cards, since many copies of a few would look broken to the checks."""
+    return layouts.august(bench.data / "sparkov", bench.out, max(round(COPIES * bench.scale), 1) * times)
+
+
+def _night(bench: Bench, archive: Path) -> Callable[[], Job]:
+    return partial(bench.job, archive / f"date={DAY}", history=archive)
+
+
+def night(bench: Bench) -> None:
+    tonight = _night(bench, archive := _archive(bench))
+    *earlier, yesterday, _ = sorted(archive.iterdir())
+    works = {
+        "fraudray": partial(bench.running, tonight),
+        "with the cache of the night before": partial(
+            bench.running, bench.cached(tonight, bench.job(yesterday, history=earlier))
+        ),
+        "Polars": partial(bench.rival, "polars", archive, DAY),
+        "Spark": partial(bench.rival, "spark", archive, DAY),
+    }
+    ours, cached, polars, spark = bench.compare("A night, Ray running", works, once="Spark")
+    bench.record("night, Polars", ratio(polars, ours))
+    bench.record("night, Spark", ratio(spark, ours))
+    bench.record("cached night", ratio(polars, cached))
+
+
+def long_archive(bench: Bench) -> None:
+    archive, month = layouts.daily(bench.sparkov, bench.out)
+    last = max(archive.iterdir()).name
+    works = {
+        f"{len(list(days.iterdir()))} daily files": partial(bench.whole, partial(bench.job, days / last, history=days))
+        for days in (month, archive)
+    }
+    bench.compare("A small night", works)
+
+
+def ten_nights(bench: Bench) -> None:
+    usual, large = (_night(bench, _archive(bench, times)) for times in (1, 10))
+    works = {"the night": usual, "ten times its rows and history": large}
+    small, big = bench.compare(
+        "A night, Ray running", {name: partial(bench.running, job, usual, SMALL_STORE) for name, job in works.items()}
+    )
+    bench.record("ten nights", ratio(big, small))
+    memory = (f"{part} {getattr(small, part):.2f} to {getattr(big, part):.2f} GiB" for part in ("driver", "worker"))
+    bench.record("ten nights, memory", ", ".join(memory))
+
+
+@contextmanager
+def _on_store(bench: Bench) -> Iterator[int]:
+    """The port of a server that holds the archive."""
+    (folder := bench.fresh()).mkdir()
+    with seaweedfs(folder, volume_mb=1024) as port:
+        archive, copy = Location.parse(_archive(bench)), Location.parse(uri(port, "archive"))
+        for name in archive.files():
+            (copy / name).write_bytes((archive / name).read_bytes())
+        yield port
+
+
+def _stored_night(bench: Bench, port: int, with_scratch: bool = False) -> Job:
+    job = bench.job(uri(port, f"archive/date={DAY}"), history=uri(port, "archive"), out=uri(port, f"{uuid4()}/scores"))
+    return job | ({"scratch": uri(port, "scratch")} if with_scratch else {})
+
+
+def _requests(title: str, proxy: Proxy, work: Callable[[], object]) -> int:
+    proxy.log.clear()
+    work()
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(kind for kind, _ in proxy.log).most_common())
+    print(f"  {len(proxy.log):,} requests {title}: {kinds}", flush=True)
+    return len(proxy.log)
+
+
+def s3(bench: Bench) -> None:
+    """The server shares the cores. So does the proxy, which only the delayed and the counted runs pass."""
+    with _on_store(bench) as port, Proxy(port, DELAY_SECONDS) as slow:
+        jobs: dict[str, Callable[[], Job]] = {
+            "on the local disk": _night(bench, _archive(bench)),
+            "data and output on S3": partial(_stored_night, bench, port),
+            "  with 20 ms added to each request": partial(_stored_night, bench, slow.server_port),
+            "scratch on S3 too": partial(_stored_night, bench, port, True),
+            "  and 20 ms added to each request": partial(_stored_night, bench, slow.server_port, True),
+        }
+        works = {name: partial(bench.running, job) for name, job in jobs.items()}
+        local, stored, delayed, *_ = bench.compare("A night, Ray running", works)
+        one, all_there = (
+            _requests(title, slow, partial(bench.whole, partial(_stored_night, bench, slow.server_port, with_scratch)))
+            for title, with_scratch in (("with data and output on S3", False), ("with scratch there too", True))
+        )
+    bench.record("s3", f"{ratio(stored, local)}; {delayed.seconds / local.seconds:.2f}x with 20 ms a request")
+    bench.record("s3, requests", f"{one:,}; {all_there:,} with scratch on S3 too")
+
+
+def two_passes(bench: Bench) -> None:
+    """The night is too narrow to need a second pass, so this shows what one costs and not what it saves."""
+
+    def shuffled(job: Callable[[], Job], is_forced: bool) -> Run:
+        jobs = (json.dumps(job() | {"two_passes": is_forced}, default=str) for _ in range(2))
+        return by_its_own_clock("benchmarks.speed.running", *jobs)
+
+    with _on_store(bench) as port, Proxy(port) as proxy:
+        places = {"disk": _night(bench, _archive(bench))}
+        places["S3"] = partial(_stored_night, bench, port, True)
+        works = {
+            f"{passes} on {place}": partial(shuffled, job, passes == "two passes")
+            for place, job in places.items()
+            for passes in ("one pass", "two passes")
+        }
+        bench.compare("A night, Ray running (whole: two nights)", works)
+        counted = json.dumps(_stored_night(bench, proxy.server_port, True) | {"two_passes": True}, default=str)
+        _requests("in two passes", proxy, partial(by_its_own_clock, "benchmarks.speed.running", counted))
