@@ -19,6 +19,7 @@ from fraudray.history.shuffle import Shuffle
 from fraudray.history.versions import PARTITIONS_A_TASK, Settler
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
+from fraudray.storage.batches import Spill
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def _correcting(plan: ReadPlan) -> set[str]:
     return set(map(str, able_to_correct(plan.spec, inputs, history)))
 
 
-def _settle_versions(settler: Settler, stats: ReadStats, progress: Progress) -> list[str]:
+def _settle_versions(settler: Settler, stats: ReadStats, progress: Progress) -> list[Spill]:
     """The spills by key of rows that are bucketed by id. `stats` gets the counts of the copies that count."""
     partitions = range(settler.by_id.partitions)
     size = max(min(PARTITIONS_A_TASK, len(partitions) // max(cluster_cpus(), 1)), 1)
@@ -82,7 +83,7 @@ def _settle_versions(settler: Settler, stats: ReadStats, progress: Progress) -> 
     stats.by_partition = sum((part.by_partition for part in parts), Counter())
     stats.wanted = Activity.merged(part.wanted for part in parts)
     stats.found = Activity.merged(part.found for part in parts)
-    return settler.by_key.divided([name for part in parts for name in part.spills], progress)
+    return settler.by_key.divided([spill for part in parts for spill in part.spills], progress)
 
 
 def _stray_days(plan: ReadPlan, stats: ReadStats) -> set[int]:

@@ -16,6 +16,7 @@ from fraudray.history.set_aside import STRAY
 from fraudray.history.shuffle import Shuffle
 from fraudray.reading.span import Span
 from fraudray.specs import Spec
+from fraudray.storage.batches import Spill
 
 _SKEWED = 1.5  # times the mean partition
 
@@ -47,7 +48,7 @@ class Buckets:
     rule: CopyRule
     reach: Span
     shuffle: Shuffle
-    spills: Sequence[str]
+    spills: Sequence[Spill]
     stray_days: Collection[int] = ()
 
     def slices(self, wanted_rows: Mapping[int, int]) -> list[PartitionSlice]:

@@ -26,6 +26,7 @@ from fraudray.reading.span import COPY_MARGIN, Span
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 from fraudray.specs import Spec
+from fraudray.storage.batches import Spill
 from fraudray.storage.location import Location
 
 _CENTURIES = 110_000 * clock.DAY  # beyond any row's time, and within the range of time zones
@@ -62,7 +63,7 @@ def find_copy_days(spec: Spec, pieces: Sequence[Piece], folder: Location, progre
     try:
         shuffle, tasks = Shuffle.begun(scratch, partitions), list(enumerate(read_tasks(pieces, cluster_cpus())))
         spilt = run_tasks(_IdReader(spec, shuffle, numbers), tasks, "Reading ids", progress)
-        spills = shuffle.divided([name for names in spilt for name in names], progress)
+        spills = shuffle.divided([spill for its in spilt for spill in its], progress)
         compare = partial(_compare, spec, shuffle, spills)
         links = run_tasks(compare, range(partitions if spills else 0), "Finding copies", progress)
     finally:
@@ -85,7 +86,7 @@ class _IdReader:
     numbers: dict[tuple[str, int], int]  # of the pieces, by file and row group
     salt: str = field(default_factory=lambda: secrets.token_urlsafe(12), repr=False)
 
-    def __call__(self, task: tuple[int, list[Piece]]) -> list[str]:
+    def __call__(self, task: tuple[int, list[Piece]]) -> list[Spill]:
         return self.shuffle.spill(task[0], self._keyed(task[1]))
 
     def _keyed(self, pieces: Sequence[Piece]) -> Iterator[pa.Table]:
@@ -116,7 +117,7 @@ class _IdReader:
         return near
 
 
-def _compare(spec: Spec, shuffle: Shuffle, spills: Sequence[str], partition: int) -> list[tuple[int, int, bool]]:
+def _compare(spec: Spec, shuffle: Shuffle, spills: Sequence[Spill], partition: int) -> list[tuple[int, int, bool]]:
     """Each piece with each day on which one of its rows has a copy elsewhere, and whether that is the newest copy."""
     rows = shuffle.read(spills, partition)
     keys, pieces, times, versions = (rows[name].to_numpy() for name in ("key", "piece", "time", "version"))

@@ -29,6 +29,7 @@ from fraudray.history.shuffle import PARTITION, Shuffle
 from fraudray.reading.span import Span
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
+from fraudray.storage.batches import Spill
 
 _HISTORY = -1  # the `place` of a row that needs no features
 _SWOLLEN = 1.5  # times the rows that a task is sized for
@@ -39,7 +40,7 @@ class _Spilt:
     """Rows that have been shuffled."""
 
     shuffle: Shuffle
-    spills: Sequence[str]
+    spills: Sequence[Spill]
 
     def batches(self, partition: int) -> Iterator[pa.RecordBatch]:
         return filter(len, self.shuffle.batches(self.spills, partition))
@@ -99,8 +100,8 @@ def compute_entities(
     return EntityFeatures(names, values)
 
 
-def _spilt(shuffle: Shuffle, by_task: Sequence[Sequence[str]], progress: Progress) -> _Spilt:
-    return _Spilt(shuffle, shuffle.divided([name for names in by_task for name in names], progress))
+def _spilt(shuffle: Shuffle, by_task: Sequence[Sequence[Spill]], progress: Progress) -> _Spilt:
+    return _Spilt(shuffle, shuffle.divided([spill for its in by_task for spill in its], progress))
 
 
 def _time_slices(days: Activity, wanted: int) -> list[Span]:
@@ -124,7 +125,7 @@ def _route(
     rows: Shuffle,
     labels: Shuffle,
     task: tuple[int, PartitionSlice],
-) -> tuple[list[str], list[str], np.ndarray, Activity]:
+) -> tuple[list[Spill], list[Spill], np.ndarray, Activity]:
     """Spill one slice's rows and label totals for every entity, and count its wanted rows by bucket and by day."""
     number, part = task
     found, each = buckets.read(part), rows.partitions // len(entities)
@@ -157,7 +158,7 @@ class _Bucket:
     results: Mapping[str, Shuffle]
     most_older_rows: int  # before they are rolled up
 
-    def __call__(self, task: tuple[int, tuple[Entity, int, Span]]) -> list[str]:
+    def __call__(self, task: tuple[int, tuple[Entity, int, Span]]) -> list[Spill]:
         number, (entity, partition, span) = task
         recent, older = self._read(entity, partition, span)
         is_wanted = (recent["place"].to_numpy() != _HISTORY) & span.holds(recent["time"].to_numpy())

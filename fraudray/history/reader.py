@@ -22,6 +22,7 @@ from fraudray.history.versions import KEY_PARTITION
 from fraudray.labels.indexing import LabelIndex
 from fraudray.reading.rows import ENTITY, KEPT, fields, has_role, read_rows
 from fraudray.runtime.allocator import keep_freed_memory
+from fraudray.storage.batches import Spill
 
 _ROWS_A_RUN = 1024
 _ROUTE = "route"  # the hash that places a row. Unlike its key, it is the same in every attempt.
@@ -29,7 +30,7 @@ _ROUTE = "route"  # the hash that places a row. Unlike its key, it is the same i
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads some pieces, and returns the names of its spills and what it counted."""
+    """Reads some pieces, and returns its spills and what it counted."""
 
     plan: ReadPlan
     shuffle: Shuffle
@@ -39,7 +40,7 @@ class Reader:
     entries: Mapping[tuple[str, int], str]  # the names in the cache, by file and row group
     salt: str = field(repr=False)
 
-    def __call__(self, task: tuple[int, list[Piece]]) -> tuple[list[str], ReadStats]:
+    def __call__(self, task: tuple[int, list[Piece]]) -> tuple[list[Spill], ReadStats]:
         number, pieces = task
         if not self.plan.training:  # the same worker may go on to fit, and need all the memory
             keep_freed_memory()

@@ -15,6 +15,7 @@ from fraudray.history.copies import CONFLICT, CopyRule
 from fraudray.history.shuffle import PARTITION, Shuffle
 from fraudray.reading.span import Span
 from fraudray.specs import Spec
+from fraudray.storage.batches import Spill
 
 KEY_PARTITION = "key_partition"  # each row's partition in the second shuffle
 PARTITIONS_A_TASK = 4
@@ -24,7 +25,7 @@ PARTITIONS_A_TASK = 4
 class Settled:
     """The result of settling some partitions. Its counts replace those of reading, which include every copy."""
 
-    spills: list[str] = field(default_factory=list)
+    spills: list[Spill] = field(default_factory=list)
     by_partition: Counter[int] = field(default_factory=Counter)
     wanted: Activity = field(default_factory=Activity)
     found: Activity = field(default_factory=Activity)
@@ -38,7 +39,7 @@ class Settler:
     rule: CopyRule
     reach: Span
     by_id: Shuffle
-    spills: Sequence[str]
+    spills: Sequence[Spill]
     by_key: Shuffle
 
     def __call__(self, partitions: Sequence[int]) -> Settled:
