@@ -7,6 +7,8 @@ from typing import Any
 
 PathArg = str | os.PathLike[str]
 Paths = PathArg | Iterable[PathArg]
+# Also tables of pandas, Polars or Arrow, and Ray datasets, none of which need be imported. A verb sees only paths.
+Tables = Paths | Any
 Names = str | Sequence[str]
 Moment = str | float | date
 Settings = Mapping[str, Any] | None

@@ -9,13 +9,14 @@ from typing import Annotated, Any
 import typer
 
 import fraudray
-from fraudray.arguments import Names, Paths, Settings
+from fraudray.arguments import Names, Paths, Settings, Tables
 from fraudray.cli.terminal import progress_bar
 from fraudray.cli.value_lists import command_with_lists
+from fraudray.options.common import OutputOptions
 from fraudray.options.declaring import Help, declared
 
 _NUMBERS_AND_FLAGS = (bool, int, float, int | None, float | None)
-_REPEATABLE = (Paths, Names, Settings)
+_REPEATABLE = (Paths, Tables, Names, Settings)
 
 
 def examples_text(*commands: str) -> str:
@@ -45,6 +46,8 @@ class Command:
     def add_to(self, app: typer.Typer) -> None:
         """Register the command with Typer, which reads its options from a function's signature."""
         options = {parameter.name: _for_typer(parameter, described) for parameter, described in declared(self.options)}
+        if issubclass(self.options, OutputOptions) and options["out"].default is None:  # only Python may leave it out
+            options["out"] = options["out"].replace(default=Parameter.empty)
         shows_progress = options.pop("progress", None) is not None
         if self.has_json:
             flag = Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=bool)
@@ -62,7 +65,8 @@ class Command:
             else:
                 self.show(result)
 
-        vars(call)["__signature__"] = Signature(list(options.values()))
+        required_first = sorted(options.values(), key=lambda one: (one.kind, one.default is not Parameter.empty))
+        vars(call)["__signature__"] = Signature(required_first)
         parser = command_with_lists(self.takes_rest)
         app.command(self.name, cls=parser, help=self.summary, epilog=examples_text(*self.examples))(call)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from fraudray.arguments import Names, PathArg, Paths, Settings
+from fraudray.arguments import Names, PathArg, Settings, Tables
 from fraudray.options.common import Data, LabelOptions, OutputOptions, PeriodOptions, RayOptions, RejectOptions
 from fraudray.options.declaring import Help
 
@@ -14,7 +14,7 @@ class FeaturesOptions(PeriodOptions, LabelOptions, RejectOptions, OutputOptions,
 
     data: Data = field(kw_only=False)
     model: Annotated[PathArg, Help("The model whose features to write.", "DIR")]
-    history: Annotated[Paths, Help("Earlier dumps, read but not written.", "PATH")] = ()
+    history: Annotated[Tables, Help("Earlier dumps, read but not written.", "PATH")] = ()
     keep: Annotated[Names, Help("Copy this input column to the output.", "COLUMN")] = ()
     cold_start: Annotated[bool, Help("The data really begins here, so missing history is no fault.")] = False
     allow_gaps: Annotated[bool, Help("Accept a hole in the history, as after an outage.")] = False
@@ -30,6 +30,6 @@ class ExplainOptions(RayOptions):
     id: Annotated[str | int, Help("The transaction's id, or its SOURCE_FILE:SOURCE_ROW.", "ID")] = field(kw_only=False)
     scores: Annotated[PathArg, Help("A folder from `score`, or the parent of nightly folders.", "DIR")]
     model: Annotated[PathArg | None, Help("The model that gave the score, if it has moved.", "DIR")] = None
-    data: Annotated[Paths, Help("The scored files, their history and labels, if they have moved.", "PATH")] = ()
+    data: Annotated[Tables, Help("The scored files, their history and labels, if they have moved.", "PATH")] = ()
     rows: Annotated[int, Help("How many earlier rows to list for the card and for each entity.")] = 20
     scratch: Annotated[PathArg | None, Help("A folder for temporary files that every node can reach.", "DIR")] = None

@@ -1,13 +1,14 @@
 """The options that several verbs share."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, cast
 
-from fraudray.arguments import Moment, PathArg, Paths, Progress, no_progress
+from fraudray.arguments import Moment, PathArg, Progress, Tables, no_progress
 from fraudray.options.declaring import Help
 
-Data = Annotated[Paths, Help("Parquet, CSV, JSON Lines, Delta or Iceberg: files, folders, globs or URIs.", "DATA...")]
+Data = Annotated[Tables, Help("Parquet, CSV, JSON Lines, Delta or Iceberg: files, folders, globs or URIs.", "DATA...")]
 Out = Annotated[PathArg, Help("The folder to write.", "DIR")]
+_TEMPORARY = cast(PathArg, None)  # a verb never sees it: the command line requires --out, and Python gets a folder
 Verbose = Annotated[bool, Help("Show Ray's own logs.", flags=("--verbose", "-v"))]
 OnProgress = Annotated[Progress, Help("Called with a stage's name, its steps done, and their total (0 if unknown).")]
 
@@ -16,7 +17,7 @@ OnProgress = Annotated[Progress, Help("Called with a stage's name, its steps don
 class OutputOptions:
     """Where a result goes."""
 
-    out: Out
+    out: Out = _TEMPORARY
     overwrite: Annotated[bool, Help("Replace an earlier result in --out.")] = False
 
 
@@ -48,7 +49,7 @@ class PeriodOptions:
 class LabelOptions:
     """Labels that come in files of their own."""
 
-    labels: Annotated[Paths, Help("Labels by id, in place of the files' own.", "PATH")] = ()
+    labels: Annotated[Tables, Help("Labels by id, in place of the files' own.", "PATH")] = ()
     label_time: Annotated[str | None, Help("The column of --labels that says when each became known.", "COLUMN")] = None
     labels_until: Annotated[
         Moment | None, Help("--labels lists every fraud known before this; the rest are legitimate.", "DATE")

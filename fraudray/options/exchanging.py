@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any
 
-from fraudray.arguments import Names, PathArg, Paths
+from fraudray.arguments import Names, PathArg, Tables
 from fraudray.errors import FraudrayError
 from fraudray.options.common import OutputOptions, RayOptions
 from fraudray.options.declaring import Help
@@ -21,7 +21,7 @@ class ImportOptions(LabelledDataOptions, OutputOptions, RayOptions):
     file: Annotated[PathArg, Help("What LightGBM's or XGBoost's save_model wrote.", "FILE")] = field(kw_only=False)
     spec: Annotated["Spec | PathArg | None", Help("The spec of the raw columns that it reads.", "NAME|FILE")] = None
     features_of: Annotated[PathArg | None, Help("The model whose feature table it was trained on.", "MODEL")] = None
-    data: Annotated[Paths, Help("Rows that it was not trained on, for a drift profile and a threshold.", "PATH")] = ()
+    data: Annotated[Tables, Help("Rows that it was not trained on, for a drift profile and a threshold.", "PATH")] = ()
     alert_rate: Annotated[float | None, Help("Alert on this share of --data, not for the best F1.", "SHARE")] = None
     columns: Annotated[Names, Help("Its features' names in its order, if the file's will not do.", "A,B")] = ()
     categories: Annotated[

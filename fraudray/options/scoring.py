@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any
 
-from fraudray.arguments import Moment, Names, PathArg, Paths, Settings
+from fraudray.arguments import Moment, Names, PathArg, Settings, Tables
 from fraudray.options.common import Data, LabelOptions, OutputOptions, PeriodOptions, RayOptions, RejectOptions
 from fraudray.options.declaring import Help
 
@@ -56,7 +56,7 @@ class ScoringOptions(RecordedOptions, LabelOptions, RayOptions):
 class ScoreOptions(PeriodOptions, ScoringOptions, OutputOptions):
     """The options of `score`."""
 
-    history: Annotated[Paths, Help("Earlier dumps, read but not scored.", "PATH")] = ()
+    history: Annotated[Tables, Help("Earlier dumps, read but not scored.", "PATH")] = ()
     expect_rows: Annotated[bool, Help("Exit 3 if the dump is missing, empty, cut short or an old one.")] = False
     accept_delivery: Annotated[bool, Help("Score a dump that looks cut short, or like an old one.")] = False
     ready_marker: Annotated[PathArg | None, Help("Exit 3 unless this file exists.", "PATH")] = None

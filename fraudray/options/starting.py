@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from fraudray.arguments import Moment, PathArg, Paths, no_progress
+from fraudray.arguments import Moment, PathArg, Tables, no_progress
 from fraudray.options.common import Data, OnProgress, Out, OutputOptions, Verbose
 from fraudray.options.declaring import Help
 
@@ -35,5 +35,5 @@ class InitOptions:
     data: Data = field(kw_only=False)
     out: Annotated[PathArg | None, Help("A new file for the spec; else it is only shown.", "FILE")] = None
     label: Annotated[str | None, Help("The fraud label, if its name hides it.", "COLUMN")] = None
-    labels: Annotated[Paths, Help("Labels that come in files of their own, such as chargebacks.", "PATH")] = ()
+    labels: Annotated[Tables, Help("Labels that come in files of their own, such as chargebacks.", "PATH")] = ()
     encoding: Annotated[str | None, Help("That of CSV files, if not UTF-8.", "NAME")] = None

@@ -1,13 +1,17 @@
 """`_manifest.json`, the record of a scores folder. docs/output.md describes its keys."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict
 
 from fraudray.errors import FraudrayError
+from fraudray.results import Result
 from fraudray.storage.location import Location
 from fraudray.storage.publishing import SUCCESS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT_VERSION = 1
 MANIFEST = "_manifest.json"
@@ -116,8 +120,8 @@ class ScoreManifest(RunFingerprint):
     timings: dict[str, float]
 
 
-@dataclass(frozen=True)
-class ScoreResult:
+@dataclass(frozen=True, repr=False)
+class ScoreResult(Result):
     """The result of `score`, or of one day of `backfill`.
 
     Attributes
@@ -142,10 +146,25 @@ class ScoreResult:
     warnings: list[str]
     manifest: dict[str, Any]
 
+    _in_repr = ("rows_scored", "rows_rejected", "alerts", "out")
+    _keeps_tables = True
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """The scored rows, in the input's order. Rows that were rejected, or outside the period, are not there.
+
+        The index is that of the pandas table that was scored, or each row's position in another kind of table.
+        """
+        from fraudray.scoring.frames import scores_frame
+
+        folder, given = Location.parse(self._noted("folder") or self.out), self._noted("given") or {}
+        return scores_frame(folder, given.get("data", []))
+
     @classmethod
     def of(cls, out: Location, manifest: ScoreManifest) -> "ScoreResult":
         counts = manifest.rows_read, manifest.rows_scored, manifest.rows_rejected, manifest.alerts
-        return cls(str(out), *counts, manifest.warnings, manifest.model_dump())
+        result = cls(str(out), *counts, manifest.warnings, manifest.model_dump())
+        result._note(folder=out)
+        return result
 
 
 def read_manifest(folder: Location) -> ScoreManifest:

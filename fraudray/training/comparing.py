@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from fraudray.arguments import Progress
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.folds import Fold
@@ -19,6 +21,7 @@ from fraudray.experiments.trainers import FoldRows
 from fraudray.features.feature_set import FeatureSet
 from fraudray.models.contract import Family, Model
 from fraudray.models.subsampled import subsampling_warnings
+from fraudray.results import Result
 from fraudray.runtime.tasks import run_tasks
 from fraudray.storage.publishing import Staging, digest_of
 from fraudray.training.rows import TrainingRows
@@ -28,8 +31,8 @@ from fraudray.training.trials import Trial, TrialPlan, Workspace
 RESULTS, REPORT = "results.json", "report.html"
 
 
-@dataclass(frozen=True)
-class CompareResult:
+@dataclass(frozen=True, repr=False)
+class CompareResult(Result):
     """What `compare` and `reproduce` return.
 
     Attributes
@@ -45,6 +48,14 @@ class CompareResult:
     out: str
     results: dict[str, Any]
     warnings: list[str]
+
+    _in_repr = ("out",)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The leaderboard, best first, with columns such as `mean.average_precision`. Or a study's tables."""
+        if "experiments" in self.results:
+            return pd.json_normalize(self.results["experiments"], "table", "title")
+        return pd.json_normalize(self.results["leaderboard"]).drop(columns="runs")
 
 
 def publish_results(results: dict[str, Any], report: str, staging: Staging) -> CompareResult:

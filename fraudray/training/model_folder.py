@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
 
+import pandas as pd
+
 from fraudray.evaluation.calibration import Calibration, choose_threshold
 from fraudray.evaluation.metrics import measure
 from fraudray.experiments.trainers import FoldRows
@@ -18,6 +20,7 @@ from fraudray.models.ensemble import train_members
 from fraudray.models.subsampled import subsampling_warnings
 from fraudray.options.training import ModelOptions
 from fraudray.reports.card import CARD, Assessment, render_card
+from fraudray.results import Result, one_row
 from fraudray.storage.publishing import Staging
 from fraudray.training.assessing import assess
 from fraudray.training.fitting import RayTrainer
@@ -32,8 +35,8 @@ _NEURAL_LIBRARIES = {"torch", "transformers", "pytorch-tabnet"}
 _FEW_FRAUDS = 20
 
 
-@dataclass(frozen=True)
-class TrainResult:
+@dataclass(frozen=True, repr=False)
+class TrainResult(Result):
     """What `train` returns.
 
     Attributes
@@ -80,6 +83,13 @@ class TrainResult:
     labels: list[str]
     choices: dict[str, Any]
     hindsight: str | None
+
+    _in_repr = ("model", "model_id", "rows", "frauds", "threshold", "out")
+
+    def to_pandas(self) -> pd.DataFrame:
+        """One row: the model, its threshold, and each held-out measure, such as `validation_average_precision`."""
+        facts = {name: getattr(self, name) for name in self._in_repr}
+        return one_row(facts | {f"validation_{name}": value for name, value in self.validation.items()})
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,15 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import Any
+
+import pandas as pd
 
 from fraudray.errors import FraudrayError, NotDeliveredError
 from fraudray.options.scoring import BackfillOptions
 from fraudray.reading.listing import list_files
 from fraudray.reading.span import Span, to_day
+from fraudray.results import Result
 from fraudray.runtime.resources import require_shared
 from fraudray.runtime.session import output_folder, ray_session
 from fraudray.scoring.days import find_days, plan_days
@@ -24,8 +28,8 @@ _DAYS_A_READING = 62  # each holds a lock while the archive is read for them all
 _MOST_DAYS = 3660
 
 
-@dataclass(frozen=True)
-class BackfillResult:
+@dataclass(frozen=True, repr=False)
+class BackfillResult(Result):
     """The result of `backfill`.
 
     Attributes
@@ -50,6 +54,18 @@ class BackfillResult:
     stale: dict[date, str]
     empty: list[date]
     warnings: list[str]
+
+    _in_repr = ("scored", "current", "stale", "empty", "out")
+
+    def _shown(self, name: str) -> Any:
+        return self.out if name == "out" else len(getattr(self, name))
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each day, with its `state`, and its counts if this call scored it."""
+        states = {day: state for state in ("scored", "current", "stale", "empty") for day in getattr(self, state)}
+        counts = ["rows_scored", "rows_rejected", "alerts"]
+        rows = [(day, states[day], *(getattr(self.scored.get(day), name, None) for name in counts)) for day in states]
+        return pd.DataFrame(sorted(rows), columns=["date", "state", *counts]).astype(dict.fromkeys(counts, "Int64"))
 
 
 @verb(BackfillOptions, versions_in=INSIDE_OUT)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
 from fraudray.arguments import as_names
 from fraudray.errors import FraudrayError, check_share
 from fraudray.judging.finding import FoundFolders, find_folders
@@ -16,6 +18,7 @@ from fraudray.labels.files import LabelFiles
 from fraudray.options.evaluating import EvaluateOptions
 from fraudray.reading.listing import as_list, list_files
 from fraudray.reports.evaluation import HINDSIGHT, render_evaluation
+from fraudray.results import Result, one_row
 from fraudray.runtime.session import output_folder
 from fraudray.scoring.manifest import MANIFEST
 from fraudray.specs import Spec, normalize_name
@@ -26,8 +29,8 @@ from fraudray.verbs.public import verb
 METRICS, REPORT = "metrics.json", "report.html"
 
 
-@dataclass(frozen=True)
-class EvaluateResult:
+@dataclass(frozen=True, repr=False)
+class EvaluateResult(Result):
     """What `evaluate` returns.
 
     Attributes
@@ -43,6 +46,17 @@ class EvaluateResult:
     out: str
     metrics: dict[str, Any]
     warnings: list[str]
+
+    _in_repr = ("rows", "frauds", "average_precision", "out")
+
+    def _shown(self, name: str) -> Any:
+        return self.out if name == "out" else self.metrics[name]
+
+    def to_pandas(self) -> pd.DataFrame:
+        """One row of measures, with their 95% intervals as `average_precision_low`, `average_precision_high`..."""
+        intervals = self.metrics["intervals"].items()
+        ends = {f"{name}_{end}": its[at] for name, its in intervals for at, end in enumerate(("low", "high"))}
+        return one_row(self.metrics | ends)
 
 
 @verb(EvaluateOptions)

@@ -10,6 +10,7 @@ from fraudray.options.auditing import FeaturesOptions
 from fraudray.options.scoring import ScoreOptions
 from fraudray.reading.listing import as_list, list_files
 from fraudray.reading.span import Span
+from fraudray.results import Result
 from fraudray.runtime.resources import require, require_shared
 from fraudray.runtime.session import output_folder, ray_session
 from fraudray.scoring.inputs import list_delivery, open_inputs
@@ -28,8 +29,8 @@ KIND = "a feature table"
 MANIFEST = "_table.json"
 
 
-@dataclass(frozen=True)
-class FeaturesResult:
+@dataclass(frozen=True, repr=False)
+class FeaturesResult(Result):
     """What `features` returns.
 
     Attributes
@@ -58,8 +59,7 @@ class FeaturesResult:
     warnings: list[str]
     _folder: Location  # with the keys that `out` lacks
 
-    def __repr__(self) -> str:
-        return f"FeaturesResult(out={self.out!r}, rows={self.rows}, features={len(self.names)})"
+    _in_repr = ("rows", "labelled", "frauds", "out")
 
     def to_pandas(self) -> "pd.DataFrame":
         """The whole table, in memory."""

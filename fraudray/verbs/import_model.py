@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+import pandas as pd
+
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.calibration import Calibration
 from fraudray.importing.baseline import assumed, checked_data, measured
@@ -16,6 +18,7 @@ from fraudray.importing.team_model import TeamModel, UnreproducibleError
 from fraudray.models.bundle import MANIFEST, Manifest, save_bundle
 from fraudray.models.imported import Imported
 from fraudray.options.exchanging import ImportOptions
+from fraudray.results import Result, one_row
 from fraudray.runtime.resources import require_shared
 from fraudray.runtime.session import output_folder, ray_session
 from fraudray.specs import load_spec
@@ -27,8 +30,8 @@ from fraudray.verbs.public import verb
 from fraudray.version import __version__
 
 
-@dataclass(frozen=True)
-class ImportResult:
+@dataclass(frozen=True, repr=False)
+class ImportResult(Result):
     """What `import_model` returns.
 
     Attributes
@@ -62,6 +65,13 @@ class ImportResult:
     validation: dict[str, Any]
     checks_off: list[str]
     warnings: list[str]
+
+    _in_repr = ("library", "model_id", "trees", "threshold", "out")
+
+    def to_pandas(self) -> pd.DataFrame:
+        """One row: the model, its threshold, and each measure on `data`, such as `validation_average_precision`."""
+        facts = {name: getattr(self, name) for name in self._in_repr}
+        return one_row(facts | {f"validation_{name}": value for name, value in self.validation.items()})
 
 
 @verb(ImportOptions)

@@ -3,24 +3,30 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar, cast
 
+from fraudray.arguments import Tables
+from fraudray.options.common import OutputOptions
 from fraudray.options.declaring import declared
 from fraudray.reading.tables.held_versions import holding_versions
+from fraudray.results import Result
 from fraudray.runtime.signals import exiting_on_sigterm
 from fraudray.storage.location import Location
 from fraudray.storage.publishing import digest_of
+from fraudray.verbs.given import tables_as_files, temporary_out
 
 BESIDE_OUT, INSIDE_OUT = ".{}.tables.json", "{}/.tables.json"
 _HOW_IT_RUNS = ("progress", "verbose", "address", "overwrite", "gpus")
+_TABLES_TOO = " Or tables of pandas, Polars or Arrow, or Ray datasets."
+_OUT_OPTIONAL = " By default a temporary one, which is deleted when Python exits."
 Given = ParamSpec("Given")
 Options = TypeVar("Options")
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 
 def verb(
     options: Callable[Given, Options], versions_in: str | None = None
-) -> Callable[[Callable[[Options], Result]], Callable[Given, Result]]:
+) -> Callable[[Callable[[Options], Returned]], Callable[Given, Returned]]:
     """Make a function of one options object take those options as arguments, and add them to its docstring.
 
     A verb that resumes gives `versions_in`: the file that records which version of each table an interrupted run read.
@@ -28,18 +34,31 @@ def verb(
     """
     assert isinstance(options, type)
     parameters = declared(options)
+    signature = inspect.Signature([one for one, _ in parameters])
+    with_tables = [one.name for one, _ in parameters if one.annotation == Tables]
+    is_out_optional = issubclass(options, OutputOptions) and signature.parameters["out"].default is None
 
-    def public(run: Callable[[Options], Result]) -> Callable[Given, Result]:
+    def public(run: Callable[[Options], Returned]) -> Callable[Given, Returned]:
         @wraps(run)
-        def call(*arguments: Given.args, **keywords: Given.kwargs) -> Result:
-            given = options(*arguments, **keywords)
-            out = Location.parse(vars(given)["out"]) if versions_in else None
-            record = out.parent / versions_in.format(out.name) if out and versions_in else None
-            command = digest_of([repr(value) for name, value in vars(given).items() if name not in _HOW_IT_RUNS])
-            with exiting_on_sigterm(), holding_versions(record, command):
-                return run(given)
+        def call(*arguments: Given.args, **keywords: Given.kwargs) -> Returned:
+            values = signature.bind_partial(*arguments, **keywords).arguments
+            if is_out_optional and values.get("out") is None:
+                values["out"] = temporary_out()
+            with exiting_on_sigterm(), tables_as_files(values, with_tables, "address" in signature.parameters) as held:
+                given = cast(Callable[..., Options], options)(**values)
+                out = Location.parse(values["out"]) if versions_in else None
+                record = out.parent / versions_in.format(out.name) if out and versions_in else None
+                command = digest_of([repr(value) for name, value in vars(given).items() if name not in _HOW_IT_RUNS])
+                with holding_versions(record, command):
+                    result = run(given)
+            if isinstance(result, Result):
+                uri = values.get("out")
+                result._note(uri=uri if isinstance(uri, str) and "://" in uri else None)
+                result._note(given=held if result._keeps_tables else None)
+            return result
 
-        listed = "".join(f"{parameter.name}\n    {described.text}\n" for parameter, described in parameters)
+        remarks = dict.fromkeys(with_tables, _TABLES_TOO) | ({"out": _OUT_OPTIONAL} if is_out_optional else {})
+        listed = "".join(f"{one.name}\n    {its.text}{remarks.get(one.name, '')}\n" for one, its in parameters)
         section = f"\nParameters\n----------\n{listed}\nReturns\n"
         call.__doc__ = inspect.cleandoc(run.__doc__ or "").replace("\nReturns\n", section, 1)
         vars(call)["__signature__"] = inspect.signature(run).replace(parameters=[one for one, _ in parameters])

@@ -35,6 +35,9 @@ class RegisterResult:
     alias: str | None
     previous_version: int | None
 
+    def __fspath__(self) -> str:
+        return self.uri
+
 
 @verb(RegisterOptions)
 def register(options: RegisterOptions) -> RegisterResult:

@@ -40,7 +40,7 @@ def score(options: ScoreOptions) -> ScoreResult:
     Examples
     --------
     >>> scored = fraudray.score("dumps", since="2025-02-15", model="model", out="scores")
-    >>> pandas.read_parquet(scored.out)
+    >>> fraudray.score(tonight, history=archive, model=trained).to_pandas()
     """
     folder, setup = output_folder(options.out), set_up(options)
     span = Span.chosen(setup.spec, options.since, options.until, options.date)

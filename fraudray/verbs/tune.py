@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
 from fraudray.experiments.spaces import extremes
 from fraudray.models.registry import configure
 from fraudray.options.training import TuneOptions
+from fraudray.results import Result
 from fraudray.tracking.runs import log_model
 from fraudray.training.holding_out import hold_out
 from fraudray.training.model_folder import KIND, TrainResult, fit_model, publish_model
@@ -16,8 +19,8 @@ from fraudray.training.trials import Workspace
 from fraudray.verbs.public import BESIDE_OUT, verb
 
 
-@dataclass(frozen=True)
-class TuneResult:
+@dataclass(frozen=True, repr=False)
+class TuneResult(Result):
     """What `tune` returns.
 
     Attributes
@@ -34,6 +37,18 @@ class TuneResult:
     trained: TrainResult
     best: dict[str, Any]
     trials: list[dict[str, Any]]
+
+    _in_repr = ("trials", "trained")
+
+    def _shown(self, name: str) -> Any:
+        return len(self.trials) if name == "trials" else self.trained
+
+    def __fspath__(self) -> str:
+        return str(self._noted("uri") or self.trained.out)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each trial, with a column for each setting, such as `settings.num_leaves`."""
+        return pd.json_normalize(self.trials)
 
 
 @verb(TuneOptions, versions_in=BESIDE_OUT)
