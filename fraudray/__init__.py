@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fraudray.verbs.init import init as init
     from fraudray.verbs.register import register as register
     from fraudray.verbs.reproduce import reproduce as reproduce
+    from fraudray.verbs.retrain import retrain as retrain
     from fraudray.verbs.score import score as score
     from fraudray.verbs.simulate import simulate as simulate
     from fraudray.verbs.train import train as train
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that `--help` and Ray's workers import only what they need.
 _VERBS = ["backfill", "compare", "demo", "evaluate", "import_model", "init", "register", "reproduce", "score"]
-_VERBS += ["explain", "features", "simulate", "train", "tune"]
+_VERBS += ["explain", "features", "retrain", "simulate", "train", "tune"]
 _HOMES = {"Spec": "specs", "describe_models": "models.registry", "ray_session": "runtime.session"}
 _HOMES |= {name: f"verbs.{name}" for name in _VERBS}
 __all__ = ["FraudrayError", "NotDeliveredError", "RunError"]

@@ -6,18 +6,24 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.request import urlopen
 
+import pandas as pd
 import psutil
 import pytest
 from helpers import ENVIRONMENT, NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, cli, free_ports, run
 
 import fraudray
 from fraudray import FraudrayError, RunError
+from fraudray.options.retraining import RetrainOptions
+from fraudray.retraining.periods import judged_days
 from fraudray.tracking.registry import open_model
 from fraudray.tracking.runs import log_model
 from fraudray.tracking.server import reaching_mlflow
+from fraudray.verbs import retrain as retraining
 
 FIXTURES = Path(__file__).parent / "fixtures" / "format-2"
 TREES, VOTE = FIXTURES / "trees/model", FIXTURES / "vote/model"
@@ -179,3 +185,65 @@ def test_the_command_prints_only_its_result_and_usage_reports_are_off(server):
         "with reaching_mlflow(''): print(os.environ['MLFLOW_DISABLE_TELEMETRY'])"
     )
     assert run(sys.executable, "-c", program, env=env | {"DO_NOT_TRACK": "true"}).stdout == "true\n"
+
+
+@pytest.mark.slow
+def test_retraining_promotes_only_a_better_model_and_survives_crashes(client, ray, dumps, tmp_path, monkeypatch):
+    def champion():
+        return int(client.get_model_version_by_alias("retrained", "champion").version)
+
+    def crash(*arguments, **options):
+        raise KeyboardInterrupt
+
+    def retrain(out="first", settings=QUICK, until="2025-03-12"):
+        return fraudray.retrain(dumps, name="retrained", until=until, settings=settings, out=tmp_path / out)
+
+    weak = {"trees": 1, "num_leaves": 2}
+    first = fraudray.train(dumps, until="2025-02-10", settings=weak, alert_rate=0.02)
+    fraudray.register(first, name="retrained", alias="champion")
+    early = retrain("early", until="2025-02-10")
+    assert early.promoted_version is None and "none to judge on" in early.verdict
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(retraining, "score", crash)
+        retrain()
+    with monkeypatch.context() as patch:
+        patch.setattr(retraining, "train", crash)  # which must not be needed again
+        add_version, move_alias = retraining.add_version, retraining.move_alias
+        other = partial(fraudray.register, TREES, name="retrained", alias="champion")
+        patch.setattr(retraining, "add_version", lambda *given: (other(), add_version(*given))[1])
+        with pytest.raises(RunError, match="moved from version 1 to 2"):
+            retrain()
+        assert champion() == 2
+        fraudray.register(first, name="retrained", alias="champion")
+        patch.setattr(retraining, "add_version", add_version)
+        patch.setattr(retraining, "move_alias", lambda *given: crash(move_alias(*given)))
+        with pytest.raises(KeyboardInterrupt):
+            retrain()
+        patch.setattr(retraining, "move_alias", move_alias)
+        won = retrain()
+    assert (won.champion_version, won.promoted_version, champion()) == (1, 3, 3)
+    training = open_model("models:/retrained@champion")[0].manifest.training
+    assert (won.since, won.until, training.alert_rate) == ("2025-02-26", "2025-03-12", 0.02)
+    assert training.last_time < pd.Timestamp(won.since).value // 1000
+
+    lost = retrain("second", weak)
+    assert (lost.promoted_version, lost.comparison["is_better"], champion()) == (None, False, 3)
+    fraudray.register(first, name="retrained", alias="champion")
+    assert retrain().is_repeat and champion() == 1  # a retry does not undo the rollback
+    with pytest.raises(FraudrayError, match="other options"):
+        retrain(settings=weak)
+    with pytest.raises(FraudrayError, match="something other than"):
+        retrain("first/challenger")
+
+
+@pytest.mark.parametrize(
+    ("maturity", "trained_until", "expected"),
+    [("30d", "2025-03-01", "2025-05-18"), (None, "2025-03-01", "2025-05-28"), ("30d", "2025-05-25", "2025-05-25")],
+)
+def test_retraining_judges_mature_days_that_the_champion_has_not_seen(maturity, trained_until, expected):
+    spec = fraudray.Spec(time="time", amount="amount", timezone="Asia/Tokyo", label_maturity=maturity)
+    last_time = pd.Timestamp(trained_until, tz="Asia/Tokyo").value // 1000 - 1
+    champion = SimpleNamespace(last_time=last_time, labels=SimpleNamespace(maturity_days=20))
+    since, until = judged_days(RetrainOptions("dumps", name="n", out="o", labels_until="2025-07-01"), spec, champion)
+    assert (str(since), str(until)) == (expected, "2025-06-01" if maturity else "2025-06-11")

@@ -1,4 +1,4 @@
-"""The commands that exchange models with other tools: `import-model` and `register`."""
+"""The commands that exchange models with other tools: `import-model`, `register` and `retrain`."""
 
 from typing import TYPE_CHECKING
 
@@ -7,10 +7,12 @@ import typer
 from fraudray.cli.commands import Command
 from fraudray.cli.terminal import show_warnings
 from fraudray.options.exchanging import ImportOptions, RegisterOptions
+from fraudray.options.retraining import RetrainOptions
 
 if TYPE_CHECKING:
     from fraudray.verbs.import_model import ImportResult
     from fraudray.verbs.register import RegisterResult
+    from fraudray.verbs.retrain import RetrainResult
 
 
 def show_imported(result: "ImportResult") -> None:
@@ -32,6 +34,21 @@ def show_registered(result: "RegisterResult") -> None:
         typer.echo(f"  models:/{result.name}@{result.alias} points at it.{before}")
 
 
+def show_retrained(result: "RetrainResult") -> None:
+    show_warnings(result.warnings)
+    if result.is_repeat:
+        typer.echo("An earlier run made this decision, so nothing was changed now.")
+    typer.echo(result.verdict)
+    if result.promoted_version:
+        typer.echo(f"  Promoted: the alias moved from version {result.champion_version} to {result.promoted_version}.")
+    else:
+        typer.echo(f"  Not promoted: the alias stayed at version {result.champion_version}.")
+    if result.comparison:
+        typer.echo(f"  Judged on the days from {result.since} and before {result.until}.")
+        typer.echo(f"  Report: {result.out}/evaluation/report.html")
+
+
+_RETRAIN = ["retrain dumps --labels chargebacks --labels-until 2025-07-01 --name fraud --out retraining/2025-07-01"]
 _IMPORT = [
     "import-model model.txt --spec bank.yaml --data dumps --since 2025-03-01 --out model",
     "import-model booster.json --features-of model --out challenger",
@@ -40,4 +57,5 @@ _REGISTER = ["register model --name fraud --alias champion", "register models:/f
 COMMANDS = [
     Command("import-model", ImportOptions, show_imported, "Make a model from a LightGBM or XGBoost file.", _IMPORT),
     Command("register", RegisterOptions, show_registered, "Add a model to MLflow, and move an alias.", _REGISTER),
+    Command("retrain", RetrainOptions, show_retrained, "Train a challenger, and promote it if it is better.", _RETRAIN),
 ]
