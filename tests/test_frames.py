@@ -70,13 +70,13 @@ def test_every_kind_of_table_gives_the_same_rows(tmp_path):
 def test_raw_rows_are_private_and_go_after_an_error_or_a_kill(temporary):
     (temporary / ".fraudray-tables-killed").mkdir()
     frame = pd.DataFrame({"card": ["4111"]})
-    arguments = {"data": frame, "labels": [frame, "feed"]}
+    arguments = {"data": frame, "labels": [frame, "feed"], "champion": None}
     with (
         pytest.raises(FraudrayError, match=r"^the table in data= is wrong$"),
-        given.tables_as_files(arguments, ["data", "labels"], uses_ray=False),
+        given.tables_as_files(arguments, list(arguments), uses_ray=False),
     ):
         [folder] = arguments["data"]
-        assert arguments["labels"] == [folder, "feed"]
+        assert arguments["labels"] == [folder, "feed"] and arguments["champion"] is None
         with given.tables_as_files({"data": frame}, ["data"], uses_ray=False):  # which must spare a running call's
             pass
         assert folder.exists() and Path(folder.parent.path).stat().st_mode & 0o077 == 0

@@ -44,7 +44,7 @@ def tables_as_files(arguments: dict[str, Any], names: Sequence[str], uses_ray: b
 
     It yields the paths and the `WrittenTable`s that each of those arguments held.
     """
-    given = {name: _items(name, arguments.get(name, ())) for name in names}
+    given = {name: _items(name, arguments.get(name)) for name in names}
     if "scores" in arguments:
         arguments["scores"] = _only_scores(arguments["scores"], given["data"])
     tables = [item for items in given.values() for item in items if not _is_path(item)]
@@ -74,8 +74,8 @@ def _is_path(value: object) -> bool:
 
 def _items(name: str, value: Any) -> list[Any]:
     """The paths and tables of an argument that holds one or several."""
-    if _is_path(value):
-        return [value]
+    if value is None or _is_path(value):
+        return [] if value is None else [value]
     if isinstance(value, list | tuple) and all(map(_is_path, value)):
         return list(value)
     from fraudray.runtime.tables import is_table  # which imports pandas
