@@ -11,7 +11,7 @@ from fraudray.proposing.kinds import KEY_WORDS, KINDS, OTHER, USER_AGENT, kind_o
 from fraudray.proposing.leaks import gives_away
 from fraudray.proposing.privacy import holds_card_numbers, holds_key
 from fraudray.proposing.profile import Column, count_together
-from fraudray.specs.spec import OUTPUT_COLUMNS
+from fraudray.specs.names import OUTPUT_COLUMNS, TAKEN_NAMES
 
 _OF_A_TRANSACTION = ("transaction", "payment|charge|auth\\w*|psp", "event|purchase|order|invoice|record|row")
 _MOST_ENTITIES = 8
@@ -84,6 +84,9 @@ def choose_keys(draft: Draft) -> None:
     chosen = [draft.roles["card"]] if "card" in draft.roles else []
     _choose_entities(draft, {column: kinds[column] for column in keys if column not in chosen}, chosen)
     for key in (key for key in chosen if key is not draft.roles.get("merchant")):
+        if (own := draft.roles.get("id")) and holds_key(own, key):
+            cure = "Remove the line 'id:' if the output must not show that key."
+            draft.warnings.append(f"The id, '{own.name}', holds '{key.name}', and is copied to the output. {cure}")
         for column in [column for column in draft.free if holds_key(column, key)]:
             draft.leave_out(column, "holds the card" if key is draft.roles.get("card") else "holds a key")
 
@@ -137,6 +140,6 @@ def _entity_name(column: Column, kind: str, taken: list[str], is_merchant: bool)
     own = "_".join(word for word in column.words if not re.fullmatch(KEY_WORDS, word)) or "key"
     name = {"card": "payment_card", OTHER: own}.get(kind, kind)
     name = own if name in taken else name
-    while name in taken or re.fullmatch("card|input|known|step_.*", name) or (name == "merchant" and not is_merchant):
+    while name in taken or TAKEN_NAMES.fullmatch(name) or (name == "merchant" and not is_merchant):
         name = f"other_{name}"
     return name

@@ -17,7 +17,7 @@ from fraudray.runtime.resources import cluster_total, require, require_equipped
 from fraudray.scoring.shadow import SHADOW_SCORE, Shadow
 from fraudray.specs import Spec
 from fraudray.specs.composite import parts_of
-from fraudray.specs.spec import OUTPUT_COLUMNS
+from fraudray.specs.names import OUTPUT_COLUMNS
 from fraudray.storage.location import Location
 from fraudray.tracking.registry import Registered, open_model
 

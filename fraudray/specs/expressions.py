@@ -14,6 +14,8 @@ Node = dict[str, Any]
 # What an expression wants of a column: its text, text to compare with another column's, its value, a whole number,
 # or whatever the derived column itself is used for.
 Wanted = Literal["text", "comparable", "value", "integer", "result"]
+# How much of a column's value can pass into a result. A domain is that of an e-mail address.
+Shown = Literal["all", "prefix", "domain", "nothing"]
 
 _ROW_WISE = {"BETWEEN", "CASE", "CAST", "COLLATE", "COLUMN_REF", "COMPARISON", "CONJUNCTION", "CONSTANT", "FUNCTION"}
 _ROW_WISE |= {"OPERATOR", "TYPE"}
@@ -34,11 +36,12 @@ _ISSUER_DIGITS = 8
 
 @dataclass(frozen=True)
 class Reference:
-    """One mention of a column in an expression. `shows` is how much of its value can pass into the result."""
+    """One mention of a column in an expression."""
 
     column: str
     wanted: Wanted
-    shows: Literal["all", "prefix", "nothing"]
+    shows: Shown
+    field: tuple[str, ...] = ()  # of a struct, as in device.id
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,8 @@ def _descendants(node: Node) -> Iterator[Node]:
 
 def _references(node: Node, parent: Node | None, wanted: Wanted) -> Iterator[tuple[Node, Reference]]:
     if node["class"] == "COLUMN_REF":
-        yield node, Reference(node["column_names"][0], wanted, _shown_by(parent) if parent else "all")
+        column, *field = node["column_names"]
+        yield node, Reference(column, wanted, _shown_by(parent) if parent else "all", tuple(map(str.lower, field)))
     for child in _children(node):
         yield from _references(child, node, _wanted_of(child, node, wanted))
 
@@ -156,11 +160,13 @@ def _is_plain_string(node: Node) -> bool:
     return literal.get("kind") == "STRING" and not _TYPED_LITERAL.fullmatch(literal["text"])
 
 
-def _shown_by(parent: Node) -> Literal["all", "prefix", "nothing"]:
+def _shown_by(parent: Node) -> Shown:
     name, operands = parent.get("function_name"), _children(parent)
     compares_columns = parent["class"] == "COMPARISON" and all(node["class"] == "COLUMN_REF" for node in operands)
     if compares_columns or parent["type"].endswith("_NULL") or name in ("length", "len"):
         return "nothing"
     *start, length = [node.get("literal", {}).get("text", "") for node in operands[1:]] or [""]
+    if name == "split_part" and (start, length) == (["@"], "2"):
+        return "domain"
     is_prefix = (name == "left" and not start) or (name in ("substr", "substring") and start == ["1"])
     return "prefix" if is_prefix and length.isdigit() and int(length) <= _ISSUER_DIGITS else "all"

@@ -1,6 +1,10 @@
-"""How the names of columns are compared."""
+"""The names that a spec cannot give to its own columns and entities, and how names are compared."""
 
 import re
+
+OUTPUT_COLUMNS = ("source_file", "source_row", "score", "alert", "reasons")
+APPLIES = "label_applies"  # the derived column that the key of this name makes
+TAKEN_NAMES = re.compile(r"card|input|known|step_.*")  # with which other features' names begin
 
 
 def normalize_name(name: str) -> str:

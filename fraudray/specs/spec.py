@@ -1,63 +1,16 @@
 """The spec: each key is documented in docs/input.md."""
 
-import codecs
-import re
-from collections import Counter
 from collections.abc import Mapping
-from itertools import combinations
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from fraudray import clock
 from fraudray.specs.composite import with_lists_derived
 from fraudray.specs.lineage import Lineage
-from fraudray.specs.names import normalize_name
-
-MOST_COLUMNS = 2000
-OUTPUT_COLUMNS = ("source_file", "source_row", "score", "alert", "reasons")
-APPLIES = "label_applies"  # the derived column that the key of this name makes
-_TAKEN_NAMES = re.compile(r"card|input|known|step_.*")  # with which other features' names begin
-
-
-def _duration(text: str) -> str:
-    clock.duration(text)
-    return text
-
-
-def _zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"'{name}' is not a time zone such as UTC or Europe/Paris") from None
-    return name
-
-
-def _encoding(name: str) -> str:
-    try:
-        "a".encode(name)  # some codecs, such as hex, are not for text
-        return codecs.lookup(name).name
-    except LookupError:
-        raise ValueError(f"'{name}' is not an encoding such as utf-8 or cp1252") from None
-
-
-def _rates(rates: dict[str, float]) -> dict[str, float]:
-    by_code = {code.strip().upper(): rate for code, rate in rates.items()}
-    if len(by_code) < len(rates):
-        raise ValueError("a currency is listed twice; codes match in any letter case")
-    return by_code
-
-
-def _entity_name(name: str) -> str:
-    if not re.fullmatch(r"\w+", name) or _TAKEN_NAMES.fullmatch(name):
-        raise ValueError(f"an entity cannot be called '{name}'; use one word, such as device or billing_address")
-    return name
-
-
-Duration = Annotated[str, AfterValidator(_duration)]
-Rates = Annotated[dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]], AfterValidator(_rates)]
-RecordedFormat = Literal["day-first", "month-first", "decimal-point", "decimal-comma", "never-zero"]
+from fraudray.specs.names import APPLIES
+from fraudray.specs.rules import check_rules
+from fraudray.specs.values import Duration, Encoding, EntityName, KeyColumn, Rates, RecordedFormat, Zone
 
 
 class Spec(BaseModel):
@@ -157,7 +110,7 @@ class Spec(BaseModel):
     id: str | None = None
     time: str | None = None
     card: str | None = None
-    entities: dict[Annotated[str, AfterValidator(_entity_name)], str] = {}
+    entities: dict[EntityName, KeyColumn] = {}
     tracked: tuple[str, ...] = ()
     hindsight: Literal["day"] | None = None
     amount: str | None = None
@@ -183,12 +136,12 @@ class Spec(BaseModel):
     label_status: str | None = None
     reversed: tuple[str, ...] = ()
 
-    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    timezone: Zone = "UTC"
     time_unit: Literal["ns", "us", "ms", "s", "m", "h", "d"] | None = None
     time_format: str | None = None
     birth_date_format: str | None = None
     decimal: Literal[".", ","] | None = None
-    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
+    encoding: Encoding = "utf-8"
     columns: tuple[str, ...] = ()
     recorded_formats: dict[str, RecordedFormat] = {}
     thresholds: dict[str, Annotated[tuple[float, ...], AfterValidator(lambda cuts: tuple(sorted(cuts)))]] = {}
@@ -202,107 +155,16 @@ class Spec(BaseModel):
         return with_lists_derived(keys) if isinstance(keys, Mapping) else keys
 
     @model_validator(mode="after")
-    def _check_no_column_leaks(self) -> Self:
-        feature_names = set(map(normalize_name, self._feature_columns))
-        for key, column in self._secrets:
-            if normalize_name(column) in feature_names:
-                raise ValueError(f"'{column}' is the {key}, so it cannot also be a feature")
-        roles = {"label": self.label, "card": self.card, **self._entity_roles, "time": self.time, "id": self.id}
-        named = [(key, column) for key, column in roles.items() if column]
-        for (key, column), (other_key, other) in combinations(named, 2):
-            if key != "time" and normalize_name(column) == normalize_name(other):
-                shown = ", which is copied to the output" if other_key == "id" and key != "label" else ""
-                raise ValueError(f"'{column}' is the {key}, so it cannot also be the {other_key}{shown}")
-        return self
-
-    @model_validator(mode="after")
-    def _check_derived_columns(self) -> Self:
-        lineage = self.lineage
-        lineage.check()
-        harmless = [name for name in (self.time, self.amount) if name and not lineage.derived(name)]
-        for key, secret in self._secrets if self.derived_columns else ():
-            for column in [*self._feature_columns, *filter(None, [self.time])]:
-                if lineage.reveals(column, secret, harmless, is_key=key != "label"):
-                    raise ValueError(f"'{column}' would reveal the {key}, '{secret}', so it cannot be a feature")
-        needed = self._entity_roles | ({APPLIES: APPLIES} if self.label_applies else {})
-        for key, column in needed.items():
-            if self.label and lineage.reveals(column, self.label, harmless, is_key=False):
-                raise ValueError(f"{key} cannot use the label, '{self.label}', which is not known when a row is scored")
-        return self
-
-    @model_validator(mode="after")
-    def _check_entities(self) -> Self:
-        if self.entities and not self.time:
-            raise ValueError("'entities' needs 'time'")
-        for key in ("tracked", "hindsight"):
-            if getattr(self, key) and not (self.uses_history or self.entities):
-                raise ValueError(f"'{key}' needs 'time', and 'card' or 'entities'")
-        if len(set(map(normalize_name, self.tracked))) < len(self.tracked):
-            raise ValueError("a column is listed twice under tracked")
-        if self.merchant and normalize_name(self.entities.get("merchant", self.merchant)) != normalize_name(
-            self.merchant
-        ):
-            raise ValueError(
-                f"the entity called merchant must be the merchant, '{self.merchant}'; give it another name"
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _check_label_status(self) -> Self:
-        if self.reversed and not self.label_status:
-            raise ValueError("'reversed' needs 'label_status', the label files' column of statuses")
-        return self
-
-    @model_validator(mode="after")
-    def _check_currency(self) -> Self:
-        if self.currency_column and not self.amount:
-            raise ValueError("'currency' needs 'amount'")
-        if self.currency_column and not self.rates:
-            raise ValueError("'currency' needs 'rates', such as rates: {USD: 1, EUR: 1.09}")
-        if self.rates and not self.currency:
-            raise ValueError("'rates' needs 'currency', the column of currency codes")
-        return self
-
-    @model_validator(mode="after")
-    def _check_roles(self) -> Self:
-        inputs = [self.amount, self.category, *self.numeric, *self.categorical]
-        listed = Counter(map(normalize_name, self.numeric + self.categorical))
-        if repeated := [name for name in self.numeric + self.categorical if listed[normalize_name(name)] > 1]:
-            raise ValueError(f"'{repeated[0]}' is listed twice under numeric and categorical")
-        for key in ("birth_date", "label_maturity"):
-            if getattr(self, key) and not self.time:
-                raise ValueError(f"'{key}' needs 'time'")
-        if self.version and not self.id:
-            raise ValueError("'version' needs 'id'")
-        if self.home_location and not self.merchant_location:
-            raise ValueError("'home_location' needs 'merchant_location'")
-        if not any(inputs) and not (self.time and (self.calendar or self.card or self.entities)):
-            raise ValueError("it names no feature; add amount, category, numeric or categorical")
-        if self.id in OUTPUT_COLUMNS:
-            raise ValueError(f"the id cannot be called '{self.id}', which is a column of the output")
-        if len(inputs) > MOST_COLUMNS:
-            raise ValueError(f"it names more than {MOST_COLUMNS:,} feature columns, which is the limit")
-        if self.lookback_span < clock.HOUR:
-            raise ValueError("'lookback' must be at least 1h")
+    def _check_keys_together(self) -> Self:
+        check_rules(self)
         return self
 
     @property
-    def _entity_roles(self) -> dict[str, str]:
-        return {f"entity {name}": column for name, column in self.entities.items()}
-
-    @property
-    def _secrets(self) -> list[tuple[str, str]]:
-        """The columns that no feature may show, each with what it is. A merchant may be shown."""
-        roles = {"label": self.label, "card": self.card, "id": self.id}
-        merchant = normalize_name(self.merchant or self.entities.get("merchant", ""))
-        roles |= {role: column for role, column in self._entity_roles.items() if normalize_name(column) != merchant}
-        return [(role, column) for role, column in roles.items() if column]
-
-    @property
-    def _feature_columns(self) -> list[str]:
+    def feature_columns(self) -> list[str]:
+        """The columns whose values a model can see, apart from `time`."""
         named = [self.amount, self.category, self.merchant, self.birth_date, *self.numeric, *self.categorical]
-        named += self.tracked
-        return [name for name in (*named, *(self.home_location or ()), *(self.merchant_location or ())) if name]
+        named += [*self.tracked, *(self.home_location or ()), *(self.merchant_location or ())]
+        return [name for name in named if name]
 
     @property
     def naming_columns(self) -> list[str]:
