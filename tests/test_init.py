@@ -306,3 +306,29 @@ def test_the_spec_trains_unedited(layout, ray, tmp_path):
     fraudray.train(tmp_path / "a.csv", spec=tmp_path / "spec.yaml", out=tmp_path / "model", settings=QUICK)
     scored = fraudray.score(tmp_path / "a.csv", model=tmp_path / "model", out=tmp_path / "scores", cold_start=True)
     assert len(pd.read_parquet(scored.out)) == len(table_of(layout))
+
+
+def test_the_fields_of_structs_get_roles_as_columns_do(tmp_path):
+    random, size = np.random.default_rng(0), 2000
+    cards, devices = random.integers(100, 400, size), random.integers(100, 500, size)
+    rows = pd.DataFrame({"created_at": pd.date_range("2025-01-01", periods=size, freq="37min")})
+    rows = rows.assign(amount=random.integers(100, 9999, size) / 100, is_fraud=random.random(size) < 0.05)
+    rows["card"] = [{"fingerprint": f"fp{n}", "brand": "ab"[n % 2], "holder": {"name": "Jo Doe"}} for n in cards]
+    rows["device"] = [
+        {"id": f"d{n}", "os": "xy"[n % 2]} | ({"owner": "me"} if i >= 1000 else {}) for i, n in enumerate(devices)
+    ]
+    rows[:1000].to_parquet(tmp_path / "a.parquet")
+    rows[1000:].to_parquet(tmp_path / "b.parquet")
+    result = fraudray.init(tmp_path)
+    keys = yaml.safe_load(result.text)
+    assert (keys["card"], keys["entities"]) == ("card_fingerprint", {"device": "device_id"})
+    assert features(keys) == {"card_brand", "device_os"} and not result.warnings
+    assert "card_holder_name" not in keys["derive"]
+    assert typed(tmp_path / "b.parquet", keys)["entity.device"].tolist() == [f"d{n}" for n in devices[1000:]]
+
+
+def test_an_id_that_holds_the_card_is_pointed_out(tmp_path):
+    cards = [f"tok_{n % 50:05}" for n in range(500)]
+    rows = pd.DataFrame({"transaction_id": [f"{card}-{n}" for n, card in enumerate(cards)], "card_token": cards})
+    _, result = proposed(rows.assign(amount=1.5, is_fraud=rows.index % 9 == 0), tmp_path)
+    assert any("holds 'card_token', and is copied to the output" in text for text in result.warnings)

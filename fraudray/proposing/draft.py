@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -37,8 +37,9 @@ _WIDTH = 120
 class Draft:
     """The state that the steps of a proposal share. Each step takes the columns that it has a use for."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[Column], fields: Mapping[str, str]) -> None:
         self.columns = list(columns)
+        self._fields = dict(fields)  # the SQL for each column that is a struct's field, until it is derived
         self.free = [column for column in columns if column.filled]
         self.left_out = {column: "empty, or of a type that cannot be used" for column in columns if not column.filled}
         self.roles: dict[str, Column] = {}
@@ -96,6 +97,8 @@ class Draft:
 
     def convert(self, column: Column, sql: str, why: str, values: pa.Array) -> None:
         """Put a derived column with these `values` in a column's place, under the same name."""
+        if column.name in self._fields:
+            sql = sql.replace(sql_name(column.name), self._fields.pop(column.name))
         self.add("derive", f"{quoted(column.name)}: {yaml_sql(sql)}", why)
         for columns in (self.columns, self.free):
             columns[columns.index(column)] = replace(column, values=values)
@@ -107,6 +110,13 @@ class Draft:
         self.names.add(normalize_name(name))
         self.add("derive", f"{quoted(name)}: {yaml_sql(sql)}", why)
         return name
+
+    def derive_fields(self) -> None:
+        """Derive each field of a struct that some line names."""
+        lines = "\n".join(line for lines in self._lines.values() for line in lines)
+        for name, sql in self._fields.items():
+            if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", lines):
+                self.add("derive", f"{quoted(name)}: {yaml_sql(sql)}")
 
     def computed(self, sql: str, *columns: Column) -> Column:
         """The sample's values of an expression that reads its columns, or else these `columns`, as text."""

@@ -14,6 +14,7 @@ from fraudray.proposing.feed import read_feed
 from fraudray.proposing.keys import choose_id, choose_keys
 from fraudray.proposing.label import choose_label
 from fraudray.proposing.money import choose_amount
+from fraudray.proposing.nested import with_fields
 from fraudray.proposing.outcomes import choose_outcomes
 from fraudray.proposing.profile import Column
 from fraudray.proposing.timing import choose_time
@@ -29,7 +30,8 @@ _MOST_REJECTED = 0.01  # as by default in training
 
 def propose(columns: list[Column], feed: list[Column], label: str | None) -> Draft:
     """A spec for a table with these columns. The order of the steps matters: a column goes to the first to take it."""
-    draft = Draft(_nameable(columns))
+    columns, struct_fields = with_fields(columns)
+    draft = Draft(_nameable(columns), struct_fields)
     given = _find(feed or draft.columns, label, "The labels have" if feed else "The data has")
     if not feed:
         choose_label(draft, given)
@@ -49,6 +51,7 @@ def propose(columns: list[Column], feed: list[Column], label: str | None) -> Dra
     derive_ages(draft)
     derive_mismatches(draft)
     choose_features(draft)
+    draft.derive_fields()
     return draft
 
 

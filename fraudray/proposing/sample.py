@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from fraudray.errors import FraudrayError
@@ -79,5 +81,13 @@ def _require_header(source: Source) -> None:
 
 
 def _joined(parts: list[pa.Array]) -> pa.Array:
-    same = len({part.type for part in parts}) == 1
-    return pa.concat_arrays(parts if same else [part.cast(pa.string()) for part in parts])
+    """One column from several files. Where its types differ, it is text, or a struct of the fields that all have."""
+    if len({part.type for part in parts}) == 1:
+        return pa.concat_arrays(parts)
+    if all(pa.types.is_struct(part.type) for part in parts):
+        names = [name for name in parts[0].type.names if all(name in part.type.names for part in parts)]
+        if fields := [_joined([pc.struct_field(part, [name]) for part in parts]) for name in names]:
+            return pa.StructArray.from_arrays(fields, names)
+    with suppress(pa.ArrowException):
+        return pa.concat_arrays([part.cast(pa.string()) for part in parts])
+    return pa.nulls(sum(map(len, parts)))
