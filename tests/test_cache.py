@@ -3,6 +3,8 @@
 import os
 import shutil
 import time
+from datetime import date
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,14 @@ import fraudray
 from fraudray import FraudrayError
 from fraudray.features.keys import STABLE_SALT, keys_of
 from fraudray.history.cache import Cache
-from fraudray.specs import built_in_specs
+from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
+from fraudray.history.reader import Reader
+from fraudray.history.shuffle import Shuffle
+from fraudray.reading.listing import list_files
+from fraudray.reading.source import inspect_all
+from fraudray.reading.span import Span
+from fraudray.specs import Spec, built_in_specs
+from fraudray.storage.location import Location
 
 KEY = "correct horse battery staple"
 
@@ -112,7 +121,6 @@ def test_a_cache_needs_its_key_but_need_not_be_writable(score, tmp_path, out, mo
 
 
 def test_an_entry_is_named_after_the_file_s_content_even_if_its_time_is_set_back(tmp_path, monkeypatch):
-
     monkeypatch.setenv("FRAUDRAY_KEY", KEY)
     cache, file, names = Cache.checked(tmp_path / "cache", built_in_specs()["sparkov"]), tmp_path / "a.csv", []
     for digit in "12":
@@ -130,3 +138,34 @@ def test_narrow_history_still_tells_copies_from_conflicts(score, archive, out, n
     assert not files_in(tmp_path / "scratch")
     day[:40].assign(city_pop=day["city_pop"][:40] + 1).to_parquet(archive / "again.parquet")
     assert any("Left 80 row(s) out of the history" in text for text in score()["warnings"])
+
+
+def test_an_empty_dump_beside_its_history_gives_an_empty_result(model, archive, night, out, tmp_path):
+    night[:0].to_parquet(tmp_path / "empty.parquet")
+    assert fraudray.score(tmp_path / "empty.parquet", history=archive, model=model, out=out).rows_scored == 0
+
+
+@pytest.mark.parametrize("keys", [{}, {"version": "v"}], ids=["plain", "version"])
+def test_history_is_parsed_once_even_if_it_is_out_of_reach_or_may_correct_the_night(keys, tmp_path, monkeypatch):
+    monkeypatch.setenv("FRAUDRAY_KEY", KEY)
+    spec = Spec(id="id", time="t", card="card", amount="amount", numeric=["n"], lookback="1d", **keys)
+    days = {"old": "2025-01-01", "recent": "2025-01-09", "later": "2025-01-11"}
+    for number, (name, day) in enumerate(days.items()):
+        (tmp_path / f"{name}.csv").write_text(f"id,t,card,amount,n,v\nt{number},{day} 12:00,c1,5,1,1\n")
+    sources = inspect_all(list_files([tmp_path / f"{name}.csv" for name in days]).files, spec)
+    pieces, cache = [Piece(HISTORY, source, (0,)) for source in sources], Cache.checked(tmp_path / "cache", spec)
+    reach = Span.of_day(date(2025, 1, 10), "UTC").with_past(spec)
+    names = {str(source): HISTORY - number for number, source in enumerate(sources)}
+    entries = cache.reserve([(source, 0) for source in sources], with_own_labels=True)
+
+    def read(cache):
+        plan = ReadPlan(spec, (), [Span()], reach, Location.parse(tmp_path), 1, narrow_history=True, cache=cache)
+        shuffle = Shuffle.begun(plan.scratch / uuid4().hex, 1)
+        spills, stats = Reader(plan, shuffle, None, names, names if keys else (), entries, STABLE_SALT)((0, pieces))
+        return shuffle.read(spills, 0), stats
+
+    (rows, stats), *cached = read(None), read(cache), read(cache)
+    assert [dict(its.cached) for _, its in cached] == [{"parsed": 3}, {"reused": 3}]
+    for its_rows, its in cached:
+        assert its_rows.equals(rows) and its.history_rows == stats.history_rows == 1
+        assert its.summaries.file_days == stats.summaries.file_days

@@ -36,7 +36,8 @@ def key_of(feature: str) -> str | None:
     return key if has_key and key != "input" and not key.startswith(STEP) else None
 
 
-def _blank_row(spec: Spec) -> Columns:
+def blank_row(spec: Spec) -> Columns:
+    """One keyed row of zeros, in each role's type."""
     keyed = {"card", "merchant", *categorical_roles(spec), *(ENTITY + name for name in spec.entities)}
     types = dict.fromkeys(keyed, np.uint64) | {"time": np.int64, "birth_date": np.int64, "applies": np.bool_}
     types |= LABEL_COLUMNS
@@ -63,7 +64,7 @@ class FeatureSet(BaseModel):
             vocabularies[role] = tuple(value for _, value in common[:LARGEST_VOCABULARY])
         unnamed = cls(spec=spec, names=(), vocabularies=vocabularies, steps=steps * spec.uses_history)
         keys = ["card", *(entity.name for entity in Entity.all_in(spec))]
-        names = tuple(name for name, _ in unnamed._features(_blank_row(spec), np.arange(1), keys, None))
+        names = tuple(name for name, _ in unnamed._features(blank_row(spec), np.arange(1), keys, None))
         return cls(spec=spec, names=names, vocabularies=vocabularies, steps=unnamed.steps)
 
     @property

@@ -61,7 +61,7 @@ class Buckets:
 
     def read(self, part: PartitionSlice, every_key: bool = True) -> OrderedRows:
         """One slice's rows and their past. Keys without a wanted row end the order, or are left out of it."""
-        rows = widened(self.shuffle.batches(self.spills, part.partition)).combine_chunks()
+        rows = widened(self.shuffle.batches(self.spills, part.partition), self.spec).combine_chunks()
         # Before the partition is split by time, since copies may lie on both sides of an edge.
         rows = self._with_strays_marked(rows if self.rule.by_version else self.rule.apply(rows))
         in_slice = np.ones(len(rows), bool)

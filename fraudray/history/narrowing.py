@@ -8,9 +8,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
+from fraudray.features.feature_set import blank_row
 from fraudray.features.keys import ID_KEY, id_keys
 from fraudray.features.ordering import ROW_ONLY_HASH, is_row_only
 from fraudray.reading.rows import KEPT
+from fraudray.specs import Spec
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -23,21 +25,19 @@ def narrowed(rows: pa.Table) -> pa.Table:
     return rows.drop_columns([n for n in rows.column_names if n == "id" or n.startswith(KEPT) or is_row_only(n)])
 
 
-def widened(batches: Iterable[pa.RecordBatch]) -> pa.Table:
+def widened(batches: Iterable[pa.RecordBatch], spec: Spec) -> pa.Table:
     """A partition's whole and narrow rows in one table. What narrow rows lack is zero, or null if it is no number."""
     tables = _by_width(list(batches))
     if not (narrow := tables.get(True)):
         return tables.get(False, narrow)
-    if (whole := tables.get(False)) is None:
+    for role, zero in blank_row(spec).items():
+        narrow = narrow.append_column(role, [np.zeros(len(narrow), zero.dtype)]) if is_row_only(role) else narrow
+    if (whole := tables.get(False)) is None:  # as when the dump is empty
         return narrow
     whole = _with_hashes(whole)
 
     def filled(column: pa.Field) -> pa.Array:
-        if column.name in narrow.column_names:
-            return narrow[column.name]
-        if is_row_only(column.name):
-            return pa.array(np.zeros(len(narrow), column.type.to_pandas_dtype()))
-        return pa.nulls(len(narrow), column.type)
+        return narrow[column.name] if column.name in narrow.column_names else pa.nulls(len(narrow), column.type)
 
     # History first, since it is the older, and nearly sorted times sort fastest.
     return pa.concat_tables([pa.table(list(map(filled, whole.schema)), schema=whole.schema), whole])

@@ -86,16 +86,17 @@ class Reader:
             return
         for group in piece.groups:
             entry = cache.get(name := self.entries[str(piece.source), group])
-            if entry and all(self._is_plain_history(piece, rows) for rows, _ in entry):
+            if entry and all(self._can_stand_in(piece, rows) for rows, _ in entry):
                 stats.cached.update(reused=sum(len(rows) for rows, _ in entry))
-                yield from entry
+                yield from ((rows, summaries if self._in_reach(rows).all() else None) for rows, summaries in entry)
                 continue
             made: Entry = []
             is_due = not entry and piece.source.group_rows[group] <= MOST_ROWS_AN_ENTRY
             for rows in self._parsed(piece, [group]):
                 stats.cached.update(parsed=len(rows))
                 made += [self._as_history(piece, rows)] if is_due else []
-                yield rows, made[-1][1] if is_due and self._is_plain_history(piece, rows) else None
+                is_summarised = is_due and self._can_stand_in(piece, rows) and self._in_reach(rows).all()
+                yield rows, made[-1][1] if is_summarised else None
             if is_due and not cache.put(name, made):
                 stats.cached.update(unwritten=1)
 
@@ -105,10 +106,16 @@ class Reader:
         rows = self._keyed(rows.select([name for name in rows.column_names if not name.startswith(KEPT)]))
         return rows if spec.version else narrowed(rows), summaries
 
-    def _is_plain_history(self, piece: Piece, rows: pa.Table) -> bool:
-        """Whether a batch serves this run only as history, with all its usable rows: as its cache entry has it."""
-        times, usable = rows["time"].to_numpy(), rows["problem"].to_numpy() == 0
-        return bool(self.plan.reach.holds(times[usable]).all()) and not self._may_be_scored(piece, times)
+    def _can_stand_in(self, piece: Piece, rows: pa.Table) -> bool:
+        """Whether a cache entry has all that this run needs of a batch. Its summaries are of all rows, as history."""
+        in_reach = self._in_reach(rows)
+        is_whole_history = bool(self.plan.spec.version) and piece.file == HISTORY
+        is_enough = is_whole_history or not self._may_be_scored(piece, rows["time"].to_numpy())
+        return is_enough and bool(in_reach.all() or not in_reach.any())
+
+    def _in_reach(self, rows: pa.Table) -> np.ndarray:
+        """For each usable row, whether it lies in the time that the run needs."""
+        return self.plan.reach.holds(rows["time"].to_numpy()[rows["problem"].to_numpy() == 0])
 
     def _may_be_scored(self, piece: Piece, times: np.ndarray) -> bool:
         """Whether some row of a batch is wanted, or may be scored in the place of a wanted copy."""
