@@ -10,6 +10,7 @@ from helpers import QUICK, keyed_rows, manifest_of
 
 import fraudray
 from fraudray import Spec
+from fraudray.checks.search import unused_columns
 from fraudray.clock import DAY, HOUR
 from fraudray.features.across_cards import Entity
 from fraudray.features.events import as_events, rolled_up
@@ -19,6 +20,7 @@ from fraudray.features.wording import Wording
 from fraudray.history import read_plan, shuffle
 from fraudray.models.bundle import load_bundle
 from fraudray.storage.location import Location
+from fraudray.studies.study import without_past
 
 KEYS = {"id": "id", "time": "t", "card": "card", "amount": "amount", "label": "y", "lookback": "9d"}
 KEYS |= {"entities": {"device": "device", "shop": ["shop", "town"]}, "tracked": ["declined"]}
@@ -145,6 +147,11 @@ def test_every_entity_feature_has_words():
         ({"entities": {"card": "device"}}, "cannot be called 'card'"),
         ({"entities": {"row": "id"}}, "copied to the output"),
         ({"entities": {"guilt": ["y", "shop"]}}, "cannot use the label"),
+        ({"entities": {"device": ""}}, "at least 1 character"),
+        ({"derive": {"user": "split_part(device, '@', 1)"}, "categorical": ["user"]}, "would reveal the entity"),
+        ({"derive": {"device": "d.id", "x": "D.ID"}, "categorical": ["x"]}, "would reveal the entity"),
+        ({"derive": {"device": "d.ids.main", "x": "d.ids"}, "categorical": ["x"]}, "would reveal the entity"),
+        ({"derive": {"device": "d.id", "x": "CAST(d AS VARCHAR)"}, "categorical": ["x"]}, "would reveal the entity"),
         ({"tracked": ["y"]}, "is the label"),
         ({"time": None}, "needs 'time'"),
     ],
@@ -157,6 +164,23 @@ def test_specs_that_would_leak_are_refused(keys, message):
 def test_a_merchant_and_a_part_of_a_key_may_be_features():
     spec = Spec(**KEYS | {"entities": {"merchant": "shop", "place": ["shop", "town"]}, "categorical": ["shop", "town"]})
     assert "input.town" in FeatureSet.fit(spec, {"input.shop": Counter(), "input.town": Counter()}).names
+
+
+@pytest.mark.parametrize("derive", [{"x": "split_part(device, '@', 2)"}, {"device": "d.id", "x": "d.os"}])
+def test_a_key_s_e_mail_domain_and_the_fields_beside_it_may_be_features(derive):
+    assert Spec(**KEYS, derive=derive, categorical=["x"]).categorical == ("x",)
+
+
+def test_a_dropped_entity_is_still_checked_if_it_is_a_feature_too():
+    spec = Spec(**KEYS | {"entities": {"merchant": "shop", "device": "device"}, "categorical": ["shop"]})
+    features = FeatureSet.fit(spec, {"input.shop": Counter()})
+    assert unused_columns(features) == set()
+    assert unused_columns(features.without(["merchant", "device"])) == {"device"}
+
+
+def test_a_study_without_the_past_has_no_entities_either():
+    spec = Spec.model_validate(without_past(SPEC).model_dump())
+    assert FeatureSet.fit(spec, {}).names == ("amount", "hour", "weekday")
 
 
 @pytest.mark.parametrize("keys", [{"hindsight": "day", "label_delay": "2d"}, {"card": None}], ids=["card", "no card"])

@@ -12,6 +12,7 @@ from fraudray.checks.rhythm import RhythmCheck
 from fraudray.checks.scale import ScaleCheck
 from fraudray.checks.summary import pooled
 from fraudray.checks.values import ValueCheck, symptoms
+from fraudray.features.feature_set import FeatureSet
 
 _SMALL_DAY = 200  # rows
 # Of a day. Once its broken files are named, naming the day too would blame the healthy files beside them.
@@ -30,9 +31,14 @@ def find_faults(layout: Layout, baseline: Baseline) -> list[Fault]:
             check = KeyCheck(role, optional_roles(spec)[role], layout)
             faults += [*check.in_days(), *(fault for group in layout.groups for fault in check.in_files(group))]
         faults += RhythmCheck(spec.time, layout, baseline.hours).faults()
-    # An entity that the model does without cannot spoil a score.
-    unused = {column for name, column in spec.entities.items() if name not in baseline.features.keys} - {spec.merchant}
+    unused = unused_columns(baseline.features)
     return [fault for fault in faults if fault.column not in unused]
+
+
+def unused_columns(features: FeatureSet) -> set[str]:
+    """The columns of dropped entities that are not features either, and so cannot spoil a score."""
+    dropped = {column for name, column in features.spec.entities.items() if name not in features.keys}
+    return dropped - set(features.spec.feature_columns)
 
 
 def _by_file_and_day(column: str, check: ValueCheck | ScaleCheck, layout: Layout) -> Iterator[Fault]:

@@ -9,7 +9,7 @@ from fraudray.experiments.feature_store import FeatureStore
 from fraudray.features.feature_set import FeatureSet
 from fraudray.specs import Spec
 from fraudray.studies.protocols import Protocol, Table
-from fraudray.studies.study import Experiment, Study
+from fraudray.studies.study import Experiment, Study, without_past
 
 _ALL = 10**9
 # What the paper states, and for the rest the libraries' own defaults, in place of fraudray's.
@@ -35,7 +35,7 @@ _FIGURES = {
 
 
 def _row_alone(spec: Spec) -> Spec:
-    return spec.model_copy(update={"card": None, "merchant": None, "label_delay": None})
+    return without_past(spec).model_copy(update={"merchant": None})
 
 
 def _fraud_by_category_and_age(store: FeatureStore, features: FeatureSet) -> dict[str, Any]:

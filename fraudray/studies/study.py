@@ -17,6 +17,11 @@ def as_it_is(spec: Spec) -> Spec:
     return spec
 
 
+def without_past(spec: Spec) -> Spec:
+    """The spec with no feature from any other row."""
+    return spec.model_copy(update={"card": None, "entities": {}, "tracked": (), "hindsight": None, "label_delay": None})
+
+
 @dataclass(frozen=True)
 class Experiment:
     """One of a paper's comparisons, with the figures that the paper gives for it."""

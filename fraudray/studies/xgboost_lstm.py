@@ -3,7 +3,7 @@
 from fraudray.experiments.design import Candidate
 from fraudray.specs import Spec
 from fraudray.studies.protocols import Protocol
-from fraudray.studies.study import Experiment, Study
+from fraudray.studies.study import Experiment, Study, without_past
 
 _FROM_TIME = ("Is_Weekend", "Avg_Transaction_Amount_7d")
 _MEASURES = ["accuracy", "precision", "recall", "f1", "average_precision"]
@@ -12,7 +12,7 @@ _LOGISTIC = {"accuracy": 0.80, "recall": 0.64}  # given once, and said to be nea
 
 def _without_time(spec: Spec) -> Spec:
     numeric = tuple(column for column in spec.numeric if column not in _FROM_TIME)
-    return spec.model_copy(update={"card": None, "label_delay": None, "calendar": (), "numeric": numeric})
+    return without_past(spec).model_copy(update={"calendar": (), "numeric": numeric})
 
 
 def study(quick: bool) -> Study:
