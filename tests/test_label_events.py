@@ -60,6 +60,7 @@ def history_of(index):
         "id,known_at\n7,2025-01-13\n8,\n7,2025-01-20\n7,\n",
         "Chargebacks, January\n\nID;Y;Reported At\n7.0;yes;13/01/2025\n\n8;TRUE;\n",
         "id,y,Chargeback Time\n7,0,2025-01-02\n7,1,13 Jan 2025\n8,1,\n7,,2025-01-20\n",
+        "id,known_at,reversed_at\n7,2025-01-13,\n8,,\n",
         "id,state,transaction,known_at\n7,NY,hotel cancellation fee,2025-01-13\n8,CA,taxi,\n",
     ],
 )
@@ -111,6 +112,20 @@ STATUSES, LABELS = "id,status,known_at\n", "id,y,known_at\n"
             0,
             ["01-05", "01-20"],
         ),
+        (  # exports that lag behind the reports
+            {
+                "2025-01-01/all.csv": LABELS + "7,0,\n",
+                "2025-01-06/all.csv": LABELS + "7,0,\n",
+                "2025-01-13/all.csv": LABELS + "7,1,2025-01-05\n",
+            },
+            1,
+            ["01-05"],
+        ),
+        (
+            {"2025-01-06/all.csv": LABELS + "7,1,2025-01-05\n", "2025-01-13/all.csv": LABELS + "7,0,\n"},
+            0,
+            ["01-05", "01-13"],
+        ),
         (  # an old event is delivered again
             {
                 "dt=2025-01-09/a.csv": STATUSES + "7,opened,2025-01-05\n7,won,2025-01-09\n",
@@ -130,6 +145,9 @@ def test_a_dated_folder_can_give_the_times(index_of):
     files = {"dt=2025-01-05/a.csv": "id\n7\n", "dt=2025-02-05/a.csv": "id\n8\n"}
     index = index_of(files, time="dt")
     assert (history_of(index), index.feed.frauds) == ((1, [at("2025-01-05")]), 1)
+    with pytest.raises(FraudrayError, match="give --label-time dt"):
+        index_of(files)
+    assert index_of(files, time="none").feed.frauds == 2
 
 
 @pytest.mark.parametrize(
@@ -147,6 +165,9 @@ def test_a_dated_folder_can_give_the_times(index_of):
         ({"a.csv": "id,Case Status\n7,A\n", "b.csv": "id,Case Status\n8,B\n"}, {}, r"\(a, b\).*label_status"),
         ("id,y,type\n7,1,Reversal\n8,0,\n", {}, "'type'.*looks like a status"),
         ("id,status\n7,opened\n7,reversal\n", {"spec": SPEC}, "`reversed` lists none"),
+        ("id,s\n7,opened\n8,won\n", {"spec": with_label_keys(PLAIN, {"label_status": "s"})}, "`reversed` lists none"),
+        ("id,known_at,Reversed At\n7,2025-01-05,2025-01-09\n8,2025-01-05,\n", {}, "some frauds were withdrawn"),
+        ("id,status,chargeback_date,updated_at\n7,won,2025-01-05,2025-02-09\n", {"spec": SPEC}, "column 'updated_at'"),
         ("id,state\n7,opened\n", {"spec": SPEC}, "no column 'status'"),
     ],
 )
@@ -171,6 +192,20 @@ def test_a_stalled_feed_is_judged_by_its_own_gaps(every, passes, stalls, index_o
     with pytest.raises(FraudrayError, match=f"last event is on {days[-1].date()}.*--accept-stalled-labels"):
         index_of(events, until)
     assert "stalled" in index_of(events, until, accepted=["--accept-stalled-labels"]).accepted[0]
+
+
+def test_daily_events_may_wait_for_their_weekly_file(index_of):
+    events = pd.DataFrame({"id": range(1, 29), "known_at": pd.date_range("2025-01-01", "2025-01-28")})
+    files = {f"to-2025-01-{end:02}.csv": text_of(events[end - 7 : end]) for end in (7, 14, 21, 28)}
+    assert index_of(files, "2025-02-07").feed.frauds == 28
+    with pytest.raises(FraudrayError, match="stalled"):
+        index_of(files, "2025-02-08")
+
+
+def test_dated_files_without_times_can_stall(index_of):
+    files = {f"2025-01-{day}.csv": f"id,y\n{day},1\n" for day in range(10, 20)}
+    with pytest.raises(FraudrayError, match="last event is on 2025-01-19"):
+        index_of(files)
 
 
 def test_an_id_may_fit_copies_but_not_different_transactions(index_of):
@@ -220,3 +255,13 @@ def test_transactions_too_recent_to_show_the_wait(index_of):
     assert "may be longer" in maturity_of(PLAIN, None, files, delays).warnings[0]
     assert maturity_of(PLAIN, None, files, delays, trained_days=63).days == 63
     assert maturity_of(PLAIN.model_copy(update={"label_maturity": "10d"}), None, files, delays).days == 10
+
+
+def test_old_transactions_are_mature_by_a_feed_that_reaches_far_beyond_them(index_of):
+    spec, files, newest = (
+        PLAIN.model_copy(update={"label_maturity": "10d"}),
+        index_of("id\n7\n").files,
+        at("2025-01-05"),
+    )
+    assert maturity_of(spec, newest, files, filling_feed(0, 40)).before == at("2025-01-22")
+    assert maturity_of(spec, newest, files, Counter()).before == at("2024-12-26") + 1

@@ -216,6 +216,17 @@ def test_ids_that_restart_each_day(lake):
     assert_measures(metrics["champion"], lake.approved, "amount", "champion_average_precision")
 
 
+def test_the_id_and_the_keys_of_the_feed_may_change_between_nights(lake):
+    lake.serve(NIGHTS[:3], PLAIN | {"id": "number"})
+    lake.serve(NIGHTS[3:], KEYS | {"id": ["night", "number"], "reversed": ["won"]}, model="second")
+    options = {"labels": lake.feed(["night", "number"]), "labels_until": "2025-05-20"}
+    options |= {"settings": {"reversed": "reversed"}}
+    assert_measures(lake.evaluate(**options).metrics, lake.approved)
+    (lake.root / f"dumps/{NIGHTS[0]}.parquet").unlink()
+    with pytest.raises(FraudrayError, match="scored under another id"):
+        lake.evaluate(**options)
+
+
 def test_the_champion_may_be_a_plain_file(lake):
     lake.serve(keys=KEYS | {"hindsight": "day"})
     lake.rows["Risk Score"] = (lake.rows["amount"] + 900 * lake.rows["score"].round()) / 8

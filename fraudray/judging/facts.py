@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import HOUR, NO_TIME
+from fraudray.errors import FraudrayError
 from fraudray.features.keys import keys_of
 from fraudray.history.copies import has_input_columns
 from fraudray.judging.served import ROWS_A_FILE, Content, ServedScores, content_of, contents_of, is_blank
@@ -73,6 +74,25 @@ def rows_of(served: ServedScores, file: int, rows: pa.Table) -> tuple[np.ndarray
     places = file * ROWS_A_FILE + rows["row"].to_numpy()
     ours = served.rows_between(places[0], places[-1])
     return ours, np.searchsorted(places, served["place"][ours])
+
+
+def renew_ids(served: ServedScores, sources: Sources) -> None:
+    """Give the nights whose spec had another id the latest spec's, by which the labels are read.
+
+    A file without the new id's columns keeps its ids, since then a column was only renamed.
+    """
+    spec = served.spec
+    numbers = [number for number, one in enumerate(served.folders) if spec.id and one.spec.id not in (spec.id, None)]
+    files = {content_of(file): file["path"] for number in numbers for file in served.folders[number].manifest.inputs}
+    for content, path in files.items():
+        if content not in sources:
+            raise FraudrayError(
+                f"{path} was scored under another id than '{spec.id}', and is needed to find its rows' labels. Name "
+                "it with --data if it has moved, or evaluate the nights of each id apart."
+            )
+        for rows in read_batches(sources[content], spec, ["id"]) if has_role(sources[content], spec, "id") else ():
+            ours, theirs = rows_of(served, served.files[content], rows)
+            served["key"][ours] = rows["key"].to_numpy()[theirs]
 
 
 def add_facts(served: ServedScores, sources: Sources, roles: Sequence[str], by: Sequence[str] = ()) -> None:

@@ -21,6 +21,7 @@ from fraudray.judging.facts import (
     add_facts_by_id,
     find_sources,
     read_batches,
+    renew_ids,
 )
 from fraudray.judging.scores_folder import ScoresFolder
 from fraudray.judging.served import ServedScores, content_of, contents_of, read_served
@@ -92,6 +93,7 @@ def join_scores(plan: JoinPlan, scratch: Location) -> LabelledScores:
 def _add_all_facts(served: ServedScores, plan: JoinPlan) -> Sources:
     """The scored files decide, since a label file's amount may be a chargeback's. Other files fill the blanks."""
     sources, scored = find_sources(served, plan.labels.sources, plan.moved.files), contents_of(served.inputs)
+    renew_ids(served, sources)
     add_facts(served, sources, ROLES, plan.by)
     # As few facts as will do, since the label files may spell them in any way.
     roles = ROLES if scored - sources.keys() else ()

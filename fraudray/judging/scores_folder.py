@@ -52,8 +52,9 @@ class ScoresFolder:
         for spec in (one.spec for one in opened):
             shared |= {"label_status": spec.label_status, "reversed": spec.reversed} if spec.label_status else {}
             shared |= {"label_maturity": spec.label_maturity} if spec.label_maturity and opened[-1].spec.time else {}
-        opened[-1] = replace(opened[-1], spec=opened[-1].spec.model_copy(update=shared))
-        return [replace(one, spec=_with_settings(one.spec, settings)) for one in opened]
+        of_feed = {key: value for key, value in settings.items() if key not in _JUDGING_KEYS}
+        opened[-1] = replace(opened[-1], spec=with_label_keys(opened[-1].spec.model_copy(update=shared), of_feed))
+        return [replace(one, spec=_with_judging_keys(one.spec, settings)) for one in opened]
 
     @property
     def night(self) -> date:
@@ -111,8 +112,7 @@ def common_folder(folders: Sequence[ScoresFolder]) -> str:
     return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)) or "/"
 
 
-def _with_settings(spec: Spec, settings: Mapping[str, Any]) -> Spec:
-    spec = with_label_keys(spec, {key: value for key, value in settings.items() if key not in _JUDGING_KEYS})
+def _with_judging_keys(spec: Spec, settings: Mapping[str, Any]) -> Spec:
     keys = {key: settings[key] or None for key in _JUDGING_KEYS if key in settings}
     try:
         return Spec.model_validate(spec.model_dump() | keys) if keys else spec

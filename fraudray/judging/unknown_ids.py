@@ -15,9 +15,7 @@ from fraudray.reading.rows import has_role
 
 
 def _scored_period(served: ServedScores) -> tuple[int, int]:
-    ends = [
-        end for one in served.folders for end in (one.manifest.first_time, one.manifest.last_time) if end is not None
-    ]
+    ends = [end for one in served.folders if one.manifest.first_time is not None for end in one.period]
     return min(ends, default=clock.EARLIEST), max(ends, default=clock.LATEST)
 
 

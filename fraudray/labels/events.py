@@ -53,6 +53,14 @@ def _without_untimed_repeats(events: pa.Table) -> pa.Table:
     return events.filter(~untimed)
 
 
+def _before_any_fraud(key: np.ndarray, label: np.ndarray, dated: np.ndarray) -> np.ndarray:
+    """A mask of the events whose file is older than every file that calls their key a fraud."""
+    keys, number = np.unique(key, return_inverse=True)
+    first_file = np.full(len(keys), LATEST)
+    np.minimum.at(first_file, number[label == 1], dated[label == 1])
+    return dated < first_file[number]
+
+
 def _in_order(events: pa.Table, spec: Spec) -> pa.Table:
     """Each key's events in order: by their times, then by their files' dates, and then a reversal last.
 
@@ -60,6 +68,8 @@ def _in_order(events: pa.Table, spec: Spec) -> pa.Table:
     """
     key, label, known, dated, is_reversal = _columns(events)
     place = np.select([known != NO_TIME, dated != NO_TIME, is_reversal], [known, dated, LATEST], EARLIEST)
+    # An export may lag, and so call a transaction legitimate after the time of a report that only a later file has.
+    place[(known == NO_TIME) & (dated != NO_TIME) & ~is_reversal & _before_any_fraud(key, label, dated)] = EARLIEST + 1
     order = np.lexsort([label, is_reversal, dated, place, key])
     events, place = events.take(order), place[order]
     key, label, known, dated, is_reversal = _columns(events)

@@ -46,14 +46,17 @@ class FeedCounts:
     def last_event(self) -> int | None:
         return self.days.last if self.days.days else None
 
-    def stall(self, until: int, zone: str) -> str | None:
-        """A sentence, if the feed has been silent before `until` for far longer than its own recent gaps."""
+    def stall(self, until: int, zone: str, days_a_batch: int) -> str | None:
+        """A sentence, if the feed has been silent before `until` for far longer than its own recent gaps.
+
+        Events that are delivered in batches may be waiting for the next one.
+        """
         gaps = np.diff(sorted(self.days.days))[-_RECENT_GAPS:]
         if len(gaps) < 2:
             return None
         usual = int(np.quantile(gaps, 0.95, method="higher"))
         silent = (until - self.days.last) // clock.DAY
-        if silent <= usual * (_FAR_LONGER if len(gaps) >= _ENOUGH_GAPS else _FAR_LONGER_THAN_FEW):
+        if silent < usual * (_FAR_LONGER if len(gaps) >= _ENOUGH_GAPS else _FAR_LONGER_THAN_FEW) + days_a_batch:
             return None
         return (
             f"The feed in --labels has stalled: its last event is on {clock.day_of(max(self.days.days))}, {silent:,} "

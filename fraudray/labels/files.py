@@ -35,6 +35,8 @@ _A_TIME = re.compile(r"date|time|(known|ed)(at|on)$")
 _OF_A_LABEL = re.compile(r"known|report|chargeback|label|confirm|dispute|receiv|arriv")
 _A_LABEL = re.compile(r"fraud|label|chargeback|class|target|outcome|status|flag")
 _A_DATE = re.compile(r"(?<![\da-f])(20\d\d)([-_]?)(\d\d)\2(\d\d)(?![\da-f])")
+_OF_A_CHANGE = re.compile(r"updat|change|modif|status|event|revers|withdr|resol|clos")
+_RECENT_FILES = 10
 _JOINED_BY_ID = "Labels are joined to their transactions by it."
 FRAUDS_ONLY = "If it lists only frauds, give --labels-until DATE, the date up to which it is complete."
 
@@ -103,6 +105,25 @@ class LabelFiles:
         has_events = (self.time_columns(source) or self._status_columns(source) for source in self.sources)
         return self.complete_until is not None or bool(self.spec.id and any(has_events))
 
+    @property
+    def days_a_batch(self) -> int:
+        """The usual days between the dates of the latest files. It is 1 where they are too few to show that."""
+        days = sorted({_file_time(source, "UTC") for source in self.sources} - {clock.NO_TIME})
+        gaps = np.diff(days[-_RECENT_FILES:]) // clock.DAY
+        return int(np.quantile(gaps, 0.5, method="lower")) if len(gaps) > 1 else 1
+
+    def refuse_unread_folder_dates(self) -> None:
+        """Refuse a list of frauds whose only times are those of its folders, unless `--label-time` has answered."""
+        if self.time_column or any(map(self.time_columns, self.sources)):
+            return
+        names = [name for source in self.sources for name in source.find(["dt", "ds", "date"])]
+        if names and len({folder_date(source.location) for source in self.sources} - {None}) > 1:
+            raise FraudrayError(
+                f"Do the dates of the '{names[0]}=' folders in --labels say when each fraud became known? If so, give "
+                f"--label-time {names[0]}, or recent frauds will count as legitimate. If not, give "
+                f"--label-time {NO_COLUMN}."
+            )
+
     def time_columns(self, source: Source) -> list[str]:
         """The column that says when each label became known, if any. Doubt is refused, since labels could leak."""
         spec = self.spec
@@ -112,9 +133,14 @@ class LabelFiles:
         timed = [
             name for at, name in enumerate(source.header) if at not in taken and _A_TIME.search(normalize_name(name))
         ]
-        if len(likely := [name for name in timed if _OF_A_LABEL.search(normalize_name(name))]) == 1:
+        likely = [name for name in timed if _OF_A_LABEL.search(normalize_name(name))]
+        matters = spec.uses_labels or self.complete_until is not None
+        if likely and matters and status_column(spec):  # a reversal may keep the date of the report that it withdraws
+            changed = [name for name in timed if _OF_A_CHANGE.search(normalize_name(name))]
+            likely = list(dict.fromkeys(changed + likely))
+        if len(likely) == 1:
             return likely
-        if (likely or (timed and not self._is_dump(source))) and (spec.uses_labels or self.complete_until is not None):
+        if (likely or (timed and not self._is_dump(source))) and matters:
             raise FraudrayError(
                 f"Does column '{(likely or timed)[0]}' of {source} say when each label became known? Give "
                 f"--label-time with the column that does, or --label-time {NO_COLUMN}."
@@ -155,7 +181,7 @@ class LabelFiles:
                 is_reversal = are_reversals(rows[KEPT + name].combine_chunks(), spec)
             if counts:
                 # The dates of labelled dumps are those of their transactions, and say nothing of a feed.
-                times = known if has_label else np.where(known == clock.NO_TIME, dated, known)
+                times = known if has_label and self._is_dump(source) else np.where(known == clock.NO_TIME, dated, known)
                 times = times[(times != clock.NO_TIME) & (times < (self.complete_until or clock.LATEST))]
                 found = FeedCounts(len(rows), int(np.sum((labels == 0) & ~is_reversal)), int(np.sum(keys == NO_KEY)))
                 found.days = Activity.of(times, spec.timezone)

@@ -73,6 +73,8 @@ def index_labels(
         spills += its_spills
         feed.add(counts)
     accepted = _check_feed(files, feed)
+    if cut_off and not feed.legitimate_events:
+        files.refuse_unread_folder_dates()
     places = [scratch / f"labels-{shard}.arrow" for shard in range(count)]
     write = partial(_write_shard, files.spec, files.complete_until if cut_off else None, spills)
     for counts in run(write, list(enumerate(places)), "Indexing labels"):
@@ -96,7 +98,7 @@ def _check_feed(files: LabelFiles, feed: FeedCounts) -> list[str]:
     if files.complete_until is None:
         if not feed.legitimate_events:
             raise FraudrayError(f"--labels has no legitimate transaction. {FRAUDS_ONLY}")
-    elif stall := feed.stall(files.complete_until, files.spec.timezone):
+    elif stall := feed.stall(files.complete_until, files.spec.timezone, files.days_a_batch):
         cure = "Every later fraud would count as legitimate. Add the missing files, give an earlier --labels-until"
         return [files.refuse_unless_accepted(stall, cure, "--accept-stalled-labels")]
     return []

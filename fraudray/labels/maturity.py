@@ -54,11 +54,14 @@ def maturity_of(
     The spec's `label_maturity` counts back from `newest`, the latest time in the data, where that is given. And a list
     of frauds needs a wait before the date up to which it is complete: the spec's, or else one that is estimated from
     the `delays`. Where those are too recent to show all of it, the wait is at least `trained_days`, the model's own.
+    A list with times shows that it reaches its date, so the first limit does not apply to it.
     """
     refuse_known_too_early(delays)
     until, warnings = files.complete_until if files else None, []
     wait, basis = (clock.duration(spec.label_maturity), "the spec's label_maturity") if spec.label_maturity else (0, "")
-    limits = [(newest - wait + 1, wait, "the newest row", basis)] if newest is not None and spec.label_maturity else []
+    limits = []
+    if newest is not None and spec.label_maturity and (until is None or not delays):
+        limits.append((newest - wait + 1, wait, "the newest row", basis))
     if until is not None:
         if not spec.label_maturity:
             days, oldest = _usual_delay(delays, until) if delays else (0, 0)

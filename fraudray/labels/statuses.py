@@ -16,9 +16,12 @@ from fraudray.specs import Spec, normalize_name
 LABEL_KEYS = ("label_status", "reversed")
 NO_COLUMN = "none"
 MOST_STATUSES = 50
-_A_STATUS = re.compile(r"(status|statuscode|outcome|stage|disposition|resolution|^event|eventtype|reversed|reversal)$")
+_A_STATUS = re.compile(
+    r"(status|statuscode|outcome|stage|disposition|resolution|^event|eventtype|reversed|reversal|withdrawn)$"
+)
 # These may as well be a region or a kind of fraud, so only their values can give them away.
 _PERHAPS_A_STATUS = re.compile(r"status|(state|type|kind|(?<!trans)action|result|decision|phase)(code|name)?$")
+_A_TIME_OF_REVERSAL = re.compile(r"(reversed|reversal|withdrawn)(at|on|date|time|timestamp)$")
 _WITHDRAWS = re.compile(r"revers|withdr|cancel|void")
 _ENDS_A_DISPUTE = re.compile(r"(^|[\W_])won$")
 _HOW = "For a trained model or its scores, give both with --set, as in --set label_status=status --set reversed=won."
@@ -31,7 +34,8 @@ def status_column(spec: Spec) -> str | None:
 
 def possible_statuses(header: tuple[str, ...]) -> list[str]:
     """The columns that might be a status, by their names."""
-    return [name for name in header if any(its.search(normalize_name(name)) for its in (_A_STATUS, _PERHAPS_A_STATUS))]
+    patterns = _A_STATUS, _PERHAPS_A_STATUS, _A_TIME_OF_REVERSAL
+    return [name for name in header if any(its.search(normalize_name(name)) for its in patterns)]
 
 
 def _reversing(spec: Spec) -> pa.Array:
@@ -49,11 +53,18 @@ def refuse_unread_statuses(statuses: Mapping[str, Set[str]], spec: Spec, has_leg
         words = ", ".join(sorted(value for value in values if re.fullmatch(r"[^\d@]{1,30}|\d{1,3}", value))[:8])
         withdraws = any(map(_WITHDRAWS.search, values))
         if spec.label_status:
-            if withdraws and values.isdisjoint(_reversing(spec).to_pylist()):
+            is_unread = withdraws or (len(values) > 1 and not spec.reversed)
+            if is_unread and values.isdisjoint(_reversing(spec).to_pylist()):
                 raise FraudrayError(
                     f"Column '{column}' of --labels holds {words}, and `reversed` lists none of them. List the "
                     f"statuses that withdraw a fraud, or set label_status to {NO_COLUMN}. {_HOW}"
                 )
+        elif values and _A_TIME_OF_REVERSAL.search(normalize_name(column)):
+            raise FraudrayError(
+                f"Column '{column}' of --labels says that some frauds were withdrawn. Give each reversal a row of its "
+                "own, with its time and a status, and add 'label_status' and 'reversed' to the spec; or add "
+                f"'label_status: {NO_COLUMN}' if they are frauds all the same. {_HOW}"
+            )
         elif (
             withdraws
             or any(map(_ENDS_A_DISPUTE.search, values))
