@@ -30,7 +30,7 @@ from fraudray.reading.values.single_precision import to_single
 from fraudray.reading.values.versions import to_versions
 from fraudray.reading.values.whole_column import WholeColumn
 from fraudray.specs import Spec, normalize_name
-from fraudray.specs.spec import APPLIES
+from fraudray.specs.names import APPLIES
 
 LARGEST_AMOUNT = 1e12
 RAGGED, DUPLICATE = 1, 2
