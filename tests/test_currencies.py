@@ -4,9 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
-from helpers import keyed_rows
+from helpers import keyed_rows, typed_rows
 
 import fraudray
 from fraudray import FraudrayError, Spec
@@ -123,3 +125,15 @@ def test_scoring_refuses_a_currency_that_training_did_not_have(model, night, tmp
     with pytest.raises(FraudrayError, match=r"several currencies \(USD, JPY\).*--set"):
         fraudray.score(tmp_path / "a.parquet", **options)
     assert fraudray.score(tmp_path / "a.parquet", **options, settings={"currency": "none"}).rows_scored == len(night)
+
+
+@pytest.mark.parametrize("currency", ["currency", None])
+def test_amounts_in_large_strings_are_read(currency, tmp_path):
+    """Polars writes all text so."""
+    columns = {"amount": ["$5.50", "unknown", "$7"], "currency": ["USD"] * 3, "at": ["25/01/2025 10:00"] * 3}
+    table = pa.table({name: pa.array(values, pa.large_string()) for name, values in columns.items()})
+    pq.write_table(table, tmp_path / "rows.parquet")
+    spec = Spec(amount="amount", time="at", currency=currency, **({"rates": {"USD": 1}} if currency else {}))
+    [rows] = typed_rows(tmp_path / "rows.parquet", spec)
+    assert rows["amount"].to_pylist()[::2] == [5.5, 7]
+    assert [problem != 0 for problem in rows["problem"].to_pylist()] == [False, True, False]

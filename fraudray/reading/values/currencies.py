@@ -56,7 +56,7 @@ _LONE_SHARE = 0.001
 
 def signs_in(amounts: pa.Array) -> pa.Array:
     """The currency sign or code of each amount in text, in upper case, or null."""
-    before, after = pc.extract_regex(pc.utf8_lower(amounts), _SIGNED).flatten()
+    before, after = pc.extract_regex(pc.utf8_lower(amounts).cast(pa.string()), _SIGNED).flatten()
     return pc.utf8_upper(pc.binary_join_element_wise(before, after, ""))
 
 
