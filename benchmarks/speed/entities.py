@@ -14,7 +14,7 @@ import fraudray
 from benchmarks.speed.bench import SMALL_STORE, Bench, Job, ratio
 from benchmarks.speed.layouts import made
 
-CARDS, DAYS, START = 430_000, 31, date(2025, 1, 1)  # about 20M rows
+CARDS, DAYS, START = 620_000, 31, date(2025, 1, 1)  # about 20M rows
 HISTORY_DAYS = 20  # which gives the night the size of Sparkov's
 _TRAINING_CARDS, _TRAINING_DAYS = 3000, 100
 
