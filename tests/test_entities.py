@@ -225,6 +225,10 @@ def test_hindsight_waits_for_the_whole_day_but_not_for_a_few_rows_of_another(lak
     with pytest.raises(fraudray.NotDeliveredError, match="--until"):
         files = [*options["history"], tmp_path / "morning.parquet"]
         fraudray.backfill(files, since="2025-01-13", until="2025-01-15", model=options["model"], out=tmp_path / "days")
+    frame[(frame["day"] != 12) | (frame["t"].dt.hour < 14)].to_parquet(tmp_path / "cut.parquet")
+    with pytest.raises(fraudray.NotDeliveredError, match="stops by 14:00 on 2025-01-12"):
+        days = {"since": "2025-01-12", "until": "2025-01-15"}
+        fraudray.backfill(tmp_path / "cut.parquet", **days, model=options["model"], out=tmp_path / "days")
 
     late = frame[frame["day"] == 13][:5].assign(day=0)
     early = night[night["t"].dt.hour == 0][:5].assign(day=15, t=lambda rows: rows["t"] + pd.Timedelta("1d"))

@@ -1,6 +1,6 @@
 """Deliveries that are not the day's dump: one that stops in mid-day, and an old one that was sent again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -47,6 +47,7 @@ class CompletenessCheck:
     layout: Layout
     baseline: Baseline
     one_day: int | None  # the day that `--date` chose
+    inner_day: int | None = None  # the day to judge, if it is not the input's last
 
     @property
     def _needs_whole_days(self) -> bool:
@@ -64,9 +65,15 @@ class CompletenessCheck:
     def last_day(self) -> int:
         return max(self._delivered)
 
+    @property
+    def _day(self) -> int:
+        return self.last_day if self.inner_day is None else self.inner_day
+
     @cached_property
     def _earlier(self) -> dict[int, np.ndarray]:
-        return {number: day.hours for number, day in self.layout.days.items() if number < self.last_day}
+        """The other days before the input's last."""
+        days = self.layout.days.items()
+        return {number: day.hours for number, day in days if number < self.last_day and number != self._day}
 
     @cached_property
     def _usual(self) -> np.ndarray | None:
@@ -78,10 +85,15 @@ class CompletenessCheck:
         return None if hours is None or not self.baseline.rows_a_day else hours * self.baseline.rows_a_day
 
     def finding(self) -> str | None:
-        """What shows that the input stops early."""
+        """What shows that the input stops early or, where days must be whole, that any of its days does."""
+        inner_days = list(self._delivered)[:-1] if self._needs_whole_days else []
+        checks = (self, *(replace(self, inner_day=day) for day in inner_days))
+        return next(filter(None, (check._early_end() for check in checks)), None)
+
+    def _early_end(self) -> str | None:
         if (usual := self._usual) is None:
             return None
-        hours = self._delivered[self.last_day]
+        hours = self._delivered[self._day]
         # The delivery's own pace, so that a quiet day or a part of the cards is not taken for a missing one.
         middle = int(np.searchsorted(np.cumsum(hours), hours.sum() * 0.9)) + 1
         expected = usual * min(hours[:middle].sum() / max(usual[:middle].sum(), 1), 1)
@@ -92,13 +104,13 @@ class CompletenessCheck:
         missing = expected[hole].sum()
         if missing < max(_SMALLEST_HOLE * expected.sum(), ENOUGH_EVIDENCE):
             return None
-        history = self.layout.summaries.history_days.get(self.last_day)
+        history = self.layout.summaries.history_days.get(self._day)
         if hours[hole].sum() + (history.hours[hole].sum() if history else 0) > _SILENT * missing:
             return None
         if self._is_habit(hole, usual) or self._is_as_short_as_earlier_files():
             return None
         return (
-            f"stops by {stop:02}:00 on {clock.day_of(self.last_day)}, although {usual[hole].sum() / usual.sum():.0%} "
+            f"stops by {stop:02}:00 on {clock.day_of(self._day)}, although {usual[hole].sum() / usual.sum():.0%} "
             "of a usual day's rows come later"
         )
 
@@ -120,10 +132,10 @@ class CompletenessCheck:
         return start if expected[:start].sum() > _SMALL_HOURS * expected.sum() else 24
 
     def _is_habit(self, hole: slice, usual: np.ndarray) -> bool:
-        """Whether earlier days were as silent in these hours: the day a week before, or one day in ten."""
+        """Whether other days were as silent in these hours: one that is a week away, or one day in ten."""
         most = _ACTIVE * usual[hole].sum() / usual.sum()
         silent = {number for number, hours in self._earlier.items() if hours[hole].sum() <= most * hours.sum()}
-        return self.last_day - 7 in silent or len(silent) >= max(len(self._earlier) / 10, 2)
+        return bool(silent & {self._day - 7, self._day + 7}) or len(silent) >= max(len(self._earlier) / 10, 2)
 
     def _is_as_short_as_earlier_files(self) -> bool:
         """Whether dumps come several times a day, and this one covers as many hours as they do."""
