@@ -180,6 +180,20 @@ def test_a_stopped_job_is_no_success(stopped, cluster):
     wait_for(lambda: cluster.get(f"jobs/{job}")["status"] == "STOPPED")
 
 
+def test_a_job_scores_tables_on_both_nodes(cluster, model, dumps, night, reference, tmp_path, out):
+    (script := tmp_path / "tables.py").write_text(
+        "import sys, pandas, ray.data, fraudray\n"
+        "night, dumps, model, out = sys.argv[1:]\n"
+        "with fraudray.ray_session():\n"
+        "    fraudray.score(ray.data.read_parquet(night), history=pandas.read_parquet(dumps), model=model, out=out)\n"
+    )
+    status, log = cluster.submit(script, dumps / f"{NIGHT}.parquet", dumps, model, out)
+    assert status == 0, log
+    assert_same_scores(out, reference, len(night))
+    assert all(Path(file).is_relative_to(tmp_path) for file in pd.read_parquet(out)["source_file"])
+    assert not list(tmp_path.glob(".*"))
+
+
 def test_the_features_and_explain_jobs(cluster, model, dumps, night, full_run, out):
     status, log = cluster.submit("jobs/features.py", dumps, "--since", NIGHT, "--model", model, "--out", out)
     assert (status, (out / "_SUCCESS").exists()) == (0, True), log

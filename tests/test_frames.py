@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import asdict
 from datetime import date, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,10 @@ import fraudray
 from fraudray import FraudrayError
 from fraudray.runtime.tables import write_table
 from fraudray.storage.location import Location
+from fraudray.training.comparing import CompareResult
 from fraudray.verbs import given
+from fraudray.verbs.backfill import BackfillResult
+from fraudray.verbs.tune import TuneResult
 
 
 @pytest.fixture
@@ -133,3 +137,31 @@ def test_a_dataset_and_files_are_scored_in_their_order(model, dumps, all_rows, n
     assert not dataset.context.execution_options.preserve_order
     from_files = fraudray.score(dumps / f"{NIGHT}.parquet", history=dumps, model=model).to_pandas()
     assert list(from_files["trans_num"]) == list(night.sort_index()["trans_num"])
+
+
+def test_results_with_many_parts_have_a_row_for_each():
+    first, second = date(2025, 3, 1), date(2025, 3, 2)
+    scored = {second: SimpleNamespace(rows_scored=9, rows_rejected=0, alerts=2)}
+    backfilled = BackfillResult("days", scored, [first], {}, [], [])
+    assert backfilled.to_pandas()[["state", "alerts"]].to_numpy().tolist() == [["current", pd.NA], ["scored", 2]]
+    assert repr(backfilled) == "BackfillResult(scored=1, current=1, stale=0, empty=0, out='days')"
+    tuned = TuneResult(SimpleNamespace(out="model"), {}, [{"number": 0, "settings": {"trees": 5}}])
+    assert tuned.to_pandas().to_dict("records") == [{"number": 0, "settings.trees": 5}] and Path(tuned) == Path("model")
+    board = {"leaderboard": [{"name": "svm", "mean": {"f1": 0.5}, "deviation": {"f1": 0.1}, "runs": []}]}
+    assert list(CompareResult("out", board, []).to_pandas()) == ["name", "mean.f1", "deviation.f1"]
+    study = {"experiments": [{"title": "One", "table": [{"model": "svm"}]}]}
+    assert CompareResult("out", study, []).to_pandas().to_dict("records") == [{"model": "svm", "title": "One"}]
+
+
+def test_rows_without_an_id_are_matched_by_their_place(ray):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"amount": random.uniform(1, 100, 6000), "risk": random.normal(size=6000)})
+    frame["fraud"] = frame["risk"] > 1.8
+    spec = fraudray.Spec(amount="amount", numeric=["risk"], label="fraud")
+    trained = fraudray.train(pa.table(frame[:4000]), spec=spec, settings=QUICK)
+    later = frame[4000:].astype({"amount": object})
+    later.loc[4007, "amount"] = "unknown"
+    scored = fraudray.score([later[:1000], later[1000:]], model=trained)
+    assert list(scored.to_pandas().index) == list(later.index.drop(4007))
+    judged = fraudray.evaluate(scored, labels=[later[:1000], later[1000:]])
+    assert judged.metrics["rows"] == 1999 and judged.metrics["average_precision"] > 0.9

@@ -88,4 +88,4 @@ def _column(values: pd.Series) -> pa.Array:
         with suppress(pa.ArrowException, OverflowError, TypeError):
             if not pa.types.is_nested((array := pa.array(values, from_pandas=True)).type):
                 return array
-    return pa.array(list(map(str, values)), pa.large_string(), mask=values.isna().to_numpy())
+    return pa.array(list(map(str, values)), pa.string(), mask=values.isna().to_numpy())

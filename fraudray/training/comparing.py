@@ -55,7 +55,8 @@ class CompareResult(Result):
         """The leaderboard, best first, with columns such as `mean.average_precision`. Or a study's tables."""
         if "experiments" in self.results:
             return pd.json_normalize(self.results["experiments"], "table", "title")
-        return pd.json_normalize(self.results["leaderboard"]).drop(columns="runs")
+        board = self.results["leaderboard"]
+        return pd.json_normalize([{key: entry[key] for key in ("name", "mean", "deviation")} for entry in board])
 
 
 def publish_results(results: dict[str, Any], report: str, staging: Staging) -> CompareResult:
