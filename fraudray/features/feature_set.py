@@ -45,6 +45,11 @@ def blank_row(spec: Spec) -> Columns:
     return {role: np.zeros(1, types.get(role, np.float32)) for role in roles}
 
 
+def is_of_a_pair(feature: str) -> bool:
+    """Whether a feature says how familiar a card and an entity are to each other."""
+    return feature.startswith(f"{key_of(feature)}.{PAIR}")
+
+
 class FeatureSet(BaseModel):
     """The features that one model reads, as its manifest stores them."""
 
@@ -110,7 +115,7 @@ class FeatureSet(BaseModel):
     def names_across_cards(self) -> dict[str, list[str]]:
         """For each entity in use, its features that need the rows of other cards."""
         entities = [key for key in self.keys if key != "card"]
-        alone = [name for name in self.names if not name.startswith(f"{key_of(name)}.{PAIR}")]
+        alone = [name for name in self.names if not is_of_a_pair(name)]
         return {key: names for key in entities if (names := [name for name in alone if key_of(name) == key])}
 
     def matrix(self, columns: Columns, rows: np.ndarray, across_cards: Columns | None = None) -> np.ndarray:

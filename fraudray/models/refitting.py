@@ -5,13 +5,14 @@ import math
 
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, Family, Fitted, Trainer
 
-_SHORTEST_BOOSTING = 4  # trees times the learning rate
+_SHORTEST_BOOSTING = 10  # trees times the learning rate
 
 
 def fewest_trees(trees: int, learning_rate: float) -> int:
     """How many trees a booster keeps, whatever the held-out rows say.
 
     If a new kind of fraud began among those rows, their loss rises from the first tree. The refit needs more.
+    And a few dozen held-out frauds stop the boosting by chance.
     """
     return min(trees, math.ceil(_SHORTEST_BOOSTING / learning_rate))
 

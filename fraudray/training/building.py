@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fraudray.evaluation.profile import Counts, count_inputs
 from fraudray.experiments.feature_store import FeatureStore
-from fraudray.features.feature_set import FeatureSet
+from fraudray.features.feature_set import FeatureSet, is_of_a_pair
 from fraudray.features.keys import draws
 from fraudray.features.new_cards import as_new_cards
 from fraudray.history.buckets import Buckets, PartitionSlice
@@ -41,6 +41,9 @@ class PartitionBuilder:
         if spec.uses_history:
             copies, copied = as_new_cards(columns, chosen, self.seed)
             matrices.append(self.features.matrix(copies, np.arange(len(copied)), self.entities.of(partition, copied)))
+            # A copy's entities have still seen its card, and the features of the pair must agree with theirs.
+            pairs = [number for number, name in enumerate(self.features.names) if is_of_a_pair(name)]
+            matrices[1][:, pairs] = matrices[0][np.ix_(np.searchsorted(chosen, copied), pairs)]
             origins = np.append(chosen, copied)
         matrix = [np.concatenate([part[:, i] for part in matrices]) for i in range(len(self.features.names))]
         content = sum(feature.view(np.uint32).astype(np.uint64) for feature in matrix[: self.features.layout.own])
