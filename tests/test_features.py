@@ -152,3 +152,12 @@ def test_new_card_copies_have_only_a_few_days_of_past(tmp_path, all_rows):
     assert 0.08 < len(copied) / len(order) < 0.12
     assert found["card.count_all"].equals(found["card.count_7d"])
     assert (found["card.count_all"] == 0).mean() > 0.1
+
+
+def test_a_card_s_habit_in_a_categorical_column(features_of):
+    spec = Spec(time="time", card="card", categorical=["country"])
+    frame = pd.DataFrame({"id": range(5), "time": pd.date_range("2025-01-01", periods=5), "card": "a"})
+    found = features_of(
+        frame.assign(country=["DE", "de", "FR", "DE", None]), FeatureSet.fit(spec, {"input.country": {}})
+    )
+    np.testing.assert_allclose(found["card.share_of.country"], [np.nan, 1, 0, 2 / 3, np.nan], rtol=1e-6)

@@ -12,7 +12,7 @@ from fraudray.features.past import STEP
 AMOUNT, MISSING, NO_PAST = "amount", "missing", "no past"
 # What a feature is about, by the first pattern that its whole name matches. Any other is a fact by itself.
 _OF_THE_ROW = {
-    r"input\..*": r"\g<0>",
+    r"(?:input|card\.share_of)\.(.*)": r"input.\1",
     r"amount|\w+\.amount_(to_\w+|z)": AMOUNT,
     r"hour|card\.(hour_share|hour_in_category|night_share)": "hour",
     r"category|card\.category_share": "category",

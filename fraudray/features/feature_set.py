@@ -14,7 +14,7 @@ from fraudray.features.across_cards import Entity, card_and_pair_features
 from fraudray.features.keys import NO_KEY, keys_of
 from fraudray.features.known_labels import KNOWN, LABEL_COLUMNS, daily_totals, label_features
 from fraudray.features.pairs import PAIR
-from fraudray.features.past import LAGS, STEP, past_features
+from fraudray.features.past import HABIT, LAGS, STEP, past_features
 from fraudray.features.row import Columns, Features, row_features
 from fraudray.reading.rows import ENTITY, fields
 from fraudray.specs import Spec
@@ -155,7 +155,8 @@ class FeatureSet(BaseModel):
             totals = [daily_totals(spec, columns, "card")]
             yield from label_features(spec, "card", columns["card"][rows], columns["time"][rows], totals)
         if "card" in keys or self.steps:
-            yield from past_features(spec, "card", columns, codes, rows, self.steps)
+            habits = [name for name in spec.categorical if not self.names or f"card.{HABIT}{name}" in self.names]
+            yield from past_features(spec, "card", columns, codes, rows, self.steps, habits)
 
     @cached_property
     def _vocabulary_keys(self) -> dict[str, pa.Array]:

@@ -13,18 +13,18 @@ _NOT_CONTENT = {"file", "row", "problem", "rival", "wanted", "id", ID_KEY, "vers
 ROW_ONLY_HASH = "row_only_hash"
 
 
-def is_row_only(role: str) -> bool:
-    """Whether a column gives features only to its own row, and none to later ones."""
-    return role.startswith(("input.", "home_", "birth_date"))
+def row_only_columns(rows: pa.Table) -> list[str]:
+    """The columns that give features only to their own row, and none to later ones. Categories make a card's habits."""
+    own = (column for column in rows.schema if column.name.startswith(("input.", "home_", "birth_date")))
+    return [column.name for column in own if column.type != pa.uint64()]
 
 
 def content_columns(rows: pa.Table) -> list[str]:
     """The columns that a model reads, as against those that say which row it is, or what became of it."""
     names = [name for name in rows.column_names if name not in _NOT_CONTENT and not name.startswith(KEPT)]
     # The row's own come last, so that history has one order with them or without.
-    return [name for name in names if not is_row_only(name)] + (
-        [] if ROW_ONLY_HASH in names else list(filter(is_row_only, names))
-    )
+    own = row_only_columns(rows)
+    return [name for name in names if name not in own] + ([] if ROW_ONLY_HASH in names else own)
 
 
 def usable_in_order(rows: pa.Table, key: str, among: np.ndarray | np.bool_ = np.True_) -> np.ndarray:

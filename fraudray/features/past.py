@@ -1,6 +1,7 @@
 """Features of a key's past, such as a card's: its strictly earlier rows within the look-back."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from fraudray.specs import Spec
 WINDOWS = ("1h", "6h", "24h", "48h", "7d")
 RECENT_WINDOWS = ("24h", "48h")
 LAGS = (1, 2, 3)
-STEP = "step_"
+STEP, HABIT = "step_", "share_of."
 _NIGHT_FROM, _NIGHT_UNTIL = 22, 4
 _HOURS_IN_BAND = 4
 _DIAL = np.array(
@@ -58,11 +59,19 @@ class _Past:
         return np.where(keys[self.rows] == NO_KEY, np.nan, counts), sums
 
 
-def past_features(spec: Spec, key: str, columns: Columns, codes: Columns, rows: np.ndarray, steps: int = 0) -> Features:
-    """Features named `KEY.NAME`, and then the last `steps` transactions. `columns` are sorted by `key` and time."""
+def past_features(
+    spec: Spec, key: str, columns: Columns, codes: Columns, rows: np.ndarray, steps: int, habits: Sequence[str]
+) -> Features:
+    """Features named `KEY.NAME`, and then the last `steps` transactions. `columns` are sorted by `key` and time.
+
+    `habits` are the categorical columns whose values to compare with the key's earlier ones.
+    """
     past = _Past(spec, columns[key], columns["time"], rows)
     hours = hour_of(clock.wall_clock(columns["time"], spec.timezone))
     yield from ((f"{key}.{name}", values) for name, values in _summaries(spec, past, columns, codes, hours))
+    for column in habits:
+        counts, _ = past.alike(f"input.{column}", columns[f"input.{column}"], hours)
+        yield f"{key}.{HABIT}{column}", ratio(counts, past.count["all"])
     yield from _sequence(spec, past, columns, codes, hours, steps)
 
 

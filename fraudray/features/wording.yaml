@@ -113,6 +113,9 @@
 'card\.hour_in_category':
   says: "this hour matches the card's usual one in this category by {v:.2f}, on a scale from -1 to 1"
   missing: "this card's usual hour in the category"
+'card\.share_of\.(?P<column>.*)':
+  says: "{v:.0%} of this card's transactions have this {column}"
+  missing: "this card's usual {column}"
 'card\.merchant_share':
   says: "{v:.0%} of this card's transactions are at this merchant"
   missing: "this card's use of the merchant"

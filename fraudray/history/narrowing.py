@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from fraudray.features.feature_set import blank_row
 from fraudray.features.keys import ID_KEY, id_keys
-from fraudray.features.ordering import ROW_ONLY_HASH, is_row_only
-from fraudray.reading.rows import KEPT
+from fraudray.features.ordering import ROW_ONLY_HASH, row_only_columns
+from fraudray.reading.rows import KEPT, fields
 from fraudray.specs import Spec
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -22,7 +22,8 @@ def narrowed(rows: pa.Table) -> pa.Table:
     if ROW_ONLY_HASH in rows.column_names:
         return rows
     rows = _with_hashes(rows)
-    return rows.drop_columns([n for n in rows.column_names if n == "id" or n.startswith(KEPT) or is_row_only(n)])
+    shown = [name for name in rows.column_names if name == "id" or name.startswith(KEPT)]
+    return rows.drop_columns([*shown, *row_only_columns(rows)])
 
 
 def widened(batches: Iterable[pa.RecordBatch], spec: Spec) -> pa.Table:
@@ -30,8 +31,10 @@ def widened(batches: Iterable[pa.RecordBatch], spec: Spec) -> pa.Table:
     tables = _by_width(list(batches))
     if not (narrow := tables.get(True)):
         return tables.get(False, narrow)
-    for role, zero in blank_row(spec).items():
-        narrow = narrow.append_column(role, [np.zeros(len(narrow), zero.dtype)]) if is_row_only(role) else narrow
+    blank = blank_row(spec)
+    for field in fields(spec):
+        if field.role not in (*narrow.column_names, "id", "label"):
+            narrow = narrow.append_column(field.role, [np.zeros(len(narrow), blank[field.role].dtype)])
     if (whole := tables.get(False)) is None:  # as when the dump is empty
         return narrow
     whole = _with_hashes(whole)
@@ -53,7 +56,7 @@ def _by_width(batches: Sequence[pa.RecordBatch]) -> dict[bool, pa.Table]:
 
 def _with_hashes(rows: pa.Table) -> pa.Table:
     state = np.zeros(len(rows), np.uint64)
-    for name in filter(is_row_only, rows.column_names):
+    for name in row_only_columns(rows):
         values = rows[name].to_numpy()
         if values.dtype.kind == "f":  # one spelling of zero, and one of NaN
             values = np.where(values == values, values + np.float32(0), np.float32(np.nan))
