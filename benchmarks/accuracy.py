@@ -13,6 +13,7 @@ import pandas as pd
 
 import fraudray
 from fraudray.models.registry import DEFAULT_MODEL
+from fraudray.specs import load_spec
 
 EUROPEAN_TRAINING_ROWS = 227_845
 
@@ -36,6 +37,10 @@ def judge(title: str, out: Path, training: dict[str, Any], scoring: dict[str, An
 def sparkov(data: Path, out: Path, model: str) -> None:
     past, future = data / "sparkov/fraudTrain.parquet", data / "sparkov/fraudTest.parquet"
     judge("Sparkov", out / "sparkov", {"data": past, "model": model}, {"data": future, "history": past})
+
+    spec = load_spec("sparkov").model_copy(update={"hindsight": "day"})
+    training = {"data": past, "model": model, "spec": spec}
+    judge("Sparkov, with hindsight", out / "hindsight", training, {"data": future, "history": past})
 
     old, new = pd.read_parquet(past), pd.read_parquet(future)
     cards = np.unique(np.append(old["cc_num"], new["cc_num"]))

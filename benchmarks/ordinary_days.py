@@ -19,7 +19,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-import yaml
 
 import fraudray
 from fraudray import clock
@@ -33,7 +32,6 @@ from fraudray.models.bundle import load_bundle
 from fraudray.reading.listing import list_files
 from fraudray.reading.rows import fields, read_rows
 from fraudray.reading.source import inspect_all
-from fraudray.specs import load_spec
 from fraudray.storage.location import Location
 
 DAYS_A_READING = 62  # as in a backfill
@@ -75,14 +73,8 @@ SETS = {
 def train(name: str, data: Path, out: Path) -> None:
     options: dict[str, Any] = {"until": "2018-05-10"} if name == "handbook" else {}
     if name == "payments":
-        keys = yaml.safe_load((data / "payments/spec.yaml").read_text())
-        keys = {key: value for key, value in keys.items() if key in fraudray.Spec.model_fields}
-        (spec := out.with_suffix(".yaml")).write_text(
-            yaml.safe_dump(keys | {"label": "is_fraud", "label_maturity": None})
-        )
-        charged = pd.read_parquet(data / "payments/chargebacks", columns=["txn_id"]).drop_duplicates()
-        charged.to_parquet(labels := out.with_suffix(".parquet"))
-        options = {"spec": load_spec(spec), "labels": labels, "labels_until": "2025-12-31", "until": "2025-05-01"}
+        options = {"spec": data / "payments/spec.yaml", "labels": data / "payments/chargebacks", "until": "2025-05-01"}
+        options |= {"labels_until": "2025-09-01", "drop_entities": False}
     fraudray.train(data / SETS[name].training, out=out, settings={"trees": 10}, **options)
 
 
