@@ -120,3 +120,9 @@ def test_init_on_the_handbook_data(shared_data):
     known = load_spec("handbook").model_dump(exclude_defaults=True, exclude={"name", "label_delay"})
     assert yaml.safe_load(proposal.text) == known | {"entities": {"merchant": "TERMINAL_ID"}}
     assert proposal.warnings == ["Column 'TX_FRAUD_SCENARIO' gives the label away."]
+
+
+@pytest.mark.parametrize(("written", "statuses"), [("won", ("won",)), ("[true, 2]", ("true", "2"))])
+def test_statuses_as_people_write_them(written, statuses, tmp_path):
+    (tmp_path / "spec.yaml").write_text(f"amount: a\nlabel_status: status\nreversed: {written}")
+    assert load_spec(tmp_path / "spec.yaml").reversed == statuses

@@ -10,7 +10,7 @@ from fraudray.specs.composite import with_lists_derived
 from fraudray.specs.lineage import Lineage
 from fraudray.specs.names import APPLIES
 from fraudray.specs.rules import check_rules
-from fraudray.specs.values import Duration, Encoding, EntityName, KeyColumn, Rates, RecordedFormat, Zone
+from fraudray.specs.values import Duration, Encoding, EntityName, KeyColumn, Rates, RecordedFormat, Statuses, Zone
 
 
 class Spec(BaseModel):
@@ -134,7 +134,7 @@ class Spec(BaseModel):
     label_delay: Duration | None = None
     label_applies: str | None = None
     label_status: str | None = None
-    reversed: tuple[str, ...] = ()
+    reversed: Statuses = ()
 
     timezone: Zone = "UTC"
     time_unit: Literal["ns", "us", "ms", "s", "m", "h", "d"] | None = None

@@ -2,10 +2,10 @@
 
 import codecs
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from fraudray import clock
 from fraudray.specs.names import TAKEN_NAMES
@@ -45,6 +45,15 @@ def _entity_name(name: str) -> str:
     return name
 
 
+def _statuses(given: Any) -> Any:
+    """One status may stand alone, and YAML reads a flag's `true` as no text."""
+    listed = [given] if isinstance(given, str | int) else given
+    if not isinstance(listed, list | tuple):
+        return listed
+    return [str(status).lower() if isinstance(status, bool) else status for status in listed]
+
+
+Statuses = Annotated[tuple[str, ...], BeforeValidator(_statuses)]
 Duration = Annotated[str, AfterValidator(_duration)]
 Rates = Annotated[dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]], AfterValidator(_rates)]
 RecordedFormat = Literal["day-first", "month-first", "decimal-point", "decimal-comma", "never-zero"]
