@@ -11,6 +11,7 @@ import threading
 import urllib.error
 import urllib.request
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
@@ -33,8 +34,10 @@ from helpers import (
     wait_for,
 )
 
+from benchmarks.speed.object_store import seaweedfs, uri
 from fraudray import FraudrayError
 from fraudray.runtime import resources as nodes
+from fraudray.storage.location import Location
 
 pytestmark = pytest.mark.slow
 
@@ -194,11 +197,22 @@ def test_a_job_scores_tables_on_both_nodes(cluster, model, dumps, night, referen
     assert not list(tmp_path.glob(".*"))
 
 
-def test_the_features_and_explain_jobs(cluster, model, dumps, night, full_run, out):
-    status, log = cluster.submit("jobs/features.py", dumps, "--since", NIGHT, "--model", model, "--out", out)
-    assert (status, (out / "_SUCCESS").exists()) == (0, True), log
-    status, log = cluster.submit("jobs/explain.py", night.trans_num[0], "--scores", full_run)
-    assert (status, "recomputed from the run's files" in log) == (0, True), log
+@pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS (`weed`) is not on PATH")
+def test_cases_a_shadow_and_an_audit_as_jobs_on_s3(cluster, model, dumps, night, tmp_path):
+    with seaweedfs(tmp_path) as port:
+        s3 = partial(uri, port)
+        for file in sorted(dumps.glob("*.parquet"))[30:]:
+            Location.parse(s3(f"dumps/{file.name}")).write_bytes(file.read_bytes())
+        tonight = [s3(f"dumps/{NIGHT}.parquet"), "--history", s3("dumps"), "--model", model]
+        row = night["trans_num"].iloc[0]
+        for job, says in (
+            (["jobs/nightly.py", *tonight, "--cases", 5, "--shadow", model, "--out", s3("scores")], "Cases: 5"),
+            (["jobs/features.py", *tonight, "--out", s3("features")], f"{len(night):,} rows"),
+            (["jobs/explain.py", row, "--scores", s3("scores")], "recomputed from the run's files"),
+            (["-m", "fraudray", "evaluate", s3("scores"), "--labels", s3("dumps"), "--out", s3("judged")], "shadow"),
+        ):
+            status, log = cluster.submit(*job)
+            assert (status, says in log) == (0, True), log
 
 
 def test_the_tune_and_compare_jobs(cluster, dumps, tmp_path, out):
