@@ -3,6 +3,7 @@
 # Each node installs these once. With the image from cluster/Dockerfile, leave --runtime-env out.
 # For a model with extras, add their packages with their versions from constraints.txt.
 pip:
+  - cryptography==51.0.1
   - duckdb==2.0.1
   - fsspec==2026.9.0
   - Jinja2==3.1.6

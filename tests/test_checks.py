@@ -17,6 +17,7 @@ from fraudray.checks.counting import Summaries, summarise
 from fraudray.checks.delivery import CompletenessCheck, repeated_delivery
 from fraudray.checks.faults import describe
 from fraudray.checks.layout import Layout
+from fraudray.checks.rhythm import RhythmCheck
 from fraudray.checks.search import find_faults
 from fraudray.clock import DAY, HOUR
 from fraudray.models.bundle import load_bundle
@@ -271,3 +272,14 @@ def test_summaries_are_small_and_do_not_depend_on_batches(rows):
     assert list(map(plain, whole.days().values())) == list(map(plain, pieces.days().values()))
     assert len(pickle.dumps(whole.files["a"])) < 6000
     assert str(whole.files["a"].samples["card"].hashes[0]) not in repr(whole)
+
+
+def test_a_history_or_an_input_of_some_cards_that_begins_in_mid_day_is_no_shifted_clock(shared_data):
+    past, future = (
+        pa.concat_tables(typed_rows(shared_data / f"sparkov/fraud{part}.parquet", baseline().spec))[cut].to_pandas()
+        for part, cut in (("Train", slice(-60_000, None)), ("Test", slice(60_000)))
+    )
+    past, future = (rows.astype(dict.fromkeys(NAMES, object)) for rows in (past, future))
+    future = future[future["card"].isin(future["card"].unique()[::5])]
+    files = {"past": summarised("past", past, False), "future": summarised("future", future, True)}
+    assert not list(RhythmCheck("time", layout_of(files), None).faults())

@@ -17,7 +17,7 @@ _SAME_PHASE = 1.5  # hours
 _FEWEST_ROWS, _FEWEST_ROWS_TO_COMPARE_WITH = 50, 500
 _LEFT_UNEXPLAINED = 0.25  # of the misfit, once the clock is moved back
 _QUIETEST = 0.01  # of the mean hour
-_STRAGGLERS, _SPILL, _SMALLEST_DUMP = 0.01, 0.05, 0.3  # shares of a day
+_STRAGGLERS, _SPILL, _SMALLEST_DUMP, _PART_OF_A_DAY = 0.01, 0.05, 0.3, 0.8  # shares of a day
 _MOST_ROWS = 10_000  # beyond which more rows prove nothing more, since days differ by more than chance
 _SHIFTS = np.arange(-11, 13)
 _ROLLED = (np.arange(24) - _SHIFTS[:, None]) % 24
@@ -109,6 +109,10 @@ class RhythmCheck:
             for day, rows in _rows_by_day(files).items()
             if rows >= _SPILL * self.layout.usual_day
         }
+        explained |= set(filter(self._is_a_seam, self.layout.summaries.input_days))
+        first = min(self.layout.summaries.days())
+        if first in self.layout.days and self.layout.days[first].rows < _PART_OF_A_DAY * self.layout.usual_day:
+            explained.add(first)  # the look-back may begin at any minute of it
         days = {number: self._shift(fit, number) for number, fit in self._fits.items() if number not in explained}
         shifts = [shift for shift in (*days.values(), *(shift for shift, _ in dumps)) if shift]
         if not shifts:
@@ -118,6 +122,13 @@ class RhythmCheck:
         for shift, files in dumps:
             yield from (Fault.in_file(self.column, _problem(shift), file) for file in files)
         yield from (Fault(self.column, _problem(shift), frozenset([day])) for day, shift in days.items() if shift)
+
+    def _is_a_seam(self, day: int) -> bool:
+        """Whether the history ends and the input begins within this day. The input may hold only some of the cards."""
+        history, delivered = self.layout.summaries.history_days.get(day), self.layout.summaries.input_days[day]
+        if not history or history.rows < _SPILL * self.layout.usual_day:
+            return False
+        return bool(np.flatnonzero(history.hours)[-1] <= np.flatnonzero(delivered.hours)[0])
 
     def _brings_back_training(self, shift: int) -> bool:
         if self.trained is None:

@@ -82,6 +82,8 @@ class ModelContract:
     def test_the_saved_model_is_the_one_that_was_judged(self, case: Case) -> None:
         if parameters_named(case.model, "refit"):  # which, by design, saves a second fit
             case = replace(case, settings={**case.settings, "refit": False})
+        if case.cascade:
+            case = replace(case, settings={**case.settings, "screen.refit": False})
         fitted, predictor = case.fitted()
         np.testing.assert_allclose(predictor.margins(VALIDATION.features), fitted.margins, atol=1e-4)
 
