@@ -54,8 +54,8 @@ def test_a_killed_driver_resumes_unless_its_input_changed(model, dumps, referenc
             )
         )
     assert not out.exists()
-    for spill in tmp_path.glob(".out.staging/scratch/*/*"):
-        assert b"99990000000000" not in spill.read_bytes()
+    spills = [file.read_bytes() for file in (tmp_path / ".out.staging/scratch").rglob("*") if file.is_file()]
+    assert spills and not any(b"99990000000000" in spill for spill in spills)
     shutil.copytree(tmp_path / ".out.staging", tmp_path / ".changed.staging")
     finished = {file.stem: file.stat().st_mtime_ns for file in tmp_path.glob(".out.staging/*/result/part-0000[01]*")}
 

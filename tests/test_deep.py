@@ -86,7 +86,11 @@ def test_a_cascade_of_gan_bert_and_stacked_xgb_lstm_needs_no_encoder(encoder, du
         ({"model": "clst", "gpus": 64}, "needs 64", None),
         ({"model": "clst", "gpus": 1, "workers": 2}, "one GPU", None),
         ({"cascade": True}, "before a neural model", None),
-        ({"settings": {"sampler": "ctgan"}}, "ctgan needs at least 10 frauds", "Holding out the latest rows"),
+        (
+            {"settings": {"sampler": "ctgan"}},
+            "ctgan needs at least 10 frauds",
+            "Holding out the latest rows, and weighing entities",
+        ),
     ],
 )
 def test_refusals_come_before_any_fit(options, message, last_stage, night, tmp_path, out):

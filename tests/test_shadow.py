@@ -15,8 +15,8 @@ from fraudray.features.feature_set import FeatureSet
 from fraudray.features.keys import keys_of
 from fraudray.history import read_plan
 from fraudray.models.bundle import Bundle, load_bundle
-from fraudray.scoring.shadow import Shadow
-from fraudray.scoring.shadow_features import features_to_build, narrowed_to, shadow_scores
+from fraudray.scoring.shadowing.challenger import Shadow
+from fraudray.scoring.shadowing.shared_features import features_to_build, narrowed_to, shadow_scores
 from fraudray.storage.location import Location
 
 

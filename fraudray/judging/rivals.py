@@ -21,7 +21,7 @@ from fraudray.reading.numbers import to_numbers
 from fraudray.reading.rows import KEPT, has_role, require_role
 from fraudray.reading.source import Source, inspect_all
 from fraudray.reading.values.file_columns import FileColumns
-from fraudray.scoring.shadow import SHADOW_SCORE
+from fraudray.scoring.shadowing.challenger import SHADOW_SCORE
 from fraudray.specs import Spec, normalize_name
 from fraudray.storage.location import Location
 

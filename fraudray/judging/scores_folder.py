@@ -15,7 +15,7 @@ from fraudray.errors import FraudrayError, explain_invalid
 from fraudray.judging.finding import night_in_name
 from fraudray.labels.statuses import with_label_keys
 from fraudray.scoring.manifest import ScoreManifest, ShadowRecord, TrainingPeriod, read_manifest
-from fraudray.scoring.shadow import SHADOW_SCORE
+from fraudray.scoring.shadowing.challenger import SHADOW_SCORE
 from fraudray.specs import Spec
 from fraudray.storage.location import Location
 

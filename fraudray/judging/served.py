@@ -20,7 +20,7 @@ from fraudray.errors import FraudrayError
 from fraudray.features.keys import NO_KEY, keys_of
 from fraudray.judging.scores_folder import ScoresFolder
 from fraudray.reading.rows import KEPT
-from fraudray.scoring.shadow import SHADOW_SCORE
+from fraudray.scoring.shadowing.challenger import SHADOW_SCORE
 from fraudray.specs import Spec
 
 Fingerprint = Mapping[str, Any]

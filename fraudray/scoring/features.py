@@ -30,8 +30,8 @@ from fraudray.scoring.faults import stage_faults
 from fraudray.scoring.output import FEATURE, RECORDS, REJECT_SCHEMA, Output, PartitionRecord
 from fraudray.scoring.review.candidates import case_of
 from fraudray.scoring.review.groups import spill_keys
-from fraudray.scoring.shadow import SHADOW_SCORE, Shadow
-from fraudray.scoring.shadow_features import features_to_build, narrowed_to, shadow_scores
+from fraudray.scoring.shadowing.challenger import SHADOW_SCORE, Shadow
+from fraudray.scoring.shadowing.shared_features import features_to_build, narrowed_to, shadow_scores
 
 
 @dataclass(frozen=True)

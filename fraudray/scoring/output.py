@@ -21,7 +21,7 @@ from fraudray.reading.span import Span
 from fraudray.reports.queue import unused_name
 from fraudray.runtime.resources import this_node
 from fraudray.scoring.plan import ScorePlan
-from fraudray.scoring.shadow import SHADOW_SCORE
+from fraudray.scoring.shadowing.challenger import SHADOW_SCORE
 from fraudray.specs import Spec
 from fraudray.storage.batches import read_batch, read_each, write_batches
 from fraudray.storage.location import Location

@@ -24,8 +24,8 @@ from fraudray.scoring.features import FeatureBuilder, SliceReader
 from fraudray.scoring.output import Output, PartitionRecord, output_for
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.scorer import Scorer
-from fraudray.scoring.shadow import Shadow, described
-from fraudray.scoring.shadow_features import features_to_build, sharing_challenger
+from fraudray.scoring.shadowing.challenger import Shadow, described
+from fraudray.scoring.shadowing.shared_features import features_to_build, sharing_challenger
 from fraudray.storage.publishing import digest_of
 
 _STAGE = "Scoring"

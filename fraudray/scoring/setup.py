@@ -14,7 +14,7 @@ from fraudray.models.bundle import READING_KEYS, Bundle
 from fraudray.options.scoring import BackfillOptions, ScoringOptions
 from fraudray.reading.listing import as_list
 from fraudray.runtime.resources import cluster_total, require, require_equipped
-from fraudray.scoring.shadow import SHADOW_SCORE, Shadow
+from fraudray.scoring.shadowing.challenger import SHADOW_SCORE, Shadow
 from fraudray.specs import Spec
 from fraudray.specs.composite import parts_of
 from fraudray.specs.names import OUTPUT_COLUMNS

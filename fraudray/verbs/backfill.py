@@ -18,7 +18,7 @@ from fraudray.scoring.days import find_days, plan_days
 from fraudray.scoring.inputs import open_inputs
 from fraudray.scoring.manifest import KIND, ScoreResult
 from fraudray.scoring.setup import pointing_to_set, require_cluster, set_up
-from fraudray.scoring.shadow_run import with_shadow_run
+from fraudray.scoring.shadowing.own_run import with_shadow_run
 from fraudray.scoring.stages import run_plan
 from fraudray.scoring.verdicts import BrokenInputError
 from fraudray.storage.publishing import claim

@@ -9,7 +9,7 @@ from fraudray.scoring.inputs import list_delivery, open_inputs
 from fraudray.scoring.manifest import KIND, ScoreResult, read_manifest
 from fraudray.scoring.plan import plan_dump
 from fraudray.scoring.setup import pointing_to_set, require_cluster, set_up
-from fraudray.scoring.shadow_run import with_shadow_run
+from fraudray.scoring.shadowing.own_run import with_shadow_run
 from fraudray.scoring.stages import run_plan
 from fraudray.storage.location import Location
 from fraudray.storage.publishing import claim

@@ -7,7 +7,7 @@ from fraudray.errors import FraudrayError
 from fraudray.features.feature_set import FeatureSet
 from fraudray.models.bundle import Bundle
 from fraudray.scoring.scorer import loaded, steps_over
-from fraudray.scoring.shadow import Shadow, described
+from fraudray.scoring.shadowing.challenger import Shadow, described
 
 
 def sharing_challenger(shadow: Shadow | None) -> Bundle | None:
