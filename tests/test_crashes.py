@@ -88,7 +88,7 @@ dumps, model, disk, copy = sys.argv[1:]
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk], check=True)
 
 def fill(stage, done, total):
-    if stage == "Scoring" and done == 3:
+    if stage == "Scoring" and done >= 3:
         subprocess.run(f"cat /dev/zero > {disk}/filler", shell=True)
 
 with fraudray.ray_session():
