@@ -100,21 +100,21 @@ def test_plain_signals_are_learnt_from_thinned_rows(command, tmp_path, out):
 
 
 def test_a_network_learns_from_its_shards_alone(hosts, dumps, tmp_path, out):
-    """The feature files are deleted as the fit begins, so no worker can have read them."""
+    """The feature files are hidden during the fit, so no worker can have read them."""
     program = f"""
 import pathlib, fraudray
 
-def delete_features(stage, *_):
-    if stage == "Fitting mlp":
-        for file in pathlib.Path({str(tmp_path)!r}).glob(".out.staging/scratch/*/features-*.arrow"):
-            file.unlink()
-            print("deleted")
+def hide_features(stage, *_):
+    old, new = (".arrow", ".hidden") if stage == "Fitting mlp" else (".hidden", ".arrow")
+    for file in list(pathlib.Path({str(tmp_path)!r}).glob(".out.staging/scratch/*/features-*" + old)):
+        file.rename(file.with_suffix(new))
+        print(new)
 
 options = dict(until={TRAIN_UNTIL!r}, model="mlp", workers=2, settings=dict(epochs=3, r_maj=20))
-fraudray.train({str(dumps)!r}, out={str(out)!r}, progress=delete_features, **options)
+fraudray.train({str(dumps)!r}, out={str(out)!r}, progress=hide_features, **options)
 """
     done = hosts[0].python("-c", program)
-    assert (done.returncode, "deleted" in done.stdout) == (0, True), done.stderr
+    assert (done.returncode, ".hidden" in done.stdout) == (0, True), done.stderr
     assert len(workers_of(out)) == 2
     assert manifest_of(out)["validation"]["roc_auc"] > 0.8
 
