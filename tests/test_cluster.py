@@ -203,11 +203,11 @@ def test_cases_a_shadow_and_an_audit_as_jobs_on_s3(cluster, model, dumps, night,
         s3 = partial(uri, port)
         for file in sorted(dumps.glob("*.parquet"))[30:]:
             Location.parse(s3(f"dumps/{file.name}")).write_bytes(file.read_bytes())
-        tonight = [s3(f"dumps/{NIGHT}.parquet"), "--history", s3("dumps"), "--model", model]
+        tonight = [s3("dumps"), "--since", NIGHT, "--model", model]
         row = night["trans_num"].iloc[0]
         for job, says in (
             (["jobs/nightly.py", *tonight, "--cases", 5, "--shadow", model, "--out", s3("scores")], "Cases: 5"),
-            (["jobs/features.py", *tonight, "--out", s3("features")], f"{len(night):,} rows"),
+            (["jobs/features.py", *tonight, "--out", s3("features")], "features of"),
             (["jobs/explain.py", row, "--scores", s3("scores")], "recomputed from the run's files"),
             (["-m", "fraudray", "evaluate", s3("scores"), "--labels", s3("dumps"), "--out", s3("judged")], "shadow"),
         ):

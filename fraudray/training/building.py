@@ -43,7 +43,7 @@ class PartitionBuilder:
             matrices.append(self.features.matrix(copies, np.arange(len(copied)), self.entities.of(partition, copied)))
             # A copy's entities have still seen its card, and the features of the pair must agree with theirs.
             pairs = [number for number, name in enumerate(self.features.names) if is_of_a_pair(name)]
-            matrices[1][:, pairs] = matrices[0][np.ix_(np.searchsorted(chosen, copied), pairs)]
+            matrices[1][:, pairs] = matrices[0][np.searchsorted(chosen, copied)][:, pairs]
             origins = np.append(chosen, copied)
         matrix = [np.concatenate([part[:, i] for part in matrices]) for i in range(len(self.features.names))]
         content = sum(feature.view(np.uint32).astype(np.uint64) for feature in matrix[: self.features.layout.own])
