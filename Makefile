@@ -43,6 +43,7 @@ lint: .venv/dev.done
 accuracy: .venv/base.done
 	$(BIN)/python benchmarks/accuracy.py "$(FRAUDRAY_DATA)" build/accuracy
 	$(BIN)/python benchmarks/handbook.py "$(FRAUDRAY_DATA)" build/handbook
+	$(BIN)/python benchmarks/payments.py "$(FRAUDRAY_DATA)" build/payments
 
 deep: .venv/dev.done
 	$(BIN)/python benchmarks/deep.py "$(FRAUDRAY_DATA)" build/deep
