@@ -3,8 +3,19 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from fraudray.arguments import Names, PathArg, Settings, Tables
-from fraudray.options.common import Data, LabelOptions, OutputOptions, PeriodOptions, RayOptions, RejectOptions
+from fraudray.arguments import PathArg, Tables
+from fraudray.options.common import (
+    AllowGaps,
+    ColdStart,
+    Data,
+    Keep,
+    LabelOptions,
+    OutputOptions,
+    PeriodOptions,
+    RayOptions,
+    ReadingSettings,
+    RejectOptions,
+)
 from fraudray.options.declaring import Help
 
 
@@ -15,12 +26,10 @@ class FeaturesOptions(PeriodOptions, LabelOptions, RejectOptions, OutputOptions,
     data: Data = field(kw_only=False)
     model: Annotated[PathArg, Help("The model whose features to write.", "DIR")]
     history: Annotated[Tables, Help("Earlier dumps, read but not written.", "PATH")] = ()
-    keep: Annotated[Names, Help("Copy this input column to the output.", "COLUMN")] = ()
-    cold_start: Annotated[bool, Help("The data really begins here, so missing history is no fault.")] = False
-    allow_gaps: Annotated[bool, Help("Accept a hole in the history, as after an outage.")] = False
-    settings: Annotated[
-        Settings, Help("How to read these files: time_format, decimal, label_status...", "KEY=VALUE", ("--set",))
-    ] = None
+    keep: Keep = ()
+    cold_start: ColdStart = False
+    allow_gaps: AllowGaps = False
+    settings: ReadingSettings = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,12 +3,18 @@
 from dataclasses import dataclass
 from typing import Annotated, cast
 
-from fraudray.arguments import Moment, PathArg, Progress, Tables, no_progress
+from fraudray.arguments import Moment, Names, PathArg, Progress, Settings, Tables, no_progress
 from fraudray.options.declaring import Help
 
 Data = Annotated[Tables, Help("Parquet, CSV, JSON Lines, Delta or Iceberg: files, folders, globs or URIs.", "DATA...")]
 Out = Annotated[PathArg, Help("The folder to write.", "DIR")]
 _TEMPORARY = cast(PathArg, None)  # a verb never sees it: the command line requires --out, and Python gets a folder
+Keep = Annotated[Names, Help("Copy this input column to the output.", "COLUMN")]
+ColdStart = Annotated[bool, Help("The data really begins here, so missing history is no fault.")]
+AllowGaps = Annotated[bool, Help("Accept a hole in the history, as after an outage.")]
+ReadingSettings = Annotated[
+    Settings, Help("How to read these files: time_format, decimal, label_status...", "KEY=VALUE", ("--set",))
+]
 Verbose = Annotated[bool, Help("Show Ray's own logs.", flags=("--verbose", "-v"))]
 OnProgress = Annotated[Progress, Help("Called with a stage's name, its steps done, and their total (0 if unknown).")]
 

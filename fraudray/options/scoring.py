@@ -4,8 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any
 
-from fraudray.arguments import Moment, Names, PathArg, Settings, Tables
-from fraudray.options.common import Data, LabelOptions, OutputOptions, PeriodOptions, RayOptions, RejectOptions
+from fraudray.arguments import Moment, Names, PathArg, Tables
+from fraudray.options.common import (
+    AllowGaps,
+    ColdStart,
+    Data,
+    Keep,
+    LabelOptions,
+    OutputOptions,
+    PeriodOptions,
+    RayOptions,
+    ReadingSettings,
+    RejectOptions,
+)
 from fraudray.options.declaring import Help
 
 
@@ -14,12 +25,10 @@ class RecordedOptions(RejectOptions):
     """The options that decide the scores. The manifest records them, and a change makes a backfilled day stale."""
 
     threshold: Annotated[float | None, Help("Alert from this score up, instead of the model's threshold.")] = None
-    keep: Annotated[Names, Help("Copy this input column to the output.", "COLUMN")] = ()
-    cold_start: Annotated[bool, Help("The data really begins here, so missing history is no fault.")] = False
-    allow_gaps: Annotated[bool, Help("Accept a hole in the history, as after an outage.")] = False
-    settings: Annotated[
-        Settings, Help("How to read these files: time_format, decimal, label_status...", "KEY=VALUE", ("--set",))
-    ] = None
+    keep: Keep = ()
+    cold_start: ColdStart = False
+    allow_gaps: AllowGaps = False
+    settings: ReadingSettings = None
     reasons: Annotated[bool, Help("Give each alert its top three reasons.")] = True
     cases: Annotated[int | None, Help("List the N cards most worth reviewing in _cases.csv.", "N")] = None
 
