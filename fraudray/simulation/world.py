@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fraudray.simulation.columns import Columns
+
 # Category: share of purchases, and median amount.
 CATEGORIES = {
     "entertainment": (7, 40),
@@ -55,7 +57,7 @@ class Cards:
 
 
 @dataclass(frozen=True)
-class Purchases:
+class Purchases(Columns):
     """Simulated purchases, as columns."""
 
     card: np.ndarray
@@ -65,13 +67,6 @@ class Purchases:
     amount: np.ndarray
     place: np.ndarray
     is_fraud: np.ndarray
-
-    def where(self, chosen: np.ndarray) -> "Purchases":
-        return Purchases(*(values[chosen] for values in vars(self).values()))
-
-    @classmethod
-    def joined(cls, parts: list["Purchases"]) -> "Purchases":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 def ordinary(random: np.random.Generator, cards: Cards, card: np.ndarray, day: np.ndarray) -> Purchases:

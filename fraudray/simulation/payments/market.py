@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fraudray.simulation.columns import Columns
+
 # Country: share of customers and of merchants, currency, its worth in dollars, and hours ahead of UTC.
 COUNTRIES = {
     "US": (0.4, "USD", 1.0, -6),
@@ -33,7 +35,7 @@ _SHARED_IPS = 20  # mobile carriers put many honest customers behind one address
 
 
 @dataclass(frozen=True)
-class Payments:
+class Payments(Columns):
     """Simulated payments, as columns. Keys and codes are numbers here."""
 
     day: np.ndarray  # with the time of day as its fraction
@@ -48,13 +50,6 @@ class Payments:
     is_declined: np.ndarray
     is_refund: np.ndarray
     is_fraud: np.ndarray
-
-    def where(self, chosen: np.ndarray) -> "Payments":
-        return Payments(*(values[chosen] for values in vars(self).values()))
-
-    @classmethod
-    def joined(cls, parts: list["Payments"]) -> "Payments":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 def new_devices(random: np.random.Generator, count: int) -> np.ndarray:
