@@ -5,7 +5,6 @@ no key may be stored. If a partition is split by time, each slice has only a par
 """
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,15 +15,15 @@ from fraudray.storage.batches import write_batches
 
 EXTENSION = "cases"
 # How the parts of a case add up. A single row is such a part too.
-TOTALS = {
-    "expected_loss": "sum",
-    "amount": "sum",
-    "transactions": "sum",
-    "alerts": "sum",
-    "highest_score": "max",
-    "first_time": "min",
-    "last_time": "max",
-    "first_address": "min",
+TOTALS: dict[str, np.ufunc] = {
+    "expected_loss": np.add,
+    "amount": np.add,
+    "transactions": np.add,
+    "alerts": np.add,
+    "highest_score": np.maximum,
+    "first_time": np.minimum,
+    "last_time": np.maximum,
+    "first_address": np.minimum,
 }
 _GRAIN = 2.0**-24
 # So that the list fits a spreadsheet's cell of 32,767 characters.
@@ -48,36 +47,38 @@ def summable(values: np.ndarray) -> np.ndarray:
     return np.rint(values.astype(np.float64) / _GRAIN) * _GRAIN
 
 
-def added_up(parts: pd.DataFrame) -> pd.DataFrame:
-    """The totals of each case."""
-    return parts.groupby("case", as_index=False).agg(TOTALS)
+def top_cases(parts: pa.Table, count: int, output: Output) -> pa.Table:
+    """The rows that the top `count` cases list: case by case, and within each from the greatest expected loss down.
 
-
-def top_cases(cases: pd.DataFrame, count: int) -> pd.DataFrame:
-    return cases.sort_values(["expected_loss", "highest_score", "first_address"], ascending=[False, False, True])[
-        :count
-    ]
-
-
-def listed_rows(rows: pd.DataFrame, output: Output) -> pd.DataFrame:
-    """The rows that their cases list, from the greatest expected loss down. A case has its first row's reasons."""
-    ranked = rows.sort_values(["loss", "score", "address"], ascending=[False, False, True])
-    return ranked.groupby("case").head(_MOST_IDS if output.spec.id else _MOST_PATHS)
+    A case's first row gets its totals, and the others add nothing to them. So the result can be ranked again.
+    """
+    case, loss, score, address = (parts[name].to_numpy() for name in ("case", "loss", "score", "address"))
+    order = np.lexsort((address, -score, -loss, case))
+    starts = np.flatnonzero(np.diff(case[order], prepend=-1))
+    totals = {name: how.reduceat(parts[name].to_numpy()[order], starts) for name, how in TOTALS.items()}
+    top = np.lexsort((totals["first_address"], -totals["highest_score"], -totals["expected_loss"]))[:count]
+    sizes = np.minimum(np.diff(starts, append=len(order))[top], _MOST_IDS if output.spec.id else _MOST_PATHS)
+    cases = np.repeat(top, sizes)
+    places = np.arange(len(cases)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    listed = {
+        name: parts[name].take(order[starts[cases] + places]) for name in parts.schema.names if name not in TOTALS
+    }
+    for name, how in TOTALS.items():
+        listed[name] = np.where(places, 0, totals[name][cases]) if how is np.add else totals[name][cases]
+    return pa.table(listed)
 
 
 def stage_candidates(
     output: Output, destination: Destination, partition: int, scored: pa.Table, positions: np.ndarray
 ) -> np.ndarray:
-    """Stage the listed rows of one period's candidates, each with its case's totals, and return their positions."""
-    losses, is_whole = _expected_losses(scored, positions), output.slices[partition].of == 1
-    if is_whole:
+    """Stage the listed rows of one period's candidates, and return their positions."""
+    losses, count = _expected_losses(scored, positions), len(positions)
+    if output.slices[partition].of == 1:
         may_lead = _among_the_greatest(scored["case"].to_numpy()[positions], losses, output.cases)
-        positions, losses = positions[may_lead], losses[may_lead]
-    rows = _as_parts(scored, positions, losses)
-    cases = top_cases(added_up(rows), output.cases) if is_whole else added_up(rows)
-    listed = listed_rows(rows.drop(columns=list(TOTALS)).merge(cases), output)
-    positions = listed.pop("position").to_numpy()
-    staged = pa.Table.from_pandas(listed, preserve_index=False).append_column("id", _ids(output, scored, positions))
+        positions, losses, count = positions[may_lead], losses[may_lead], output.cases
+    listed = top_cases(_as_parts(scored, positions, losses), count, output)
+    positions = listed["position"].to_numpy()
+    staged = listed.drop_columns("position").append_column("id", _ids(output, scored, positions))
     write_batches(destination.done / part_name(partition, EXTENSION), staged, durable=True)
     return np.asarray(positions)
 
@@ -99,15 +100,15 @@ def _among_the_greatest(cases: np.ndarray, losses: np.ndarray, count: int) -> np
     return (totals >= np.partition(totals, place)[place])[numbers]
 
 
-def _as_parts(scored: pa.Table, positions: np.ndarray, losses: np.ndarray) -> pd.DataFrame:
+def _as_parts(scored: pa.Table, positions: np.ndarray, losses: np.ndarray) -> pa.Table:
     def column(name: str) -> np.ndarray:
         return scored[name].to_numpy()[positions] if name in scored.column_names else np.zeros(len(positions), np.int64)
 
-    own = {name: column(name) for name in ("case", "address", "score", "time")} | {"loss": losses}
+    own = {name: column(name) for name in ("partition", "case", "address", "score", "time")} | {"loss": losses}
     totals = {"expected_loss": losses, "amount": summable(column("amount")), "highest_score": own["score"]}
     totals |= {"transactions": np.ones(len(positions), np.int64), "alerts": column("alert").astype(np.int64)}
     totals |= {"first_time": own["time"], "last_time": own["time"], "first_address": own["address"]}
-    return pd.DataFrame(own | totals | {"position": positions})
+    return pa.table(own | totals | {"position": positions})
 
 
 def _ids(output: Output, scored: pa.Table, positions: np.ndarray) -> pa.ChunkedArray:

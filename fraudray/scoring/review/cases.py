@@ -17,7 +17,7 @@ from fraudray.models.reasons import reasons_for
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.output import FEATURE, Destination, Output, PartitionRecord, part_name
-from fraudray.scoring.review.candidates import EXTENSION, TOTALS, added_up, listed_rows, top_cases
+from fraudray.scoring.review.candidates import EXTENSION, TOTALS, top_cases
 from fraudray.scoring.review.groups import find_groups
 from fraudray.scoring.review.stored_features import staged_features
 from fraudray.scoring.scorer import loaded
@@ -25,7 +25,7 @@ from fraudray.specs import Spec
 from fraudray.storage.batches import read_batch, read_each
 
 CASES = "_cases.csv"
-_OF_A_ROW = ["case", "address", "loss", "score", "time", "id", "partition"]
+_ROWS_HELD = 100_000  # of candidates, before they are ranked
 
 
 @dataclass(frozen=True)
@@ -44,34 +44,29 @@ def find_cases(
     by_bucket = [list(slices) for _, slices in groupby(filled, lambda partition: output.slices[partition].partition)]
     if not by_bucket:
         return Cases(_lines(output.spec, _no_cases()), pa.array([], pa.int64()))
-    cases, rows = _ranked(output, period, by_bucket)
+    rows = _ranked(output, period, by_bucket).to_pandas()
     leads = rows.drop_duplicates("case").set_index("case")
     explain = partial(_reasons, bundle, output.destinations[period], pa.array(leads["address"].to_numpy()))
     partitions = leads["partition"].unique()
     tasks = np.array_split(partitions, min(cluster_cpus() or 1, len(partitions)))
     reasons = pd.concat(run_tasks(explain, tasks, "Explaining cases", progress))
     ids = rows.sort_values(["time", "address"]).groupby("case")["id"].agg("; ".join)
-    cases = cases.set_index("case").assign(reasons=leads["address"].map(reasons), ids=ids)
+    cases = leads.assign(reasons=leads["address"].map(reasons), ids=ids)
     if output.spec.entities:
         cases = cases.join(find_groups(output, period, by_bucket, cases.index.tolist(), rows, progress))
     return Cases(_lines(output.spec, cases), pa.array(rows["address"].to_numpy()))
 
 
-def _ranked(output: Output, period: int, by_bucket: Sequence[Sequence[int]]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The top cases and their listed rows. Only the leaders so far and one bucket's candidates are ever held."""
+def _ranked(output: Output, period: int, by_bucket: Sequence[Sequence[int]]) -> pa.Table:
+    """The top cases' listed rows. A case is whole only once every slice of its bucket is there."""
     done = output.destinations[period].done
     staged = read_each(read_batch, [done / part_name(number, EXTENSION) for its in by_bucket for number in its])
-    totals: list[pd.DataFrame] = []
-    listed: list[pd.DataFrame] = []
+    held: list[pa.Table] = []
     for slices in by_bucket:
-        for partition in slices:
-            rows = next(staged).to_pandas().assign(partition=partition)
-            totals.append(rows.drop_duplicates("case")[["case", *TOTALS]])
-            listed.append(rows[_OF_A_ROW])
-        if slices is by_bucket[-1] or sum(map(len, totals)) > max(2 * output.cases, 10_000):
-            cases, rows = top_cases(added_up(pd.concat(totals)), output.cases), pd.concat(listed)
-            totals, listed = [cases], [listed_rows(rows[rows["case"].isin(cases["case"])], output)]
-    return totals[0], listed[0]
+        held += [pa.table(next(staged)) for _ in slices]
+        if slices is by_bucket[-1] or sum(map(len, held[1:])) > max(len(held[0]), _ROWS_HELD):
+            held = [top_cases(pa.concat_tables(held), output.cases, output)]
+    return held[0]
 
 
 def _reasons(bundle: Bundle, destination: Destination, leads: pa.Array, partitions: Sequence[int]) -> pd.Series:
