@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from collections import Counter
 
 import numpy as np
@@ -15,6 +16,7 @@ from fraudray.features.feature_set import FeatureSet
 from fraudray.features.keys import keys_of
 from fraudray.history import read_plan
 from fraudray.models.bundle import Bundle, load_bundle
+from fraudray.scoring import setup
 from fraudray.scoring.shadowing.challenger import Shadow
 from fraudray.scoring.shadowing.shared_features import features_to_build, narrowed_to, shadow_scores
 from fraudray.storage.location import Location
@@ -116,6 +118,30 @@ def test_a_challenger_that_fails_in_the_workers(failure, message, score_night, m
     monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 15_000)
     scores, error = score_night(model)
     assert message in error and scores.notna().mean() == pytest.approx(0.5 * (failure == "nan"), abs=0.01)
+
+
+@pytest.mark.parametrize("shares", [True])
+def test_a_challenger_that_hangs_is_given_up(shares, score_night, model, monkeypatch, tmp_path):
+    class Hanging(Bundle):
+        def reading_with(self, settings):
+            return self
+
+        def scores(self, features, device="cpu"):
+            while not (tmp_path / "ended").exists():
+                time.sleep(0.01)
+            return np.zeros(len(features))
+
+    bundle = load_bundle(Location.parse(model))
+    hanging, open_model = Hanging("hangs", bundle.manifest, bundle.files), setup.open_model
+    monkeypatch.setattr(Shadow, "load", lambda its: its.shadow and Shadow(hanging, reference="hangs", time_limit=0.5))
+    monkeypatch.setattr(Shadow, "can_share_features", lambda *_: shares)
+    monkeypatch.setattr(setup, "open_model", lambda it, **k: (hanging, None) if it == "hangs" else open_model(it, **k))
+    monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 15_000)
+    try:
+        scores, error = score_night(model)
+    finally:
+        (tmp_path / "ended").touch()
+    assert "more than 0.5 seconds" in error and scores.isna().all()
 
 
 @pytest.mark.slow

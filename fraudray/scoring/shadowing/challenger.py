@@ -9,6 +9,7 @@ from fraudray.arguments import PathArg
 from fraudray.errors import FraudrayError
 from fraudray.models.bundle import Bundle
 from fraudray.options.scoring import BackfillOptions, ScoringOptions
+from fraudray.scoring.shadowing.time_limit import SECONDS_A_PARTITION
 from fraudray.specs import Spec
 from fraudray.storage.redaction import without_secrets
 from fraudray.tracking.registry import SCHEME, open_model
@@ -25,6 +26,7 @@ class Shadow:
     error: str | None = None
     reference: PathArg = ""  # its folder, or the very version that an alias stood for
     own_run: tuple[np.ndarray, np.ndarray] | None = None  # rising row addresses and their scores, if it ran by itself
+    time_limit: float = SECONDS_A_PARTITION
 
     @classmethod
     def load(cls, options: ScoringOptions) -> Self | None:

@@ -15,6 +15,7 @@ from fraudray.evaluation.drift import accepted_columns
 from fraudray.models.bundle import Bundle
 from fraudray.scoring.addresses import address
 from fraudray.scoring.plan import ScorePlan
+from fraudray.scoring.shadowing.time_limit import own_run_limit
 from fraudray.storage.location import Location
 
 
@@ -23,13 +24,15 @@ def with_shadow_run(plan: ScorePlan, verb: Callable[..., Any], **period: Any) ->
     setup, shadow = plan.setup, plan.setup.shadow
     if not shadow or not shadow.bundle or shadow.can_share_features(setup.spec):
         return plan
-    out = plan.targets[0][1].scratch / "_shadow"
+    out, unlimited = plan.targets[0][1].scratch / "_shadow", own_run_limit.set(shadow.time_limit)
     try:
         verb(**_options(plan, shadow.bundle) | period | {"model": shadow.reference, "out": out})
         shadow = replace(shadow, own_run=_scores_in(out, pa.array(map(str, plan.inputs), pa.string())))
         out.remove()
     except Exception as error:
         shadow = shadow.failed(error)
+    finally:
+        own_run_limit.reset(unlimited)
     return replace(plan, setup=replace(setup, shadow=shadow))
 
 

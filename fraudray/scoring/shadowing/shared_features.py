@@ -3,11 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from fraudray.errors import FraudrayError
 from fraudray.features.feature_set import FeatureSet
 from fraudray.models.bundle import Bundle
 from fraudray.scoring.scorer import loaded, steps_over
 from fraudray.scoring.shadowing.challenger import Shadow, described
+from fraudray.scoring.shadowing.time_limit import in_time
 
 
 def sharing_challenger(shadow: Shadow | None) -> Bundle | None:
@@ -41,7 +41,10 @@ def shadow_scores(
     scores, error = np.full(len(matrix), np.nan), shadow.error
     try:
         if challenger := sharing_challenger(shadow):
-            _score(loaded("shadow", challenger.id, lambda: challenger), built, matrix, scores)
+            ready = loaded("shadow", challenger.id, lambda: challenger)
+            scores = in_time(shadow.time_limit, lambda: _score(ready, built, matrix))
+            if np.isnan(scores).any():
+                error = "The challenger gave some rows a score that is not a number."
         elif shadow.own_run:
             known, its_scores = shadow.own_run
             places = np.searchsorted(known, addresses)
@@ -53,8 +56,8 @@ def shadow_scores(
     return pa.array(scores, mask=np.isnan(scores)), error
 
 
-def _score(challenger: Bundle, built: FeatureSet, matrix: np.ndarray, scores: np.ndarray) -> None:
-    own = challenger.manifest.features
+def _score(challenger: Bundle, built: FeatureSet, matrix: np.ndarray) -> np.ndarray:
+    own, scores = challenger.manifest.features, np.empty(len(matrix))
     columns = [built.names.index(name) for name in own.names]
     codes = {column: _own_codes(own, built, own.names[like]) for column, like in own.coded_like.items()}
     for step in steps_over(len(matrix)):
@@ -62,8 +65,7 @@ def _score(challenger: Bundle, built: FeatureSet, matrix: np.ndarray, scores: np
         for column, by_code in codes.items():
             its[column] = by_code[np.nan_to_num(its[column], nan=-1).astype(np.intp)]
         scores[step] = challenger.scores(its.T)
-    if np.isnan(scores).any():
-        raise FraudrayError("The challenger gave some rows a score that is not a number.")
+    return scores
 
 
 def _own_codes(own: FeatureSet, built: FeatureSet, role: str) -> np.ndarray:
