@@ -18,7 +18,9 @@ from helpers import ENVIRONMENT, NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, 
 
 import fraudray
 from fraudray import FraudrayError, RunError
+from fraudray.models.registry import configure
 from fraudray.options.retraining import RetrainOptions
+from fraudray.retraining.inheriting import challenger_options, challenger_spec
 from fraudray.retraining.periods import judged_days
 from fraudray.tracking.registry import open_model
 from fraudray.tracking.runs import log_model
@@ -189,16 +191,17 @@ def test_the_command_prints_only_its_result_and_usage_reports_are_off(server):
 
 @pytest.mark.slow
 def test_retraining_promotes_only_a_better_model_and_survives_crashes(client, ray, dumps, tmp_path, monkeypatch):
+    weak, stronger = {"trees": 1, "num_leaves": 2, "seed": 7}, QUICK | {"num_leaves": 31}
+
     def champion():
         return int(client.get_model_version_by_alias("retrained", "champion").version)
 
     def crash(*arguments, **options):
         raise KeyboardInterrupt
 
-    def retrain(out="first", settings=QUICK, until="2025-03-12"):
+    def retrain(out="first", settings=stronger, until="2025-03-12"):
         return fraudray.retrain(dumps, name="retrained", until=until, settings=settings, out=tmp_path / out)
 
-    weak = {"trees": 1, "num_leaves": 2}
     first = fraudray.train(dumps, until="2025-02-10", settings=weak, alert_rate=0.02)
     fraudray.register(first, name="retrained", alias="champion")
     early = retrain("early", until="2025-02-10")
@@ -225,6 +228,7 @@ def test_retraining_promotes_only_a_better_model_and_survives_crashes(client, ra
     assert (won.champion_version, won.promoted_version, champion()) == (1, 3, 3)
     training = open_model("models:/retrained@champion")[0].manifest.training
     assert (won.since, won.until, training.alert_rate) == ("2025-02-26", "2025-03-12", 0.02)
+    assert (training.settings["lightgbm.seed"], training.settings["lightgbm.num_leaves"]) == (7, 31)
     assert training.last_time < pd.Timestamp(won.since).value // 1000
 
     lost = retrain("second", weak)
@@ -247,3 +251,28 @@ def test_retraining_judges_mature_days_that_the_champion_has_not_seen(maturity, 
     champion = SimpleNamespace(last_time=last_time, labels=SimpleNamespace(maturity_days=20))
     since, until = judged_days(RetrainOptions("dumps", name="n", out="o", labels_until="2025-07-01"), spec, champion)
     assert (str(since), str(until)) == (expected, "2025-06-01" if maturity else "2025-06-11")
+
+
+def challenger_of(champion, **given):
+    return configure(**challenger_options(RetrainOptions("dumps", name="n", out="o", until=NIGHT, **given), champion))
+
+
+def test_a_challenger_has_what_was_set_for_the_champion_and_not_what_training_chose(payments_model):
+    champion = open_model(payments_model)[0]
+    [same], [changed], [other] = (
+        challenger_of(champion, **given) for given in ({}, {"settings": {"trees": 7}}, {"model": "lightgbm"})
+    )
+    assert same.model_dump(exclude_unset=True) == QUICK
+    assert changed.model_dump(exclude_unset=True) == QUICK | {"trees": 7}
+    assert other.model_dump(exclude_unset=True) == {}
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("*/model")), ids=lambda folder: folder.parent.name)
+def test_a_champion_of_the_release_passes_on_its_members_and_no_card_numbers(folder):
+    champion = open_model(folder)[0]
+    members, weights = challenger_of(champion), json.loads(champion.files.get("vote.json", "{}"))
+    assert [(its.name, its.weight) for its in members] == [(n, weights.get(n, 1)) for n in champion.manifest.members]
+    for its in members:
+        assert its.model_dump() == type(its)(**champion.manifest.members[its.name]).model_dump()
+    object.__setattr__(champion.manifest.features.spec, "unmasked", ("category",))  # as if it had learnt long numbers
+    assert challenger_spec(SimpleNamespace(spec=None), champion).unmasked == ()

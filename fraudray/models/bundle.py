@@ -53,6 +53,7 @@ class Training(BaseModel):
     alert_rate: float | None
     files: list[dict[str, Any]]
     labels: LabelLineage | None = None  # formats 1 and 2 have none
+    settings: dict[str, Any] | None = None  # the parameters that were set or tuned; formats 1 and 2 have none
     choices: dict[str, Any] = {}  # what `train` chose, and what each entity was worth
 
 

@@ -8,7 +8,7 @@ from fraudray.models.contract import Files, Fitted, Model, Predictor, Trainer, j
 from fraudray.models.registry import MODELS
 from fraudray.models.vote import SoftVote, vote
 
-_WEIGHTS_FILE = "vote.json"
+WEIGHTS_FILE = "vote.json"
 
 
 def train_members(members: Sequence[Model], trainer: Trainer) -> Fitted:
@@ -16,7 +16,7 @@ def train_members(members: Sequence[Model], trainer: Trainer) -> Fitted:
     files = {name: content for voter, fitted in voters.items() for name, content in under(voter, fitted.files).items()}
     weights = {member.name: member.weight for member in members if member.name in voters}
     if set(weights.values()) != {1}:
-        files[_WEIGHTS_FILE] = json_file(weights)
+        files[WEIGHTS_FILE] = json_file(weights)
     voted = Fitted(files, vote([fitted.margins for fitted in voters.values()], list(weights.values())))
     if isinstance(screen := members[-1], Screen):
         return fit_cascade(screen, screen.train(trainer), voted, trainer.labels)
@@ -25,6 +25,6 @@ def train_members(members: Sequence[Model], trainer: Trainer) -> Fitted:
 
 def load_predictor(members: Sequence[str], files: Files) -> Predictor:
     """`files` holds each member's weights under `MEMBER/`."""
-    voters, weights = [name for name in members if name != Screen.name], json.loads(files.get(_WEIGHTS_FILE, "{}"))
+    voters, weights = [name for name in members if name != Screen.name], json.loads(files.get(WEIGHTS_FILE, "{}"))
     voted = SoftVote([MODELS[name].load(within(name, files)) for name in voters], [weights.get(n, 1) for n in voters])
     return Cascade(voted, files) if Screen.name in members else voted

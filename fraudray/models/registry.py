@@ -1,7 +1,7 @@
 """From `--model` and `--set` to configured models."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -32,15 +32,13 @@ DEFAULT_MODEL = "lightgbm"
 def configure(model: str, settings: Mapping[str, Any], cascade: bool = False) -> list[Model]:
     """The members of `A+B` or, with weights, `A:2+B:1`; and last the screen of a cascade.
 
-    A setting goes to each parameter whose dotted name ends with its key, and the longer key wins.
-    A screen takes only those that name it, and the seed.
+    Of two settings that reach one parameter, the longer key wins.
     """
     kinds, weights = _kinds(model, cascade), voters_of(model)
     parameters = _parameters(kinds)
     chosen: dict[str, Any] = {name: {"weight": weights.get(name, 1)} for name in kinds}
     for key in sorted(settings, key=lambda key: key.count(".")):
-        takers = [name for name in parameters if f".{name}".endswith(f".{key}")]
-        takers = [name for name in takers if not name.startswith(f"{Screen.name}.") or key in (name, "seed")]
+        takers = [name for name in parameters if is_reached(name, key)]
         if not takers:
             known = {".".join(name.split(".")[-key.count(".") - 1 :]) for name in parameters}
             raise FraudrayError(f"{model} has no parameter '{key}'; {suggestion(key, known)}")
@@ -55,10 +53,28 @@ def configure(model: str, settings: Mapping[str, Any], cascade: bool = False) ->
         raise FraudrayError(f"Bad --set value: {explain_invalid(error, ())}.") from None
 
 
+def is_reached(parameter: str, key: str) -> bool:
+    """Whether a parameter's dotted name ends with a setting's key. A screen takes only its full names, and the seed."""
+    return f".{parameter}".endswith(f".{key}") and (
+        not parameter.startswith(f"{Screen.name}.") or key in (parameter, "seed")
+    )
+
+
+def settings_of(members: Sequence[Model]) -> dict[str, Any]:
+    """The settings from which `configure` makes these members again."""
+    return dict(_flat({member.name: member.model_dump(mode="json", exclude_unset=True) for member in members}))
+
+
+def changed_from_defaults(members: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """As settings, those of a manifest's parameters that are not the defaults."""
+    defaults = _parameters({name: Screen if name == Screen.name else MODELS[name] for name in members})
+    return {name: value for name, value in _flat(members) if defaults.get(name, value) != value}
+
+
 def parameters_named(model: str, key: str) -> dict[str, Any]:
     """The parameters that `--set KEY=...` would reach, by their full names, with their defaults."""
     parameters = _parameters(_kinds(model, cascade=False))
-    return {name: default for name, default in parameters.items() if f".{name}".endswith(f".{key}")}
+    return {name: default for name, default in parameters.items() if is_reached(name, key)}
 
 
 def voters_of(model: str) -> dict[str, float]:

@@ -23,7 +23,7 @@ class RetrainOptions(LabelOptions, RejectOptions, RayOptions):
     since: Annotated[Moment | None, Help("Train on rows from here on.", "TIME")] = None
     until: Annotated[Moment | None, Help("Judge on rows before this day; else by --labels-until.", "DATE")] = None
     spec: Annotated[PathArg | None, Help("The challenger's spec; else the champion's.", "NAME|FILE")] = None
-    model: Annotated[str, Help("The challenger. See `fraudray models`.", "NAME")] = "lightgbm"
+    model: Annotated[str | None, Help("The challenger; else the champion's family and parameters.", "NAME")] = None
     settings: Parameters = None
     alert_rate: Annotated[float | None, Help("Alert on this share of rows; else as the champion.", "SHARE")] = None
     cascade: Annotated[bool, Help("Have a forest choose the few rows that a neural model scores.")] = False

@@ -17,6 +17,7 @@ from fraudray.models.bundle import MANIFEST, Bundle, Manifest, Training, save_bu
 from fraudray.models.cascade import cascade_warnings
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, SAMPLING_FILE, Files, Model
 from fraudray.models.ensemble import train_members
+from fraudray.models.registry import settings_of
 from fraudray.models.subsampled import subsampling_warnings
 from fraudray.options.training import ModelOptions
 from fraudray.reports.card import CARD, Assessment, render_card
@@ -110,7 +111,7 @@ def fit_model(
     options: ModelOptions,
 ) -> FittedModel:
     """Fit the members, calibrate their joint score, and choose the threshold."""
-    fold, alert_rate = split.fold, options.alert_rate
+    fold, alert_rate, settings = split.fold, options.alert_rate, settings_of(members)
     for member in members:
         member.check_frauds(fold.frauds_to_learn_from)
     members = [member.sized_for(fold.rows, fold.frauds) for member in members]
@@ -122,7 +123,12 @@ def fit_model(
     validation = measure(scores, scores >= threshold, trainer.labels)
     choices = split.entities.record() | {"candidates": _by_member(fitted.files, CHOICE_FILE)}
     training = Training(
-        **split.facts, workers=trainer.reports, alert_rate=alert_rate, files=rows.data.plan["inputs"], choices=choices
+        **split.facts,
+        workers=trainer.reports,
+        alert_rate=alert_rate,
+        settings=settings,
+        files=rows.data.plan["inputs"],
+        choices=choices,
     )
     adapted = _by_member(fitted.files, ADAPTED_FILE)
     manifest = Manifest(

@@ -11,10 +11,11 @@ from fraudray.options.common import LabelOptions, RayOptions
 from fraudray.options.retraining import RetrainOptions
 from fraudray.reading.listing import as_list
 from fraudray.results import Result
+from fraudray.retraining.inheriting import challenger_options, challenger_spec
 from fraudray.retraining.periods import judged_days
 from fraudray.retraining.record import Record, options_digest, read_record
 from fraudray.runtime.session import output_folder, ray_session
-from fraudray.specs import Spec, load_spec
+from fraudray.specs import Spec
 from fraudray.storage.location import Location
 from fraudray.storage.locks import Confirm, locked
 from fraudray.tracking.registering import add_version, check_names, move_alias
@@ -25,7 +26,7 @@ from fraudray.verbs.public import verb
 from fraudray.verbs.score import score
 from fraudray.verbs.train import train
 
-_FOR_TRAINING = ("since", "model", "settings", "cascade", "workers", "gpus", "drop_entities")
+_FOR_TRAINING = ("since", "workers", "gpus", "drop_entities")
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,8 +70,9 @@ class RetrainResult(Result):
 def retrain(options: RetrainOptions) -> RetrainResult:
     """Train a challenger on mature labels, and point an MLflow alias at it only if it beats the model there.
 
-    Both are judged on later days, which neither has learnt from. After a crash, the same call resumes. Once it has
-    decided, the same call changes nothing, so it never undoes a rollback.
+    The challenger has the champion's spec, family and parameters, unless others are given. Both are judged on later
+    days, which neither has learnt from. After a crash, the same call resumes. Once it has decided, the same call
+    changes nothing, so it never undoes a rollback.
 
     Returns
     -------
@@ -104,7 +106,7 @@ def retrain(options: RetrainOptions) -> RetrainResult:
 def _decide(options: RetrainOptions, folder: Location, earlier: Record | None, confirm_lock: Confirm) -> Record:
     champion, registered = open_model(f"{SCHEME}{options.name}@{options.alias}")
     assert registered
-    spec = champion.manifest.features.spec if options.spec is None else load_spec(options.spec)
+    spec = challenger_spec(options, champion)
     since, until = judged_days(options, spec, champion.manifest.training)
     record = Record(
         options=options_digest(options), champion_version=registered.version, since=str(since), until=str(until)
@@ -140,7 +142,7 @@ def _compare(options: RetrainOptions, spec: Spec, champion: Bundle, record: Reco
     data, labels = as_list(options.data), _values(options, LabelOptions)
     labels["labels"] = as_list(options.labels)
     shared = labels | _values(options, RayOptions) | {"max_rejects": options.max_rejects}
-    training = {name: getattr(options, name) for name in _FOR_TRAINING}
+    training = {name: getattr(options, name) for name in _FOR_TRAINING} | challenger_options(options, champion)
     alert_rate = champion.manifest.training.alert_rate if options.alert_rate is None else options.alert_rate
     scoring = {"since": record.since, "until": record.until, "reasons": False}
     scoring |= {"allow_gaps": options.allow_gaps, "accept_drift": options.accept_drift}
