@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -165,6 +166,7 @@ def test_the_command_shows_text_or_json_and_says_which_of_several_scores(small_n
     shown = CliRunner().invoke(app, ["explain", row.name, "--scores", str(tmp_path / "nights")])
     assert f"{row.name} scored {row.score:.6g}: no alert" in shown.stdout
     assert "The card has" in shown.stdout
+    assert "made no difference" in shown.stdout and not re.search(r"[+-]0\.000 ", shown.stdout)
     assert "latest of 2 scores" in shown.stderr
     place = f"{NIGHT}.parquet:{row.source_row}"
     told = json.loads(

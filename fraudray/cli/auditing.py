@@ -17,6 +17,7 @@ _CHECKS = {
     "recomputed": "recomputed from the run's files, with the same score",
     "stored": "the stored features give the same score",
 }
+_SMALLEST_SHOWN = 0.0005  # a contribution that three decimals do not round to zero
 
 
 def show_features(result: "FeaturesResult") -> None:
@@ -49,13 +50,17 @@ def _heading(result: "Explanation") -> Iterator[str]:
 def _feature_lines(result: "Explanation") -> Iterator[str]:
     if not result.features:
         return
-    width = max(map(len, result.features))
+    width, names = max(map(len, result.features)), result.names_by_size
+    idle = [name for name in names if abs(result.contributions.get(name, 1)) < _SMALLEST_SHOWN]
     yield ""
     yield "Features:" if result.baseline is None else f"Contributions to the log-odds, from {result.baseline:+.3f}:"
-    for name in result.names_by_size:
-        part = f"{result.contributions[name]:+8.3f}" if result.contributions else ""
+    for name in names:
+        if idle[:1] == [name]:
+            yield ""
+            yield f"These {len(idle):,} feature(s) made no difference to this score:"
+        part = f"{result.contributions[name]:+8.3f}" if result.contributions and name not in idle else ""
         value = "missing" if result.features[name] is None else f"{result.features[name]:.7g}"
-        yield f"{part}  {name:<{width}}  {value:>12}  {result.words.get(name, '')}".rstrip()
+        yield f"{part:8}  {name:<{width}}  {value:>12}  {result.words.get(name, '')}".rstrip()
 
 
 def _related_lines(result: "Explanation") -> Iterator[str]:
