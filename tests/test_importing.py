@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 import xgboost
 from helpers import NIGHT, TRAIN_UNTIL, typed_rows
+from sklearn.metrics import average_precision_score
 
 import fraudray
 from fraudray import FraudrayError, Spec
@@ -17,6 +18,8 @@ from fraudray.cli import main
 from fraudray.features.keys import with_keys
 from fraudray.models.bundle import load_bundle
 from fraudray.models.reasons import reasons_for
+from fraudray.options.retraining import RetrainOptions
+from fraudray.retraining.inheriting import challenger_options
 from fraudray.storage.location import Location
 
 NUMBERS = ["amt", "risk score", "epoch", "count", "flag", "mcc"]
@@ -325,6 +328,10 @@ def test_a_night_scores_as_in_the_library_and_needs_no_history(raw_model, ray, d
     assert "Checks that are off" in capsys.readouterr().out
     manifest = json.loads((tmp_path / "model/manifest.json").read_text())
     assert (manifest["threshold"], "drift" in manifest["checks_off"][0]) == (0.5, True)
+    card = (tmp_path / "model/card.html").read_text()
+    assert "quality was not measured" in card and "input.merch_long" in card and "Held-out quality" not in card
+    options = RetrainOptions("dumps", name="n", out="o", until=NIGHT)
+    assert challenger_options(options, load_bundle(Location.parse(tmp_path / "model")))["model"] == "lightgbm"
     scored = fraudray.score(dumps / f"{NIGHT}.parquet", model=tmp_path / "model", threshold=0.05, out=tmp_path / "out")
     scores = pd.read_parquet(scored.out).set_index("trans_num").loc[night.trans_num]
     expected = model.predict_proba(night[RAW].astype({"category": "category"}))[:, 1]
@@ -344,6 +351,8 @@ def test_data_gives_a_profile_and_a_threshold(has_labels, raw_model, ray, all_ro
     if has_labels:
         f1 = [2 * rows.is_fraud[scores >= t].sum() / ((scores >= t).sum() + rows.is_fraud.sum()) for t in set(scores)]
         assert result.validation["f1"] == pytest.approx(max(f1))
+        card = (tmp_path / "model/card.html").read_text()
+        assert f"{average_precision_score(rows.is_fraud, scores):.4f}" in card and "By column category" in card
     else:
         assert 0.005 < alerts.mean() <= 0.01
     manifest = load_bundle(Location.parse(result.out)).manifest

@@ -12,6 +12,7 @@ from fraudray.evaluation.calibration import choose_threshold, sigmoid
 from fraudray.evaluation.folds import END
 from fraudray.evaluation.metrics import measure
 from fraudray.evaluation.profile import Profile
+from fraudray.experiments.feature_store import in_draw_order
 from fraudray.features.coverage import LONGEST_GAP, longest_usual_gap
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.keys import NO_KEY
@@ -24,9 +25,11 @@ from fraudray.options.exchanging import ImportOptions
 from fraudray.reading.listing import as_list, list_files
 from fraudray.reading.rows import has_role
 from fraudray.reading.source import inspect_all
+from fraudray.reports.card import Assessment
 from fraudray.runtime.tasks import run_tasks
 from fraudray.specs import Spec
 from fraudray.storage.location import Location
+from fraudray.training.assessing import assess_rows
 from fraudray.training.rows import LabelledData, TrainingRows
 
 DEFAULT_THRESHOLD = 0.5
@@ -43,7 +46,7 @@ _ROWS_PROFILED, _FEW_FRAUDS = 100_000, 20
 
 @dataclass(frozen=True)
 class Baseline:
-    """The parts of the manifest that do not come from the model's file."""
+    """The parts of the manifest and the card that do not come from the model's file."""
 
     features: FeatureSet
     training: Training
@@ -52,6 +55,7 @@ class Baseline:
     validation: dict[str, Any] = field(default_factory=dict)
     checks_off: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    assessment: Assessment | None = None
 
 
 def assumed(features: FeatureSet, table: Training | None) -> Baseline:
@@ -60,8 +64,8 @@ def assumed(features: FeatureSet, table: Training | None) -> Baseline:
     if table is None:
         training = Training(longest_gap=LONGEST_GAP, rows=0, frauds=0, **unknown)
         return Baseline(features, training, checks_off=_NEEDS_PROFILE + _NEEDS_COUNTS)
-    untimed = dict.fromkeys(("first_time", "last_time", "validation_from"))
-    return Baseline(features, table.model_copy(update=unknown | untimed), checks_off=_NEEDS_PROFILE)
+    not_its_own = dict.fromkeys(("first_time", "last_time", "validation_from", "settings"))
+    return Baseline(features, table.model_copy(update=unknown | not_its_own), checks_off=_NEEDS_PROFILE)
 
 
 def checked_data(options: ImportOptions, spec: Spec) -> LabelledData:
@@ -99,7 +103,8 @@ def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Base
         chosen = settled if settled.any() else chosen
     drawn = chosen & (timeline.index["draw"].to_numpy() <= END * min(_ROWS_PROFILED / chosen.sum(), 1.0))
     everything, sample = rows.store.examples(timeline, [chosen, drawn], len(features.names))
-    scores, labels = sigmoid(load_predictor([Imported.name], files).margins(everything.features)), everything.labels
+    predictor = load_predictor([Imported.name], files)
+    scores, labels = sigmoid(predictor.margins(everything.features)), everything.labels
     frauds = int(labels.sum())
     has_both = 0 < frauds < len(labels)
     if has_both and alert_rate is None:
@@ -127,5 +132,9 @@ def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Base
         labels=rows.lineage if frauds else None,
     )
     profile = Profile.of(features, np.asfortranarray(sample.features), rows.input_counts).with_scores(scores, threshold)
-    validation = measure(scores, scores >= threshold, labels) if has_both else {}
-    return Baseline(features, training, threshold, profile, validation, [], warnings)
+    if not has_both:
+        return Baseline(features, training, threshold, profile, warnings=warnings)
+    index = timeline.index.take(in_draw_order(timeline.index, chosen))
+    found = assess_rows(predictor, features, everything, index, scores, threshold)
+    validation = measure(scores, scores >= threshold, labels)
+    return Baseline(features, training, threshold, profile, validation, [], warnings, found)

@@ -6,12 +6,11 @@ from uuid import uuid4
 
 from fraudray.errors import FraudrayError
 from fraudray.models.bundle import MANIFEST, Bundle
+from fraudray.reports.card import CARD
 from fraudray.storage.location import Location
 from fraudray.tracking.registry import MODEL_ID
 from fraudray.tracking.runs import experiment_id, log_run, upload
 from fraudray.tracking.server import unless_there
-
-_CARD = "card.html"
 
 
 def check_names(name: str, alias: str | None) -> None:
@@ -31,7 +30,7 @@ def add_version(client: Any, name: str, folder: Location, bundle: Bundle) -> tup
         return max(int(version.version) for version in same), False
     logged = client.search_runs([experiment_id(client)], f"{has_id} AND attributes.status = 'FINISHED'", max_results=1)
     run = logged[0].info if logged else log_run(client, folder, bundle)
-    card = [_CARD] if (folder / _CARD).is_file() else []
+    card = [CARD] if (folder / CARD).is_file() else []
     place = f"model-{uuid4().hex[:8]}"  # so that no other version's files are written over
     upload(client, run.run_id, folder, [MANIFEST, *bundle.files, *card], place)
     version = client.create_model_version(name, f"{run.artifact_uri}/{place}", run.run_id, {MODEL_ID: bundle.id})

@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fraudray import clock
 from fraudray.arguments import Progress
 from fraudray.evaluation.groups import amount_bands, by_group
 from fraudray.evaluation.metrics import curve_of, intervals
 from fraudray.evaluation.team import calibration
+from fraudray.examples import Examples
 from fraudray.experiments.feature_store import in_draw_order
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.wording import Wording
 from fraudray.models.bundle import Bundle
+from fraudray.models.contract import Predictor
 from fraudray.reports.card import Assessment, Importance
 from fraudray.runtime.tasks import run_tasks
 from fraudray.training.holding_out import ValidationSplit
@@ -34,11 +37,25 @@ def _assess(model: Bundle, scores: np.ndarray, split: ValidationSplit) -> Assess
     held_out = timeline.held_out(split.fold)
     [examples] = split.store.examples(timeline, [held_out], len(features.names))
     index = timeline.index.take(in_draw_order(timeline.index, held_out))
-    alerts, labels = scores >= model.manifest.threshold, examples.labels
+    most = _ROWS_A_CLASS_OF_NETWORK if model.is_neural else _ROWS_A_CLASS
+    return assess_rows(model.predictor, features, examples, index, scores, model.manifest.threshold, most)
+
+
+def assess_rows(
+    predictor: Predictor,
+    features: FeatureSet,
+    examples: Examples,
+    index: pa.Table,
+    scores: np.ndarray,
+    threshold: float,
+    most: int = _ROWS_A_CLASS,
+) -> Assessment:
+    """Of any labelled rows in draw order, with their part of the timeline's `index`."""
+    alerts, labels = scores >= threshold, examples.labels
     rows = pd.DataFrame({"score": scores, "alert": alerts, "label": labels})
-    importances = _importances(model, examples.features, labels)
+    importances = _importances(predictor, features, examples, most)
     segments = dict(_own_segments(features, examples.features, [its.name for its in importances]))
-    if features.spec.uses_history:
+    if features.spec.uses_history and features.reads_past:
         segments["the card's past"] = pd.Categorical(np.where(index["has_past"], "earlier rows", "no earlier row"))
     if features.spec.time:
         mondays = (clock.local_days(index["order"].to_numpy(), features.spec.timezone) + 3) // 7 * 7 - 3
@@ -52,13 +69,13 @@ def _assess(model: Bundle, scores: np.ndarray, split: ValidationSplit) -> Assess
     )
 
 
-def _importances(model: Bundle, matrix: np.ndarray, labels: np.ndarray) -> list[Importance]:
+def _importances(predictor: Predictor, features: FeatureSet, examples: Examples, most: int) -> list[Importance]:
     """From the first rows of each class, which are a random sample. The most important feature comes first."""
-    most = _ROWS_A_CLASS_OF_NETWORK if model.is_neural else _ROWS_A_CLASS
-    others, frauds = (model.predictor.contributions(matrix[np.flatnonzero(labels == its)[:most]]) for its in (0, 1))
+    samples = (examples.features[np.flatnonzero(examples.labels == its)[:most]] for its in (0, 1))
+    others, frauds = map(predictor.contributions, samples)
     sizes = (np.abs(others).mean(axis=0) + np.abs(frauds).mean(axis=0)) / 2
     columns = (sizes / (sizes.sum() or 1), frauds.mean(axis=0), others.mean(axis=0))
-    found = map(Importance, model.manifest.features.names, *(column.tolist() for column in columns))
+    found = map(Importance, features.names, *(column.tolist() for column in columns))
     return sorted(found, key=lambda its: -its.share)
 
 

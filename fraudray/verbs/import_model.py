@@ -18,6 +18,7 @@ from fraudray.importing.team_model import TeamModel, UnreproducibleError
 from fraudray.models.bundle import MANIFEST, Manifest, save_bundle
 from fraudray.models.imported import Imported
 from fraudray.options.exchanging import ImportOptions
+from fraudray.reports.card import CARD, render_card
 from fraudray.results import Result, one_row
 from fraudray.runtime.resources import require_shared
 from fraudray.runtime.session import output_folder, ray_session
@@ -117,13 +118,17 @@ def import_model(options: ImportOptions) -> ImportResult:
             calibration=Calibration(slope=1, intercept=0),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             versions={"fraudray": __version__},
-            **{key: value for key, value in vars(baseline).items() if key != "warnings"},
+            **{key: value for key, value in vars(baseline).items() if key in Manifest.model_fields},
         )
         model_id = save_bundle(manifest, files, staging.result).id
+        warnings = [*model.warnings, *binding.warnings, *baseline.warnings]
+        record = manifest.model_dump(mode="json")
+        card = render_card(f"{Imported.name} {model.library}", model_id, record, baseline.assessment, warnings)
+        (staging.result / CARD).write_bytes(card.encode())
         staging.publish(MANIFEST)
     features = {model.features[place].name or "": name for place, name in binding.names.items()}
     about = str(out), model_id, model.library, len(model.trees), features, baseline.threshold, baseline.validation
-    return ImportResult(*about, baseline.checks_off, [*model.warnings, *binding.warnings, *baseline.warnings])
+    return ImportResult(*about, baseline.checks_off, warnings)
 
 
 def _bound(model: TeamModel, table: Manifest | None, options: ImportOptions) -> tuple[TeamModel, Binding]:
