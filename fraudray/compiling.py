@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -17,3 +18,10 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a part of one compiled function, which Numba would otherwise optimise twice."""
     return numba.njit(function, inline="always", error_model="numpy")
+
+
+def read_only(values: np.ndarray) -> np.ndarray:
+    """One compiled signature, whoever owns the memory."""
+    values = values.view()
+    values.flags.writeable = False
+    return values

@@ -16,6 +16,7 @@ import fraudray
 from fraudray import FraudrayError
 from fraudray.features.keys import STABLE_SALT, keys_of
 from fraudray.history.cache import Cache
+from fraudray.history.parsing import Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.reader import Reader
 from fraudray.history.shuffle import Shuffle
@@ -161,7 +162,8 @@ def test_history_is_parsed_once_even_if_it_is_out_of_reach_or_may_correct_the_ni
     def read(cache):
         plan = ReadPlan(spec, (), [Span()], reach, Location.parse(tmp_path), 1, narrow_history=True, cache=cache)
         shuffle = Shuffle.begun(plan.scratch / uuid4().hex, 1)
-        spills, stats = Reader(plan, shuffle, None, names, names if keys else (), entries, STABLE_SALT)((0, pieces))
+        parser = Parser(plan, names if keys else (), entries, STABLE_SALT)
+        spills, stats = Reader(parser, shuffle, None, names)((0, pieces))
         return shuffle.read(spills, 0), stats
 
     (rows, stats), *cached = read(None), read(cache), read(cache)

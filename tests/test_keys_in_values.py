@@ -127,3 +127,21 @@ def test_versions_sort_as_their_values_do(rising, read):
 
 def test_an_unreadable_version_rejects_its_row(read):
     assert np.flatnonzero(read({"id": "a", "version": ["1", "latest", "N/A"]})["problem"]).tolist() == [1]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_category_is_masked_exactly_where_it_holds_its_own_rows_card(seed):
+    random = np.random.default_rng(seed)
+
+    def word(longest):
+        return "".join(random.choice(list("abC1_ é"), random.integers(longest)))
+
+    def squeezed(text):
+        return re.sub("[^a-z0-9]", "", (text or "").lower())
+
+    cards = [word(14) if random.random() < 0.9 else None for _ in range(200)]
+    texts = [(word(4) + (card or "") * (random.random() < 0.3) + word(9)).lower() or None for card in cards]
+    masked = mask_cards(*(pa.array(its, pa.string()).dictionary_encode() for its in (texts, cards)), False)
+    holds = [len(squeezed(card)) >= 6 and squeezed(card) in squeezed(text) for card, text in zip(cards, texts, strict=True)]
+    assert any(holds)
+    assert ["[card]" in (text or "") for text in masked.to_pylist()] == holds

@@ -137,8 +137,8 @@ class _Writer:
         return _Counts(
             Counter(dict(enumerate(np.bincount(labels + 1).tolist(), -1))),
             Counter(problem[wanted & (problem != 0)].tolist()),
-            count_faults(rows, problem, wanted, origins),
-            count_faults(rows, problem, found.is_history & (problem == CONFLICT), origins),
+            count_faults(rows, problem, np.flatnonzero(wanted), origins),
+            count_faults(rows, problem, np.flatnonzero(found.is_history & (problem == CONFLICT)), origins),
         )
 
     def _identities(self, rows: pa.Table) -> dict[str, pa.Array]:

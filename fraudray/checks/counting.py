@@ -14,13 +14,12 @@ from fraudray import clock
 from fraudray.checks.summary import AMOUNTS, EMPTY, HOURS, NEGATIVE, ROWS, TRANSACTION, ZERO, Sample, Summary
 from fraudray.evaluation.profile import AMOUNT_BINS, amount_bins
 from fraudray.features.feature_set import categorical_roles
-from fraudray.features.keys import NO_KEY, keys_of
+from fraudray.features.keys import NO_KEY, ODD, keys_of
 from fraudray.reading.rows import ENTITY, TRACKED, fields
 from fraudray.specs import Spec
 
 # A file's keys are looked up in the samples of days, which must therefore be the larger.
 _VALUES_A_FILE, _KEYS_A_DAY, _TRANSACTIONS_A_DAY = 64, 512, 64
-_ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads neighbouring numbers evenly
 Key = TypeVar("Key")
 
 
@@ -157,8 +156,8 @@ def _value_samples(values: pa.DictionaryArray, edges: np.ndarray, size: int) -> 
 
 def _transaction_samples(times: np.ndarray, amounts: np.ndarray | None, edges: np.ndarray) -> list[Sample]:
     """A sample of transactions between each pair of edges. Time and amount tell them apart, with or without an id."""
-    hashes = times.view(np.uint64) * _ODD
-    hashes = (hashes if amounts is None else hashes ^ amounts.view(np.uint32)) * _ODD
+    hashes = times.view(np.uint64) * ODD
+    hashes = (hashes if amounts is None else hashes ^ amounts.view(np.uint32)) * ODD
     samples = []
     for start, stop in pairwise(edges.tolist()):
         ordered = np.sort(hashes[start:stop])

@@ -79,10 +79,10 @@ def count_inputs(spec: Spec, columns: Columns, rows: np.ndarray) -> Counts:
         counts[AMOUNTS] = np.bincount(amount_bins(amounts[amounts != 0]), minlength=AMOUNT_BINS).tolist()
     for field in fields(spec):
         if field.role not in _NEVER_EMPTY:
-            values = columns[field.role]
+            values = columns[field.role][rows]
             blank = NO_KEY if values.dtype.kind == "u" else NO_TIME
             is_empty = np.isnan(values) if values.dtype.kind == "f" else values == blank
-            empty = int(np.count_nonzero(is_empty[rows]))
+            empty = int(np.count_nonzero(is_empty))
             counts[EMPTY + field.column] = [len(rows) - empty, empty]
     return counts
 

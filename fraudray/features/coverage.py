@@ -26,7 +26,12 @@ class Activity:
 
     @classmethod
     def of(cls, times: np.ndarray, zone: str) -> "Activity":
-        table = pa.table({"day": clock.local_days(times, zone), "time": times})
+        if not len(times):
+            return cls()
+        numbers = clock.local_days(times, zone)
+        if numbers.min() == numbers.max():  # as in most of an archive's files
+            return cls({int(numbers[0]): (len(times), int(times.min()), int(times.max()))})
+        table = pa.table({"day": numbers, "time": times})
         measures = [("time", "count"), ("time", "min"), ("time", "max")]
         days = table.group_by("day", use_threads=False).aggregate(measures).to_pylist()
         return cls({day["day"]: (day["time_count"], day["time_min"], day["time_max"]) for day in days})

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -43,6 +44,7 @@ def _owner(name: str) -> str | None:
     return "card" if name.startswith(STEP) else key_of(name)
 
 
+@cache
 def _fact_of(name: str) -> Fact:
     owner = "merchant" if name == "card.merchant_share" else _owner(name)
     for key, subjects in ((None, _OF_THE_ROW), (owner, _OF_A_KEY)):

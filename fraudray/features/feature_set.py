@@ -13,6 +13,7 @@ from fraudray.examples import Layout
 from fraudray.features.across_cards import Entity, card_and_pair_features
 from fraudray.features.keys import NO_KEY, keys_of
 from fraudray.features.known_labels import KNOWN, LABEL_COLUMNS, daily_totals, label_features
+from fraudray.features.ordering import row_only_columns
 from fraudray.features.pairs import PAIR
 from fraudray.features.past import HABIT, LAGS, STEP, past_features
 from fraudray.features.row import Columns, Features, row_features
@@ -69,7 +70,8 @@ class FeatureSet(BaseModel):
             vocabularies[role] = tuple(value for _, value in common[:LARGEST_VOCABULARY])
         unnamed = cls(spec=spec, names=(), vocabularies=vocabularies, steps=steps * spec.uses_history)
         keys = ["card", *(entity.name for entity in Entity.all_in(spec))]
-        names = tuple(name for name, _ in unnamed._features(blank_row(spec), np.arange(1), keys, None))
+        blank = blank_row(spec)
+        names = tuple(name for name, _ in unnamed._features(blank, np.arange(1), blank, keys, None))
         return cls(spec=spec, names=names, vocabularies=vocabularies, steps=unnamed.steps)
 
     @property
@@ -105,11 +107,12 @@ class FeatureSet(BaseModel):
         names = tuple(name for name in self.names if key_of(name) not in keys)
         return FeatureSet(spec=self.spec, names=names, vocabularies=self.vocabularies, steps=self.steps)
 
-    def columns_of(self, table: pa.Table, order: np.ndarray) -> Columns:
-        """The columns that features are made from, in the given order."""
-        roles = [field.role for field in fields(self.spec) if field.role not in ("id", "label")]
+    def columns_of(self, table: pa.Table, order: np.ndarray, as_past: bool = False) -> Columns:
+        """The columns that features are made from, in the given order. `as_past`, only those that later rows use."""
+        unread = {"id", "label", *(row_only_columns(table) if as_past else ())}
+        roles = [field.role for field in fields(self.spec) if field.role not in unread]
         roles += list(LABEL_COLUMNS) if self.spec.uses_labels else []
-        return {role: table[role].to_numpy()[order] for role in roles}
+        return {role: table[role].to_numpy().take(order) for role in roles}
 
     @property
     def names_across_cards(self) -> dict[str, list[str]]:
@@ -118,15 +121,19 @@ class FeatureSet(BaseModel):
         alone = [name for name in self.names if not is_of_a_pair(name)]
         return {key: names for key in entities if (names := [name for name in alone if key_of(name) == key])}
 
-    def matrix(self, columns: Columns, rows: np.ndarray, across_cards: Columns | None = None) -> np.ndarray:
+    def matrix(
+        self, columns: Columns, rows: np.ndarray, across_cards: Columns | None = None, own: Columns | None = None
+    ) -> np.ndarray:
         """Float32 features of `rows`, which are rising positions in columns sorted by card and time.
 
         Unless `columns` hold every card's rows, `across_cards` must have those rows' `names_across_cards`.
+        If they were taken `as_past`, `own` must have all the columns of just those rows.
         """
         position = {name: index for index, name in enumerate(self.names)}
         matrix = np.empty((len(rows), len(self.names)), np.float32, order="F")
         if len(rows):
-            for name, values in self._features(columns, rows, self.keys, across_cards):
+            own = {role: values[rows] for role, values in columns.items()} if own is None else own
+            for name, values in self._features(columns, rows, own, self.keys, across_cards):
                 if name in position:
                     matrix[:, position.pop(name)] = values
             assert not position, f"features not built: {list(position)}"
@@ -139,10 +146,11 @@ class FeatureSet(BaseModel):
         return matrix[:, self.names.index(_CARD_COUNT)] > 0
 
     def _features(
-        self, columns: Columns, rows: np.ndarray, keys: Collection[str], across_cards: Columns | None
+        self, columns: Columns, rows: np.ndarray, own: Columns, keys: Collection[str], across_cards: Columns | None
     ) -> Features:
-        spec, codes = self.spec, {role: self._codes(role, columns[role]) for role in self.vocabularies}
-        yield from row_features(spec, columns, codes, rows)
+        spec = self.spec
+        yield from row_features(spec, own)
+        yield from ((role, self._codes(role, own[role])) for role in self.vocabularies)
         entities = [entity for entity in Entity.all_in(spec) if entity.name in keys]
         if across_cards is None:
             across_cards = dict(pair for entity in entities for pair in entity.features_among(columns, rows))
@@ -156,6 +164,7 @@ class FeatureSet(BaseModel):
             yield from label_features(spec, "card", columns["card"][rows], columns["time"][rows], totals)
         if "card" in keys or self.steps:
             habits = [name for name in spec.categorical if not self.names or f"card.{HABIT}{name}" in self.names]
+            codes = {"category": self._codes("category", columns["category"])} if spec.category else {}
             yield from past_features(spec, "card", columns, codes, rows, self.steps, habits)
 
     @cached_property

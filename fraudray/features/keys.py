@@ -10,6 +10,7 @@ from fraudray.features.siphash import siphash
 
 NO_KEY = np.uint64(0)
 ID_KEY = "id_key"
+ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads neighbouring numbers evenly
 # Part of the run plan: a resumed run must put every card in the partition that it had before.
 STABLE_SALT = "fraudray-keys-v1"
 _FEW_NAMES = 2000  # a driver hashes only vocabularies, and loading compiled code would cost it a second

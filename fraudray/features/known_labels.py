@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray import clock
-from fraudray.compiling import compiled
+from fraudray.compiling import compiled, read_only
 from fraudray.features.keys import NO_KEY
 from fraudray.features.row import Columns, Features
 from fraudray.specs import Spec
@@ -89,7 +89,7 @@ def label_features(spec: Spec, role: str, keys: np.ndarray, times: np.ndarray, t
     found[: 2 * len(windows)] = 0
     days, delay_days = _days(spec, times), spec.label_delay_span // clock.DAY + 2
     for part in totals:
-        _scan(keys, days, windows, delay_days, *(_read_only(column.to_numpy()) for column in part.columns), found)
+        _scan(keys, days, windows, delay_days, *(read_only(column.to_numpy()) for column in part.columns), found)
     found[:, keys == NO_KEY] = np.nan
     rows, frauds, rest = np.split(found, [len(windows), 2 * len(windows)])
     names = [*(f"{days}d" for days in windows[:-1]), "all"]
@@ -100,13 +100,6 @@ def label_features(spec: Spec, role: str, keys: np.ndarray, times: np.ndarray, t
     yield f"{KNOWN}{role}.count_all", rows[-1]
     for name, values in zip(_RECENCY + _AMOUNTS * bool(spec.amount), rest, strict=False):
         yield f"{KNOWN}{role}.{name}", values
-
-
-def _read_only(values: np.ndarray) -> np.ndarray:
-    """One compiled signature, whoever owns the memory."""
-    values = values.view()
-    values.flags.writeable = False
-    return values
 
 
 @compiled

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraudray.compiling import compiled
-from fraudray.features.keys import ID_KEY
+from fraudray.compiling import compiled, read_only
+from fraudray.features.keys import ID_KEY, ODD
 from fraudray.features.known_labels import LABEL_COLUMNS
 from fraudray.reading.rows import KEPT
 
@@ -33,12 +33,12 @@ def usable_in_order(rows: pa.Table, key: str, among: np.ndarray | np.bool_ = np.
     order = np.flatnonzero(among & (rows["problem"].to_numpy() == 0))
     sort_by = [rows[name].to_numpy() for name in ("time", key) if name in names]
     if "time" in names:
-        order = order[np.argsort(sort_by[0][order], kind="stable")]
+        order = order[np.argsort(sort_by[0].take(order), kind="stable")]
     if key in names:
-        order = _grouped(order, *_ranks(sort_by[-1][order]))
+        order = _grouped(order, *_ranks(sort_by[-1].take(order)))
     same_as_previous = np.arange(len(order)) > 0
     for values in sort_by:
-        in_sequence = values[order]
+        in_sequence = values.take(order)
         same_as_previous[1:] &= in_sequence[1:] == in_sequence[:-1]
     tied = np.flatnonzero(same_as_previous | np.roll(same_as_previous, -1))
     if not len(tied) or not {key, "id"} & set(names):
@@ -54,9 +54,36 @@ def usable_in_order(rows: pa.Table, key: str, among: np.ndarray | np.bool_ = np.
 
 def by_key_and_time(keys: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Positions that bring each key's rows together in time order. The keys themselves are in no order."""
-    coded = pa.array(keys).dictionary_encode()
-    order = np.argsort(times)
-    return _grouped(order, coded.indices.to_numpy()[order], len(coded.dictionary))
+    order, (kinds, distinct) = np.argsort(times), numbered(keys)
+    return _grouped(order, kinds.take(order), len(distinct))
+
+
+def shares_key(keys: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """A mask of the rows that have the key of some `chosen` row."""
+    kinds, distinct = numbered(keys)
+    is_chosen = np.zeros(len(distinct), bool)
+    is_chosen[kinds[chosen]] = True
+    return is_chosen.take(kinds)
+
+
+def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each key's place among the different keys, and those. Arrow's `dictionary_encode` takes twice as long or more."""
+    return _numbered(read_only(keys.view(np.uint64)), (2 * len(keys) + 1).bit_length())
+
+
+@compiled
+def _numbered(keys: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    slots, kinds, distinct = np.full(1 << bits, -1, np.int32), np.empty(len(keys), np.int32), np.empty_like(keys)
+    count, shift, last = 0, np.uint64(64 - bits), np.uint64(len(slots) - 1)
+    for row, key in enumerate(keys):
+        slot = key * ODD >> shift
+        while slots[slot] >= 0 and distinct[np.uint32(slots[slot])] != key:
+            slot = (slot + np.uint64(1)) & last
+        if slots[slot] < 0:
+            slots[slot], distinct[count] = count, key
+            count += 1
+        kinds[row] = slots[slot]
+    return kinds, distinct[:count]
 
 
 @compiled
@@ -74,6 +101,6 @@ def _grouped(order: np.ndarray, kinds: np.ndarray, kind_count: int) -> np.ndarra
 
 def _ranks(keys: np.ndarray) -> tuple[np.ndarray, int]:
     """Each key's rank among the different keys, and how many those are."""
-    coded = pa.array(keys).dictionary_encode()
-    ranks = np.argsort(np.argsort(coded.dictionary.to_numpy())).astype(np.int32)
-    return ranks[coded.indices.to_numpy()], len(ranks)
+    kinds, distinct = numbered(keys)
+    ranks = np.argsort(np.argsort(distinct)).astype(np.int32)
+    return ranks.take(kinds), len(ranks)

@@ -1,11 +1,11 @@
 """How familiar a card and an entity are to each other. All of a card's rows are in one partition, so these are too."""
 
 import numpy as np
-import pyarrow as pa
 
 from fraudray.clock import EARLIEST, LATEST
 from fraudray.features.entities import Window, Windows
 from fraudray.features.keys import NO_KEY
+from fraudray.features.ordering import numbered
 from fraudray.features.row import Features
 from fraudray.features.windows import alike, previous_alike
 
@@ -16,8 +16,8 @@ class Pairs:
     """The entity's `keys` of rows in card and time order."""
 
     def __init__(self, cards: np.ndarray, times: np.ndarray, keys: np.ndarray) -> None:
-        coded = pa.array(keys).dictionary_encode()
-        self.kinds, self.kind_count = coded.indices.to_numpy(), len(coded.dictionary)
+        self.kinds, distinct = numbered(keys)
+        self.kind_count = len(distinct)
         self.is_pair = (cards != NO_KEY) & (keys != NO_KEY)
         # When each row's pair was last seen. A row without a pair is new to nobody.
         self.previous = previous_alike(cards, times, self.kinds, self.kind_count, EARLIEST)

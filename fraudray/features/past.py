@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 
 from fraudray import clock
 from fraudray.features.entities import log_spread
 from fraudray.features.events import FIXED_POINT, fixed_point, fixed_point_logs
 from fraudray.features.keys import NO_KEY
+from fraudray.features.ordering import numbered
 from fraudray.features.row import Columns, Features, hour_of, kilometres, ratio
-from fraudray.features.windows import alike, exceeding, first_rows, maxima, totals
+from fraudray.features.windows import alike, exceeding, first_rows, key_starts, maxima, totals
 from fraudray.specs import Spec
 
 WINDOWS = ("1h", "6h", "24h", "48h", "7d")
@@ -20,6 +20,9 @@ LAGS = (1, 2, 3)
 STEP, HABIT = "step_", "share_of."
 _NIGHT_FROM, _NIGHT_UNTIL = 22, 4
 _HOURS_IN_BAND = 4
+# By the hour of the day:
+_NIGHT = np.array([hour >= _NIGHT_FROM or hour < _NIGHT_UNTIL for hour in range(24)], np.int64)
+_BAND = (np.arange(24) - _NIGHT_FROM) % 24 // _HOURS_IN_BAND + 1
 _DIAL = np.array(
     [[round(axis(hour * math.pi / 12) * FIXED_POINT) for hour in range(24)] for axis in (math.cos, math.sin)]
 )
@@ -31,15 +34,15 @@ class _Past:
     """The windows behind each wanted row. The longest is called by the look-back's own name, `all`."""
 
     def __init__(self, spec: Spec, keys: np.ndarray, times: np.ndarray, rows: np.ndarray) -> None:
-        self.keys, self.rows = keys, rows
+        self.rows = rows
         spans = {name: clock.duration(name) for name in WINDOWS if clock.duration(name) < spec.lookback_span}
-        self.stop = first_rows(keys, times, rows, 0)
-        self.start = {
-            name: first_rows(keys, times, rows, span) for name, span in (spans | {"all": spec.lookback_span}).items()
-        }
+        self.start, start = dict.fromkeys([*spans, "all"], rows), key_starts(keys, rows)
+        for name, span in reversed((spans | {"all": spec.lookback_span}).items()):
+            self.start[name] = start = first_rows(times, rows, span, start)
+        self.stop = first_rows(times, rows, 0, start)
         self.count = {name: self.stop - start for name, start in self.start.items()}
         self.recent = [name for name in RECENT_WINDOWS if name in spans]
-        self._kinds: dict[str, pa.DictionaryArray] = {}
+        self._kinds: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     def total(self, values: np.ndarray, window: str) -> np.ndarray:
         return totals(values, self.start[window], self.stop)
@@ -53,9 +56,9 @@ class _Past:
 
     def alike(self, name: str, keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if name not in self._kinds:
-            self._kinds[name] = pa.array(keys).dictionary_encode()
-        kinds, count = self._kinds[name].indices.to_numpy(), len(self._kinds[name].dictionary)
-        counts, sums = alike(kinds, count, values, self.rows, self.start["all"], self.stop)
+            self._kinds[name] = numbered(keys)
+        kinds, distinct = self._kinds[name]
+        counts, sums = alike(kinds, len(distinct), values, self.rows, self.start["all"], self.stop)
         return np.where(keys[self.rows] == NO_KEY, np.nan, counts), sums
 
 
@@ -76,7 +79,7 @@ def past_features(
 
 
 def _summaries(spec: Spec, past: _Past, columns: Columns, codes: Columns, hours: np.ndarray) -> Features:
-    night = ((hours >= _NIGHT_FROM) | (hours < _NIGHT_UNTIL)).astype(np.int64)
+    night = _NIGHT.take(hours)
     yield from _pace(past, columns["time"])
     yield from _habits(spec, past, columns, hours, night)
     if spec.amount:
@@ -115,14 +118,13 @@ def _habits(spec: Spec, past: _Past, columns: Columns, hours: np.ndarray, night:
         for window in past.recent:
             yield f"night_count_{window}", past.total(night, window)
         yield "night_share", ratio(past.total(night, "all"), past.count["all"])
-        band = (hours - _NIGHT_FROM) % 24 // _HOURS_IN_BAND + 1
-        yield "hour_share", ratio(past.alike("band", band, night)[0], past.count["all"])
+        yield "hour_share", ratio(past.alike("band", _BAND.take(hours), night)[0], past.count["all"])
     for role in ("category", "merchant"):
         if role in columns:
             yield f"{role}_share", ratio(past.alike(role, columns[role], night)[0], past.count["all"])
     if "hour" in spec.calendar and spec.category:
         # The mean cosine of the angle, on a 24-hour dial, to the key's earlier rows in this category.
-        (counts, across), (_, up) = (past.alike("category", columns["category"], axis[hours]) for axis in _DIAL)
+        (counts, across), (_, up) = (past.alike("category", columns["category"], axis.take(hours)) for axis in _DIAL)
         own_across, own_up = _DIAL[:, hours[past.rows]]
         yield "hour_in_category", ratio(own_across * across + own_up * up, counts * FIXED_POINT**2)
 
@@ -166,7 +168,7 @@ def _spending(spec: Spec, past: _Past, columns: Columns, night: np.ndarray) -> F
 def _large_amounts(past: _Past, columns: Columns, logs: np.ndarray, usual: np.ndarray) -> Features:
     """Whether a spree is under way, and since when."""
     times = columns["time"]
-    starts = np.maximum(past.start["all"], first_rows(past.keys, times, past.rows, _SPREE))
+    starts = first_rows(times, past.rows, _SPREE, past.start["all"])
     count, first, last = exceeding(logs, usual + _LARGE, np.maximum(starts, past.stop - _MOST_IN_A_SPREE), past.stop)
     yield "large_count", count
     for name, rows in (("first", first), ("last", last)):

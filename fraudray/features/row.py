@@ -16,7 +16,7 @@ _THURSDAY = 3  # 1 January 1970
 
 
 def hour_of(wall_clock: np.ndarray) -> np.ndarray:
-    return wall_clock // clock.HOUR % 24
+    return wall_clock // clock.HOUR - wall_clock // clock.DAY * 24  # NumPy's remainder is several times slower
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -34,23 +34,22 @@ def kilometres(lat: np.ndarray, lon: np.ndarray, other_lat: np.ndarray, other_lo
     return distances
 
 
-def row_features(spec: Spec, columns: Columns, codes: Columns, rows: np.ndarray) -> Features:
+def row_features(spec: Spec, columns: Columns) -> Features:
+    """The features of every row of `columns`, but for its categories."""
     if spec.amount:
-        yield "amount", columns["amount"][rows]
+        yield "amount", columns["amount"]
     if spec.time:
-        wall_clock = clock.wall_clock(columns["time"][rows], spec.timezone)
+        wall_clock = clock.wall_clock(columns["time"], spec.timezone)
         if "hour" in spec.calendar:
             yield "hour", hour_of(wall_clock)
         if "weekday" in spec.calendar:
             yield "weekday", (wall_clock // clock.DAY + _THURSDAY) % 7
         if spec.birth_date:
-            born = columns["birth_date"][rows]
+            born = columns["birth_date"]
             years = np.floor((wall_clock // clock.DAY - born // clock.DAY) / 365.25)
             yield "age", np.where(born == clock.NO_TIME, np.nan, years)
     if spec.home_location:
-        places = (columns[role][rows] for role in ("home_lat", "home_lon", "merchant_lat", "merchant_lon"))
+        places = (columns[role] for role in ("home_lat", "home_lon", "merchant_lat", "merchant_lon"))
         yield "km_from_home", kilometres(*places)
     for column in spec.numeric:
-        yield f"input.{column}", columns[f"input.{column}"][rows]
-    for role, values in codes.items():
-        yield role, values[rows]
+        yield f"input.{column}", columns[f"input.{column}"]

@@ -12,16 +12,26 @@ _STRIDE = 4
 
 
 @compiled
-def first_rows(keys: np.ndarray, times: np.ndarray, rows: np.ndarray, span: int) -> np.ndarray:
-    """For each of `rows`, its key's first row that is at most `span` earlier. Key 0 has no past."""
+def key_starts(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each of `rows`, its key's first row. Key 0 has no past."""
     firsts = np.empty(len(rows), np.int64)
     first = 0
     for i, row in enumerate(rows):
-        key, since, passed = keys[row], times[row] - span, _STRIDE
-        if key == 0:
+        if keys[row] == 0:
             first = row
-        while keys[first] != key:
+        while keys[first] != keys[row]:
             first += 1
+        firsts[i] = first
+    return firsts
+
+
+@compiled
+def first_rows(times: np.ndarray, rows: np.ndarray, span: int, wider: np.ndarray) -> np.ndarray:
+    """For each of `rows`, the first row that is at most `span` earlier, given the start of a `wider` window."""
+    firsts = np.empty(len(rows), np.int64)
+    first = 0
+    for i, row in enumerate(rows):
+        first, since, passed = max(first, wider[i]), times[row] - span, _STRIDE
         while passed == _STRIDE:  # counted, since a branch for each row could not be predicted
             passed = 0
             for ahead in range(_STRIDE):
@@ -34,9 +44,11 @@ def first_rows(keys: np.ndarray, times: np.ndarray, rows: np.ndarray, span: int)
 @compiled
 def totals(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     """Sums of integers, which are exact and so do not depend on where the history begins."""
-    running = np.zeros(len(values) + 1, np.int64)
+    running = np.empty(len(values) + 1, np.int64)
+    running[0] = total = 0
     for row, value in enumerate(values):
-        running[row + 1] = running[row] + value
+        total += value
+        running[row + 1] = total
     sums = np.empty(len(starts))
     for i in range(len(starts)):
         sums[i] = running[stops[i]] - running[starts[i]]
@@ -49,10 +61,16 @@ def maxima(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndar
     contenders = np.empty(len(values), np.int64)  # rows not yet outdone by a later one
     head = tail = entered = 0
     for i in range(len(starts)):
-        for row in range(max(entered, starts[i]), stops[i]):
-            while tail > head and values[contenders[tail - 1]] <= values[row]:
-                tail -= 1
-            contenders[tail] = row
+        # Newest first, since few rows then beat all before them, and so the branch can be predicted.
+        place, best = stops[i], np.float32(-np.inf)
+        for row in range(stops[i] - 1, max(entered, starts[i]) - 1, -1):
+            if values[row] > best:
+                place -= 1
+                best, contenders[place] = values[row], row
+        while tail > head and values[contenders[tail - 1]] <= best:
+            tail -= 1
+        for at in range(place, stops[i]):
+            contenders[tail] = contenders[at]
             tail += 1
         entered = stops[i]
         while head < tail and contenders[head] < starts[i]:
@@ -70,12 +88,16 @@ def alike(
     counts, sums = np.empty(len(rows)), np.empty(len(rows))
     entered = left = 0
     for i, row in enumerate(rows):
-        for newer in range(entered, stops[i]):
+        if starts[i] < entered:
+            for older in range(left, starts[i]):
+                count_of[kinds[older]] -= 1
+                sum_of[kinds[older]] -= values[older]
+        else:  # as for a new key
+            for older in range(left, entered):
+                count_of[kinds[older]] = sum_of[kinds[older]] = 0
+        for newer in range(max(entered, starts[i]), stops[i]):
             count_of[kinds[newer]] += 1
             sum_of[kinds[newer]] += values[newer]
-        for older in range(left, starts[i]):
-            count_of[kinds[older]] -= 1
-            sum_of[kinds[older]] -= values[older]
         entered, left = stops[i], starts[i]
         counts[i], sums[i] = count_of[kinds[row]], sum_of[kinds[row]]
     return counts, sums

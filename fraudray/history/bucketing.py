@@ -12,6 +12,7 @@ from fraudray.history.buckets import Buckets
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY
 from fraudray.history.copies import CopyRule, Origin, able_to_correct
 from fraudray.history.label_index import MatchedLabels, match_labels, read_labels
+from fraudray.history.parsing import Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan, read_tasks
 from fraudray.history.read_stats import ReadStats
 from fraudray.history.reader import Reader
@@ -47,7 +48,7 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     # Never saved, so the keys in a scratch folder that a crash leaves behind lead to no card.
     salt = plan.cache.salt if plan.cache else secrets.token_urlsafe(12)
     # The tasks get their own pieces, and need not each unpack all the others.
-    reader = Reader(replace(plan, pieces=()), first, labels, history_files, _correcting(plan), entries, salt)
+    reader = Reader(Parser(replace(plan, pieces=()), _correcting(plan), entries, salt), first, labels, history_files)
     for its_spills, its_stats in run_tasks(reader, tasks, "Reading", progress):
         spills += its_spills
         stats.add(its_stats)

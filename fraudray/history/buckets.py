@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fraudray.clock import LATEST, NO_TIME, local_days
-from fraudray.features.ordering import usable_in_order
+from fraudray.features.ordering import shares_key, usable_in_order
 from fraudray.history import read_plan
 from fraudray.history.copies import CopyRule
 from fraudray.history.narrowing import widened
@@ -61,7 +60,7 @@ class Buckets:
 
     def read(self, part: PartitionSlice, every_key: bool = True) -> OrderedRows:
         """One slice's rows and their past. Keys without a wanted row end the order, or are left out of it."""
-        rows = widened(self.shuffle.batches(self.spills, part.partition), self.spec).combine_chunks()
+        rows = widened(self.shuffle.batches(self.spills, part.partition), self.spec)
         # Before the partition is split by time, since copies may lie on both sides of an edge.
         rows = self._with_strays_marked(rows if self.rule.by_version else self.rule.apply(rows))
         in_slice = np.ones(len(rows), bool)
@@ -82,7 +81,7 @@ class Buckets:
         key, wanted = self.rule.key, rows["wanted"].to_numpy()
         if key not in rows.column_names or wanted.all():
             return usable_in_order(rows, key)
-        is_present = pc.is_in(rows[key], rows[key].filter(wanted)).to_numpy()
+        is_present = shares_key(rows[key].to_numpy(), wanted)
         masks = (is_present, ~is_present) if every_key else (is_present,)
         return np.concatenate([usable_in_order(rows, key, mask) for mask in masks])
 

@@ -36,7 +36,8 @@ KEY_VARIABLE = "FRAUDRAY_KEY"
 _STORE_FAILURES = OSError, pa.ArrowException, FraudrayError
 _OWN_FILE = re.compile(rf"\.?[0-9a-f]{{32}}(\.json|{re.escape(UNFINISHED)})?")
 _ENTRIES, _USES = "_entries", "_uses"  # readers of data pass over such names
-_NONCE_BYTES = 12
+_SIZE_BYTES, _NONCE_BYTES = 8, 12
+_SUMMARIES = b"summaries"
 MOST_ROWS_AN_ENTRY = 3_000_000  # a task holds it whole
 # A row group's batches as narrow history, each with what the checks know about it.
 Entry = list[tuple[pa.Table, Summaries]]
@@ -85,26 +86,33 @@ class Cache:
 
     def get(self, name: str) -> Entry | None:
         with suppress(Exception):  # whatever is wrong with it, the file itself is still there
-            sealed = memoryview((self.folder / _ENTRIES / name).read(lambda file: file.read_buffer())).cast("B")
-            # Only a holder of the key can have written what opens, so it is as safe to unpickle as a Ray task.
-            content = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], name.encode())
-            return [(pa.ipc.open_stream(rows).read_all(), summaries) for rows, summaries in pickle.loads(content)]
+            file, entry = pa.BufferReader((self.folder / _ENTRIES / name).read_buffer()), Entry()
+            while size := int.from_bytes(file.read(_SIZE_BYTES)):
+                nonce, sealed = file.read(_NONCE_BYTES), _bytes_of(file.read_buffer(size))
+                place = _place(name, len(entry), is_last=file.tell() == file.size())
+                stream = pa.ipc.open_stream(self._cipher.decrypt(nonce, sealed, place))
+                # Only a holder of the key can have written what opens, so it is as safe to unpickle as a Ray task.
+                summaries = pickle.loads(stream.schema.metadata[_SUMMARIES])
+                entry.append((stream.read_all().replace_schema_metadata(), summaries))
+            return entry
         return None
 
     def put(self, name: str, entry: Entry) -> bool:
-        """Store an entry, and say whether that worked."""
-        nonce, content = os.urandom(_NONCE_BYTES), pickle.dumps([(self._packed(rows), its) for rows, its in entry])
+        """Store an entry, and say whether that worked. Batches are sealed one by one, so that memory is used again."""
         with suppress(*_STORE_FAILURES, OverflowError):
             with (self.folder / _ENTRIES / name).writing(durable=False) as stream:
-                stream.write(nonce)
-                stream.write(self._cipher.encrypt(nonce, content, name.encode()))
+                for number, batch in enumerate(entry):
+                    nonce, place = os.urandom(_NONCE_BYTES), _place(name, number, is_last=number == len(entry) - 1)
+                    sealed = self._cipher.encrypt(nonce, _bytes_of(self._packed(*batch)), place)
+                    stream.write(len(sealed).to_bytes(_SIZE_BYTES) + nonce)
+                    stream.write(sealed)
             return True
         return False
 
-    def _packed(self, rows: pa.Table) -> pa.Buffer:
-        sink = pa.BufferOutputStream()
+    def _packed(self, rows: pa.Table, summaries: Summaries) -> pa.Buffer:
+        sink, schema = pa.BufferOutputStream(), rows.schema.with_metadata({_SUMMARIES: pickle.dumps(summaries)})
         options = pa.ipc.IpcWriteOptions(compression=None if self.folder.is_local else "lz4")
-        with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
+        with pa.ipc.new_stream(sink, schema, options=options) as writer:
             writer.write_table(rows)
         return sink.getvalue()
 
@@ -133,6 +141,15 @@ class Cache:
         for name, age in stored.items():
             if name not in needed and age > (DAY / SECOND if name.endswith(UNFINISHED) else 0):
                 (entries / name).remove()
+
+
+def _place(name: str, number: int, is_last: bool) -> bytes:
+    """What a sealed batch is bound to, so that none can be moved or cut off unseen."""
+    return f"{name} {number} {is_last}".encode()
+
+
+def _bytes_of(buffer: pa.Buffer) -> memoryview:
+    return memoryview(buffer).cast("B")
 
 
 def _ages(folder: Location) -> dict[str, float]:

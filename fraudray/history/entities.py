@@ -11,7 +11,6 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fraudray.arguments import Progress
 from fraudray.features.across_cards import Entity
@@ -20,7 +19,7 @@ from fraudray.features.events import EXACT_SPAN, as_events, rolled_up
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.keys import NO_KEY
 from fraudray.features.known_labels import summed
-from fraudray.features.ordering import by_key_and_time
+from fraudray.features.ordering import by_key_and_time, shares_key
 from fraudray.features.row import Columns
 from fraudray.history import read_plan
 from fraudray.history.bucketing import History
@@ -168,7 +167,7 @@ class _Bucket:
         keys, times = events["key"].to_numpy(), events["time"].to_numpy()
         needed = np.arange(len(keys))
         if not is_wanted.all() or older:
-            needed = needed[pc.is_in(keys, pa.array(keys[: len(recent)][is_wanted])).to_numpy(False)]
+            needed = needed[shares_key(keys, np.flatnonzero(is_wanted))]
         order = needed[by_key_and_time(keys[needed], times[needed])]
         rows = np.flatnonzero(np.pad(is_wanted, (0, len(keys) - len(recent)))[order])
         ordered = {name: events[name].to_numpy().take(order) for name in events.column_names}

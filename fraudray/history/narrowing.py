@@ -9,12 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.features.feature_set import blank_row
-from fraudray.features.keys import ID_KEY, id_keys
+from fraudray.features.keys import ID_KEY, ODD, id_keys
 from fraudray.features.ordering import ROW_ONLY_HASH, row_only_columns
 from fraudray.reading.rows import KEPT, fields
 from fraudray.specs import Spec
-
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def narrowed(rows: pa.Table) -> pa.Table:
@@ -30,20 +28,24 @@ def widened(batches: Iterable[pa.RecordBatch], spec: Spec) -> pa.Table:
     """A partition's whole and narrow rows in one table. What narrow rows lack is zero, or null if it is no number."""
     tables = _by_width(list(batches))
     if not (narrow := tables.get(True)):
-        return tables.get(False, narrow)
-    blank = blank_row(spec)
+        return tables.get(False, narrow).combine_chunks()
+    blank, zeros, own = blank_row(spec), np.zeros(len(narrow), np.int64), set(narrow.column_names)
     for field in fields(spec):
-        if field.role not in (*narrow.column_names, "id", "label"):
-            narrow = narrow.append_column(field.role, [np.zeros(len(narrow), blank[field.role].dtype)])
+        if field.role not in (*own, "id", "label"):
+            narrow = narrow.append_column(field.role, [zeros.view(blank[field.role].dtype)[: len(narrow)]])
     if (whole := tables.get(False)) is None:  # as when the dump is empty
-        return narrow
+        return narrow.combine_chunks()
     whole = _with_hashes(whole)
 
-    def filled(column: pa.Field) -> pa.Array:
-        return narrow[column.name] if column.name in narrow.column_names else pa.nulls(len(narrow), column.type)
+    def joined(column: pa.Field) -> pa.Array | pa.ChunkedArray:
+        """History first, since it is the older, and nearly sorted times sort fastest. Its zeros share their memory."""
+        past = (
+            narrow[column.name].chunks if column.name in narrow.column_names else [pa.nulls(len(narrow), column.type)]
+        )
+        values = pa.chunked_array([*past, *whole[column.name].chunks])
+        return values.combine_chunks() if column.name in own else values
 
-    # History first, since it is the older, and nearly sorted times sort fastest.
-    return pa.concat_tables([pa.table(list(map(filled, whole.schema)), schema=whole.schema), whole])
+    return pa.table(list(map(joined, whole.schema)), schema=whole.schema)
 
 
 def _by_width(batches: Sequence[pa.RecordBatch]) -> dict[bool, pa.Table]:
@@ -61,7 +63,7 @@ def _with_hashes(rows: pa.Table) -> pa.Table:
         if values.dtype.kind == "f":  # one spelling of zero, and one of NaN
             values = np.where(values == values, values + np.float32(0), np.float32(np.nan))
         state ^= values.view(f"u{values.itemsize}")
-        state *= _ODD
+        state *= ODD
         state ^= state >> np.uint64(29)
     rows = rows.append_column(ID_KEY, [id_keys(rows)]) if "id" in rows.column_names else rows
     return rows.append_column(ROW_ONLY_HASH, [state])

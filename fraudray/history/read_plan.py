@@ -18,6 +18,7 @@ ROWS_A_PARTITION = 400_000
 FEWEST_ROWS_A_TASK = 20_000
 _MOST_ROWS_A_TASK = 2_000_000
 _ORDINARY_WIDTH = 60
+_CELLS_A_HISTORY_COLUMN = 2  # a column of history takes about the memory of so many features
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Piece:
     @property
     def rows(self) -> int:
         return sum(self.source.group_rows[group] for group in self.groups)
+
+    def may_reach(self, span: Span) -> bool:
+        """Whether it may hold a row in `span`."""
+        bounds = (self.source.group_times[group] for group in self.groups)
+        return any(first < span.stop and last >= span.start for first, last in bounds)
 
 
 HISTORY = -1
@@ -58,12 +64,8 @@ class ReadPlan:
 def pieces_within(span: Span, inputs: Sequence[Source], history: Sequence[Source]) -> list[Piece]:
     """Every row group that may hold a row in `span`, input first."""
     numbered = [*enumerate(inputs), *((HISTORY, source) for source in history)]
-    return [
-        Piece(file, source, (group,))
-        for file, source in numbered
-        for group, (first, last) in enumerate(source.group_times)
-        if source.group_rows[group] and first < span.stop and last >= span.start
-    ]
+    pieces = (Piece(file, source, (group,)) for file, source in numbered for group in range(len(source.group_rows)))
+    return [piece for piece in pieces if piece.rows and piece.may_reach(span)]
 
 
 def with_pieces(pieces: Sequence[Piece], more: Iterable[Piece]) -> list[Piece]:
@@ -84,10 +86,12 @@ def parts(rows: int, most_rows: int, cpus: int) -> int:
     return max(min(rounds * cpus, rows // FEWEST_ROWS_A_TASK), -(-rows // most_rows), 1)
 
 
-def partition_count(pieces: Sequence[Piece], feature_count: int, cpus: int) -> int:
-    """How many partitions keep each one's features within a worker's memory, and every CPU busy."""
-    most_rows = ROWS_A_PARTITION * _ORDINARY_WIDTH // max(feature_count, _ORDINARY_WIDTH)
-    return parts(sum(piece.rows for piece in pieces), most_rows, cpus)
+def partition_count(rows: int, features: int, cpus: int, history_rows: int = 0, history_columns: int = 0) -> int:
+    """How many partitions keep each one's features and history within a worker's memory, and every CPU busy."""
+    width = max(features, _ORDINARY_WIDTH)
+    cells = rows * width + history_rows * _CELLS_A_HISTORY_COLUMN * history_columns
+    rows_in_all = rows + history_rows
+    return parts(rows_in_all, max(ROWS_A_PARTITION * _ORDINARY_WIDTH * rows_in_all // max(cells, 1), 1), cpus)
 
 
 def read_tasks(pieces: Sequence[Piece], cpus: int) -> Iterator[list[Piece]]:

@@ -75,8 +75,8 @@ def _count(buckets: Buckets, partition: int) -> _PartitionCounts:
     problem, wanted = rows["problem"].to_numpy(), rows["wanted"].to_numpy()
     set_aside = (problem < 0) | (problem == DUPLICATE)
     counts = _PartitionCounts(
-        faults=count_faults(rows, problem, wanted, origins),
-        history_faults=count_faults(rows, problem, found.is_history & (problem == CONFLICT), origins),
+        faults=count_faults(rows, problem, np.flatnonzero(wanted & set_aside), origins),
+        history_faults=count_faults(rows, problem, np.flatnonzero(found.is_history & (problem == CONFLICT)), origins),
     )
     if spec.time:
         times = rows["time"].to_numpy()

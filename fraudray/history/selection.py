@@ -17,13 +17,14 @@ from fraudray.reading.rows import KEPT
 from fraudray.reading.span import Span
 
 
-def span_numbers(rows: pa.Table, spans: Sequence[Span]) -> np.ndarray:
-    """For each row, which of the rising `spans` holds it; TIMELESS; or len(spans) if none does."""
+def span_numbers(rows: pa.Table, spans: Sequence[Span], chosen: np.ndarray) -> np.ndarray:
+    """For the rows at some positions, which of the rising `spans` holds each; TIMELESS; or len(spans) if none does."""
     if "time" not in rows.column_names:
-        return np.zeros(len(rows), np.int64)
-    times = rows["time"].to_numpy()
-    edges = np.searchsorted([edge for span in spans for edge in (span.start, span.stop)], times, side="right")
-    return np.where(times == NO_TIME, TIMELESS, np.where(edges % 2, edges // 2, len(spans)))
+        return np.zeros(len(chosen), np.int64)
+    edges = [NO_TIME + 1, *(edge for span in spans for edge in (span.start, span.stop))]
+    between = np.full(len(edges) + 1, len(spans))
+    between[0], between[2::2] = TIMELESS, range(len(spans))
+    return between[np.searchsorted(edges, rows["time"].to_numpy()[chosen], side="right")]
 
 
 def select_rows(
@@ -31,13 +32,18 @@ def select_rows(
 ) -> tuple[pa.Table, ReadStats]:
     """The wanted rows, usable or not, and the usable history, with the columns `file` and `wanted`; and their stats."""
     spec, name = plan.spec, str(piece.source)
-    span, problem = span_numbers(rows, plan.spans), rows["problem"].to_numpy()
-    wanted, usable = (span < len(plan.spans)) & (piece.file != HISTORY), problem == 0
+    problem, wanted = rows["problem"].to_numpy(), np.zeros(len(rows), bool)
+    usable, stats = problem == 0, ReadStats(seen=Counter({name: len(rows)}))
+    if piece.file != HISTORY:
+        span = span_numbers(rows, plan.spans, np.arange(len(rows)))
+        wanted = span < len(plan.spans)
+        counts = pa.table({"span": span[wanted], "problem": problem[wanted]})
+        for count in counts.group_by(["span", "problem"], use_threads=False).aggregate([([], "count_all")]).to_pylist():
+            stats.rows[count["span"], piece.file, count["problem"]] = count["count_all"]
     history = ~wanted & spec.uses_past
-    stats = ReadStats(seen=Counter({name: len(rows)}))
     if spec.time:
         times = rows["time"].to_numpy()
-        history &= plan.reach.holds(times) | (span == TIMELESS)
+        history &= plan.reach.holds(times) | (times == NO_TIME)
         stats.wanted = Activity.of(times[wanted & usable], spec.timezone)
         stats.found = stats.wanted if wanted.all() else Activity.of(times[usable], spec.timezone)
     if spec.uses_labels:
@@ -46,12 +52,9 @@ def select_rows(
         stats.applying, stats.labelled, stats.frauds = (
             Activity.of(times[applies & (labels >= least)], spec.timezone) for least in (-1, 0, 1)
         )
-    counts = pa.table({"span": span[wanted], "problem": problem[wanted]})
-    for count in counts.group_by(["span", "problem"], use_threads=False).aggregate([([], "count_all")]).to_pylist():
-        stats.rows[count["span"], piece.file, count["problem"]] = count["count_all"]
     stats.history_problems.update((name, code) for code in problem[history & ~usable].tolist())
     history &= usable
-    stats.history_rows = int(history.sum())
+    stats.history_rows = int(np.count_nonzero(history))
     if not plan.training:
         stats.summaries = summaries or summarise(spec, name, rows, wanted, wanted & usable | history)
     for role in categorical_roles(spec) if plan.training else ():

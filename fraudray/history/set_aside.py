@@ -38,9 +38,8 @@ def causes(spec: Spec) -> dict[int, tuple[str | None, str]]:
 def count_faults(
     rows: pa.Table, problem: np.ndarray, chosen: np.ndarray, origins: Mapping[int, Origin]
 ) -> Counter[Fault]:
-    """The faults among a mask of rows."""
-    faulty = np.flatnonzero(chosen & (problem < 0))
-    faulty = faulty[np.isin(problem[faulty], _FAULTS)]
+    """The faults among the rows at some positions."""
+    faulty = chosen[np.isin(problem[chosen], _FAULTS)]
     found = np.stack([problem[faulty], rows["file"].to_numpy()[faulty], rows["rival"].to_numpy()[faulty]], axis=1)
     kinds, counts = np.unique(found, axis=0, return_counts=True)
     faults = Counter[Fault]()

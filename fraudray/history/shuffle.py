@@ -1,7 +1,7 @@
 """The files that bring each partition's rows together.
 
-A reading task writes Arrow files (spills) to the run's scratch folder, with one record batch for each partition, and
-a partition's task reads its batch from each. Nothing waits in the object store, so memory stays flat and a
+A reading task writes Arrow files (spills) to the run's scratch folder, with a stream for each partition, and
+a partition's task reads its stream from each. Nothing waits in the object store, so memory stays flat and a
 lost node loses no rows.
 
 Those reads grow with the square of the input. So a wide shuffle first spills by runs of partitions, and a second
@@ -11,6 +11,7 @@ pass divides each run.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from math import isqrt
 
 import pyarrow as pa
@@ -72,7 +73,7 @@ class Shuffle:
         return pa.Table.from_batches(self.batches(spills, partition))
 
     def batches(self, spills: Sequence[Spill], partition: int) -> Iterator[pa.RecordBatch]:
-        """The same, a spill at a time."""
+        """The same, a batch at a time."""
         if self.run_length > 1:
             run, partition = divmod(partition, self.run_length)
             spills = [spill for spill in spills if spill.name.startswith(f"run-{run}-")]
@@ -90,7 +91,7 @@ class Shuffle:
     def _batches(self, spills: Sequence[Spill], batch: int) -> Iterator[pa.RecordBatch]:
         refuse_unseen([self.scratch / _PROBE])
         by_place = {self.scratch / spill.name: spill for spill in spills}
-        return read_each(lambda place: by_place[place].read(self.scratch, batch), list(by_place))
+        return chain.from_iterable(read_each(lambda place: by_place[place].read(self.scratch, batch), list(by_place)))
 
 
 def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

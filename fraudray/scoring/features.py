@@ -41,7 +41,6 @@ class SliceRows:
     found: OrderedRows
     problem: np.ndarray  # each row's code
     wanted: np.ndarray
-    period: np.ndarray
     positions: np.ndarray  # of the rows to score, within `found.order`
     scored: pa.Table  # their `partition`, `period`, `address` and `case`
 
@@ -58,16 +57,17 @@ class SliceReader:
         part = self.output.slices[partition]
         found = self.buckets.read(part, every_key=False)
         rows, problem = found.rows, self._problems(found)
-        wanted, period = rows["wanted"].to_numpy() & found.in_slice, span_numbers(rows, self.output.spans)
+        wanted = rows["wanted"].to_numpy() & found.in_slice
         positions = np.flatnonzero((wanted & (problem == 0))[found.order])
         chosen = found.order[positions]
-        scored = pa.table({"partition": np.full(len(chosen), partition, np.int32), "period": period[chosen]})
+        period = span_numbers(rows, self.output.spans, chosen)
+        scored = pa.table({"partition": np.full(len(chosen), partition, np.int32), "period": period})
         scored = scored.append_column("address", [addresses_of(rows, chosen)])
         if self.output.cases:
             whole = rows if part.of == 1 else self.buckets.read(PartitionSlice(part.partition)).rows
             scored = scored.append_column("case", [case_of(rows, chosen, whole)])
             spill_keys(self.output, partition, rows, chosen, scored)
-        return SliceRows(found, problem, wanted, period, positions, scored)
+        return SliceRows(found, problem, wanted, positions, scored)
 
     def spill_keys(self, partition: int) -> None:
         """For a partition that an earlier attempt scored, under another salt."""
@@ -101,8 +101,8 @@ class FeatureBuilder:
         keep_freed_memory()
         read, built = self.reader(partition), features_to_build(self.features, self.shadow)
         rows, scored, table, shadow_error = read.found.rows, read.found.order[read.positions], read.scored, None
-        columns = built.columns_of(rows, read.found.order)
-        matrix = built.matrix(columns, read.positions, self.entities.of(partition, read.positions))
+        past, columns = built.columns_of(rows, read.found.order, as_past=True), built.columns_of(rows, scored)
+        matrix = built.matrix(past, read.positions, self.entities.of(partition, read.positions), columns)
         if self.shadow:
             scores, shadow_error = shadow_scores(self.shadow, built, matrix, table["address"].to_numpy())
             table, matrix = table.append_column(SHADOW_SCORE, scores), narrowed_to(self.features, matrix)
@@ -119,21 +119,22 @@ class FeatureBuilder:
         return pa.table(own | {f"{FEATURE}{number}": values for number, values in enumerate(matrix.T)})
 
     def _records(self, partition: int, read: SliceRows, columns: Columns, matrix: np.ndarray) -> list[PartitionRecord]:
-        """Stage each period's rejects and faults, and count its rows."""
-        found, problem, wanted, span, positions = read.found, read.problem, read.wanted, read.period, read.positions
-        rows, scored = found.rows, found.order[positions]
+        """Stage each period's rejects and faults, and count its rows. `columns` are those of the scored rows."""
+        found, problem, rows = read.found, read.problem, read.found.rows
+        rejected = np.flatnonzero(read.wanted & (problem != 0))
+        span, files = span_numbers(rows, self.output.spans, rejected), rows["file"].to_numpy()[rejected]
         origins = self.reader.buckets.rule.origins
         # A stray lies in no scored row's look-back, so in the history only conflicts cost anything.
-        history_faults = count_faults(rows, problem, found.is_history & (problem == CONFLICT), origins)
+        history_faults = count_faults(rows, problem, np.flatnonzero(found.is_history & (problem == CONFLICT)), origins)
         records, has_past = [], self.features.has_past(matrix)
         for number, destination in enumerate(self.output.destinations):
-            its_own = (span == number) | (span == TIMELESS) & np.isin(rows["file"].to_numpy(), destination.files)
-            rejects = self._rejects(rows, np.flatnonzero(wanted & its_own & (problem != 0)), problem)
+            its_own = rejected[(span == number) | (span == TIMELESS) & np.isin(files, destination.files)]
+            rejects = self._rejects(rows, its_own, problem)
             self.output.stage_rejects(destination, partition, rejects)
-            stage_faults(destination, partition, count_faults(rows, problem, wanted & its_own, origins), history_faults)
+            stage_faults(destination, partition, count_faults(rows, problem, its_own, origins), history_faults)
             by_cause = Counter(zip(rejects["column"].to_pylist(), rejects["reason"].to_pylist(), strict=True))
-            chosen = span[scored] == number
-            counts = count_inputs(self.features.spec, columns, positions[chosen])
+            chosen = read.scored["period"].to_numpy() == number
+            counts = count_inputs(self.features.spec, columns, np.flatnonzero(chosen))
             if self.profile:
                 its_rows = matrix if chosen.all() else np.asfortranarray(matrix[chosen])
                 counts |= self.profile.count(self.features, its_rows)

@@ -14,6 +14,7 @@ from fraudray.storage.location import Location
 from fraudray.storage.retries import Result
 
 _REMOTE_READS = 32
+_ROWS_A_STEP, _FEWEST_ROWS_A_BATCH = 1 << 17, 1 << 12
 
 
 def write_batches(
@@ -37,7 +38,7 @@ def _divided(rows: pa.Table, readers: np.ndarray | None, count: int) -> list[pa.
 
 @dataclass(frozen=True)
 class Spill:
-    """A file with an Arrow stream for each reader. Its index is here, so that a batch costs one read."""
+    """A file with an Arrow stream for each reader. Its index is here, so that a stream costs one read."""
 
     name: str
     edges: np.ndarray
@@ -45,27 +46,29 @@ class Spill:
     @classmethod
     def written(cls, place: Location, rows: pa.Table, readers: np.ndarray, count: int) -> "Spill":
         """Write the rows as `write_batches` would divide them."""
-        edges = [0]
+        # Rows are divided a few at a time, which keeps them in the CPU's cache.
+        step, edges = max(_ROWS_A_STEP, count * _FEWEST_ROWS_A_BATCH), [0]
+        parts = [
+            _divided(rows[at : at + step], readers[at : at + step], count) for at in range(0, len(rows) or 1, step)
+        ]
         with place.writing(durable=False) as stream:
-            for batch in _divided(rows, readers, count):
-                with pa.ipc.new_stream(stream, batch.schema) as writer:
-                    writer.write_batch(batch)
+            for batches in zip(*parts, strict=True):
+                with pa.ipc.new_stream(stream, rows.schema) as writer:
+                    for batch in batches:
+                        writer.write_batch(batch)
                 edges.append(stream.tell())
         return cls(place.name, np.array(edges))
 
-    def read(self, folder: Location, reader: int) -> pa.RecordBatch:
+    def read(self, folder: Location, reader: int) -> list[pa.RecordBatch]:
         start, stop, size = self.edges[[reader, reader + 1, -1]].tolist()
-        return pa.ipc.open_stream((folder / self.name).read_range(start, stop, size)).read_next_batch()
+        return list(pa.ipc.open_stream((folder / self.name).read_range(start, stop, size)))
 
 
 def read_batch(place: Location, reader: int | None = None) -> pa.RecordBatch:
     """The batch of a file that was written for one reader, or its only batch."""
-    if not place.is_local and reader is None:
-        return pa.ipc.open_file(place.read_bytes()).get_batch(0)  # in two requests, not four
-    if not place.is_local:
-        return place.read(lambda file: pa.ipc.open_file(file).get_batch(reader))
-    with pa.memory_map(place.path) as file:
-        return pa.ipc.open_file(file).get_batch(reader or 0)
+    if place.is_local or reader is None:  # an object store is sent two requests, not four
+        return pa.ipc.open_file(place.read_buffer()).get_batch(reader or 0)
+    return place.read(lambda file: pa.ipc.open_file(file).get_batch(reader))
 
 
 def read_each(read: Callable[[Location], Result], places: Sequence[Location]) -> Iterator[Result]:

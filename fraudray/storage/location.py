@@ -156,6 +156,13 @@ class Location:
     def read_bytes(self) -> bytes:
         return self.read(lambda file: bytes(file.read()))
 
+    def read_buffer(self) -> pa.Buffer:
+        """This file's content, which is not copied if it is local."""
+        if not self.is_local:
+            return self.read(lambda file: file.read_buffer())
+        with pa.memory_map(self.path) as file:
+            return file.read_buffer()
+
     def read_json(self) -> Any:
         return json.loads(self.read_bytes())
 

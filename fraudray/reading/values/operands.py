@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray.clock import NO_TIME
-from fraudray.reading.batch import ColumnError, clean_text, decoded, is_text, matches
+from fraudray.reading.batch import ColumnError, clean_text, decoded, has_byte, is_text, matches
 from fraudray.reading.numbers import FLAG_WORDS, to_numbers
 from fraudray.reading.times import TimeRules, to_times
 from fraudray.reading.values.decimal_marks import PATTERNS, bare_numbers
@@ -70,8 +70,9 @@ def as_text(values: pa.Array, *, comparable: bool = False) -> pa.Array:
         text = pc.utf8_trim_whitespace(values.cast(pa.string()))
     except pa.ArrowException:
         raise ColumnError(f"holds {values.type}, not text or numbers") from None
-    text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$|(:\d\d)\.0+(Z|[+-][\d:]+)?$", r"\1\2\3")
-    if comparable:
+    if has_byte(text, "."):
+        text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$|(:\d\d)\.0+(Z|[+-][\d:]+)?$", r"\1\2\3")
+    if comparable and (has_byte(text, ".") or has_byte(text, ",")):
         text = pc.replace_substring_regex(text, r"^(-?\d+)(?:[.,]0+|([.,]\d*[1-9])0+)$", r"\1\2")
     return pc.if_else(pc.is_in(text, _NULLS), None, text)
 

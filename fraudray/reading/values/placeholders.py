@@ -66,6 +66,8 @@ def without_placeholders(keys: pa.Array, column: WholeColumn) -> pa.Array:
     is_coded = pa.types.is_dictionary(keys.type)
     text = keys.dictionary if is_coded else keys
     suspects = np.flatnonzero(_may_be_placeholders(text))
+    if len(suspects):
+        suspects = suspects[matches(text.take(suspects), f"{_ZERO}|{_MINUS_ONE}|{_WORDS}")]
     if not len(suspects):
         return keys
     suspect = text.take(suspects)

@@ -1,0 +1,94 @@
+"""A piece's rows, batch by batch: parsed from its file, or taken from the cache where that has all that is needed."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from fraudray.checks.counting import Summaries, summarise
+from fraudray.clock import LATEST, NO_TIME
+from fraudray.features.keys import NO_KEY, keys_of, with_keys
+from fraudray.history.cache import MOST_ROWS_AN_ENTRY, Cache, Entry
+from fraudray.history.narrowing import narrowed
+from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
+from fraudray.history.read_stats import ReadStats
+from fraudray.reading.rows import ENTITY, KEPT, fields, has_role, read_rows
+
+ROUTE = "route"  # the hash that places a row. Unlike its key, it is the same in every attempt.
+Batch = tuple[pa.Table, Summaries | None]  # with its summaries for the checks, if those are made already
+
+
+@dataclass(frozen=True)
+class Parser:
+    """Gives the batches of any of a plan's pieces, each row with its ROUTE."""
+
+    plan: ReadPlan
+    correcting: Collection[str]  # the history files whose copies can beat an input's
+    entries: Mapping[tuple[str, int], str]  # the names in the cache, by file and row group
+    salt: str = field(repr=False)
+
+    def batches(self, piece: Piece, stats: ReadStats) -> Iterator[Batch]:
+        if not self.plan.cache:
+            yield from ((rows, None) for rows in self._parsed(piece, piece.groups))
+            return
+        for group in piece.groups:
+            yield from self._through_cache(self.plan.cache, piece, group, stats)
+
+    def keyed(self, rows: pa.Table) -> pa.Table:
+        secret = [self.plan.key, *(ENTITY + name for name in self.plan.spec.entities)]
+        return with_keys(rows, dict.fromkeys(secret, self.salt))
+
+    def may_be_scored(self, piece: Piece, rows: pa.Table) -> bool:
+        """Whether some row of a batch is wanted, or may be scored in the place of a wanted copy."""
+        if piece.file == HISTORY and str(piece.source) not in self.correcting:
+            return False
+        times = rows["time"].to_numpy()
+        first, last = times.min(initial=LATEST), times.max(initial=NO_TIME)
+        spans = (span for span in self.plan.spans if first < span.stop and last >= span.start)
+        return bool(first == NO_TIME or any(span.holds(times).any() for span in spans))
+
+    def _parsed(self, piece: Piece, groups: Sequence[int]) -> Iterator[pa.Table]:
+        plan, spec = self.plan, self.plan.spec
+        roles = [field.role for field in fields(spec) if field.role != "label"]
+        if (plan.training or spec.uses_labels) and not plan.labels and has_role(piece.source, spec, "label"):
+            roles.append("label")
+        keep = [] if piece.file == HISTORY else list(plan.keep)
+        for rows in read_rows(piece.source, groups, spec, roles, keep, plan.training):
+            route = keys_of(rows[plan.key].combine_chunks()) if plan.key in roles else np.zeros(len(rows), np.uint64)
+            if spec.id and (unplaced := route == NO_KEY).any():
+                route[unplaced] = keys_of(rows["id"].combine_chunks().filter(unplaced))
+            yield rows.append_column(ROUTE, [route])
+
+    def _through_cache(self, cache: Cache, piece: Piece, group: int, stats: ReadStats) -> Iterator[Batch]:
+        entry = cache.get(name := self.entries[str(piece.source), group])
+        if entry and all(batches := [self._standing_in(piece, *stored) for stored in entry]):
+            stats.cached.update(reused=sum(len(rows) for rows, _ in entry))
+            yield from filter(None, batches)
+            return
+        made: Entry = []
+        for rows in self._parsed(piece, [group]):
+            stats.cached.update(parsed=len(rows))
+            if entry or piece.source.group_rows[group] > MOST_ROWS_AN_ENTRY:
+                yield rows, None
+                continue
+            made.append(self._as_history(piece, rows))
+            yield self._standing_in(piece, *made[-1]) or (rows, None)
+        if made and not cache.put(name, made):
+            stats.cached.update(unwritten=1)
+
+    def _as_history(self, piece: Piece, rows: pa.Table) -> tuple[pa.Table, Summaries]:
+        spec, usable = self.plan.spec, rows["problem"].to_numpy() == 0
+        summaries = summarise(spec, str(piece.source), rows, np.zeros(len(rows), bool), usable)
+        rows = self.keyed(rows.select([name for name in rows.column_names if not name.startswith(KEPT)]))
+        return rows if spec.version else narrowed(rows), summaries
+
+    def _standing_in(self, piece: Piece, rows: pa.Table, summaries: Summaries) -> Batch | None:
+        """A stored batch, if it has all that this run needs. Its summaries are of all its rows, as history."""
+        is_whole_history = self.plan.spec.version and piece.file == HISTORY
+        if not is_whole_history and self.may_be_scored(piece, rows):
+            return None
+        in_reach, usable = self.plan.reach.holds(rows["time"].to_numpy()), rows["problem"].to_numpy() == 0
+        if not (usable & ~in_reach).any():
+            return rows, summaries
+        return None if (usable & in_reach).any() else (rows, Summaries())
