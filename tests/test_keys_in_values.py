@@ -1,6 +1,7 @@
 """Placeholders in key columns, card numbers inside text, and versions."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import fraudray
 from fraudray import Spec
 from fraudray.features.wording import Wording
 from fraudray.models.bundle import load_bundle
+from fraudray.reading.values.card_numbers import mask_cards
 from fraudray.specs import load_spec
 from fraudray.storage.location import Location
 from fraudray.storage.publishing import digest_of
@@ -142,6 +144,8 @@ def test_a_category_is_masked_exactly_where_it_holds_its_own_rows_card(seed):
     cards = [word(14) if random.random() < 0.9 else None for _ in range(200)]
     texts = [(word(4) + (card or "") * (random.random() < 0.3) + word(9)).lower() or None for card in cards]
     masked = mask_cards(*(pa.array(its, pa.string()).dictionary_encode() for its in (texts, cards)), False)
-    holds = [len(squeezed(card)) >= 6 and squeezed(card) in squeezed(text) for card, text in zip(cards, texts, strict=True)]
+    holds = [
+        len(squeezed(card)) >= 6 and squeezed(card) in squeezed(text) for card, text in zip(cards, texts, strict=True)
+    ]
     assert any(holds)
     assert ["[card]" in (text or "") for text in masked.to_pylist()] == holds

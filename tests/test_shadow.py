@@ -120,7 +120,7 @@ def test_a_challenger_that_fails_in_the_workers(failure, message, score_night, m
     assert message in error and scores.notna().mean() == pytest.approx(0.5 * (failure == "nan"), abs=0.01)
 
 
-@pytest.mark.parametrize("shares", [True])
+@pytest.mark.parametrize("shares", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_challenger_that_hangs_is_given_up(shares, score_night, model, monkeypatch, tmp_path):
     class Hanging(Bundle):
         def reading_with(self, settings):

@@ -26,6 +26,7 @@ from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.scorer import Scorer
 from fraudray.scoring.shadowing.challenger import Shadow, described
 from fraudray.scoring.shadowing.shared_features import features_to_build, sharing_challenger
+from fraudray.scoring.shadowing.time_limit import in_time, own_run_limit
 from fraudray.storage.publishing import digest_of
 
 _STAGE = "Scoring"
@@ -121,7 +122,7 @@ def _dataset(plan: ScorePlan, builder: FeatureBuilder, partitions: Sequence[int]
     import ray
 
     bundle, threshold = plan.setup.bundle, float(plan.setup.options.threshold or 0)
-    model, shared_builder = ray.put(bundle), ray.put(builder)
+    model, shared_builder, time_limit = ray.put(bundle), ray.put(builder), own_run_limit.get()
     scorer = Scorer(bundle.id, lambda: ray.get(model), threshold, resources.device_for(plan.gpus), builder.output)
 
     def build(partition: int) -> list[pa.Table]:
@@ -131,7 +132,7 @@ def _dataset(plan: ScorePlan, builder: FeatureBuilder, partitions: Sequence[int]
 
     def score(batch: pa.Table) -> pa.Table:
         stop_after_retries(f"partition {batch['partition'][0]}")
-        return scorer(batch)
+        return in_time(time_limit, lambda: scorer(batch))
 
     if plan.gpus:
         return datasets.scored_in_gpu_actors(build, score, partitions, plan.gpus)
