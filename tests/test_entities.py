@@ -229,6 +229,10 @@ def test_hindsight_waits_for_the_whole_day_but_not_for_a_few_rows_of_another(lak
     with pytest.raises(fraudray.NotDeliveredError, match="stops by 14:00 on 2025-01-12"):
         days = {"since": "2025-01-12", "until": "2025-01-15"}
         fraudray.backfill(tmp_path / "cut.parquet", **days, model=options["model"], out=tmp_path / "days")
+    fraudray.backfill(
+        tmp_path / "cut.parquet", **days, model=options["model"], out=tmp_path / "days", accept_delivery=True
+    )
+    assert "stops by 14:00" in (tmp_path / "days/date=2025-01-12/_manifest.json").read_text()
 
     late = frame[frame["day"] == 13][:5].assign(day=0)
     early = night[night["t"].dt.hour == 0][:5].assign(day=15, t=lambda rows: rows["t"] + pd.Timedelta("1d"))

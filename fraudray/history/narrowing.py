@@ -28,7 +28,7 @@ def widened(batches: Iterable[pa.RecordBatch], spec: Spec) -> pa.Table:
     """A partition's whole and narrow rows in one table. What narrow rows lack is zero, or null if it is no number."""
     tables = _by_width(list(batches))
     if not (narrow := tables.get(True)):
-        return tables.get(False, narrow).combine_chunks()
+        return (tables[False] if False in tables else tables[True]).combine_chunks()
     blank, zeros, own = blank_row(spec), np.zeros(len(narrow), np.int64), set(narrow.column_names)
     for field in fields(spec):
         if field.role not in (*own, "id", "label"):

@@ -48,6 +48,7 @@ class ScoringOptions(RecordedOptions, LabelOptions, RayOptions):
     data: Data = field(kw_only=False)
     model: Annotated[PathArg, Help("A model folder, or models:/NAME@ALIAS in MLflow.", "MODEL")]
     accept_drift: Annotated[Names, Help("Publish although this column looks broken in a file or a day.", "COLUMN")] = ()
+    accept_delivery: Annotated[bool, Help("Score a dump that looks cut short, or like an old one.")] = False
     cache: Annotated[
         PathArg | None, Help("Keep the parsed history here between nights; needs FRAUDRAY_KEY.", "DIR")
     ] = None
@@ -67,7 +68,6 @@ class ScoreOptions(PeriodOptions, ScoringOptions, OutputOptions):
 
     history: Annotated[Tables, Help("Earlier dumps, read but not scored.", "PATH")] = ()
     expect_rows: Annotated[bool, Help("Exit 3 if the dump is missing, empty, cut short or an old one.")] = False
-    accept_delivery: Annotated[bool, Help("Score a dump that looks cut short, or like an old one.")] = False
     ready_marker: Annotated[PathArg | None, Help("Exit 3 unless this file exists.", "PATH")] = None
     date: Annotated[Moment | None, Help("The rows of this one day.", "DATE")] = None
 

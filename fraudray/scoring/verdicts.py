@@ -73,7 +73,7 @@ def judge(plan: ScorePlan, summaries: Summaries) -> Verdicts:
             refused.update(stopping)
     # A shifted clock also makes a day end early, and waiting would not cure that.
     if not stopped and (finding := _delivery_finding(plan, layout, baseline)):
-        accepted[0].append(AcceptedFinding(column=None, finding=finding))
+        accepted = [[*its, AcceptedFinding(column=None, finding=finding)] for its in accepted]
     return Verdicts(accepted, stopped, describe((fault for fault in faults if fault in refused), layout, has_times))
 
 
@@ -111,10 +111,11 @@ def _delivery_finding(plan: ScorePlan, layout: Layout, baseline: Baseline) -> st
         return None
     finding = f"The delivery ({show_files(layout.summaries.input_files)}) {problem}."
     finding += " This model looks ahead to the end of each day." if spec.hindsight else ""
-    if not (night and night.accept_delivery):
-        cure = "pass --accept-delivery to score this one as it is" if night else "leave that day out with --until"
+    if not options.accept_delivery:
+        cure = "" if night else "leave that day out with --until, or "
         raise NotDeliveredError(
-            f"{finding} Nothing was written. Run again when the day's whole dump is there, or {cure}."
+            f"{finding} Nothing was written. Run again when the day's whole dump is there, or {cure}pass "
+            "--accept-delivery to score it as it is."
         )
     return finding
 
