@@ -4,12 +4,10 @@ Trees score in tasks, and networks in a pool of actors that keep them loaded. On
 worker that built them. With GPUs, CPU tasks build them for the GPU actors.
 """
 
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import pyarrow as pa
 
@@ -19,13 +17,15 @@ from fraudray.scoring.output import Output
 
 Build = Callable[[int], list[pa.Table]]  # a partition's features, unless it has no row to score
 Score = Callable[[pa.Table], pa.Table]
-# Read as Ray Data is imported. Its fetching thread would leave a CPU idle for 0.1 s more after every task.
-_RAY_DATA_SETTINGS = {"RAY_DATA_METADATA_PREFETCH_ON_THREAD": "0"}
 _ACTORS_A_GPU = 2  # so that one computes while the other takes in rows
 
 
 def scored_in_tasks(build: Build, score: Score, partitions: Sequence[int]) -> Any:
-    return _source(build, partitions).map_batches(score, batch_format="pyarrow", batch_size=None)
+    scored = _source(build, partitions).map_batches(score, batch_format="pyarrow", batch_size=None)
+    # One task builds, scores and commits, so no block waits anywhere. Budgets would only hold tasks back: to one at a
+    # time for the first second, and then for up to 0.1 s each.
+    scored.context.op_resource_reservation_enabled = False
+    return scored
 
 
 def scored_in_cpu_actors(build: Build, score: Score, partitions: Sequence[int]) -> Any:
@@ -83,8 +83,7 @@ def commit(scored: Any, output: Output, in_actors: bool) -> None:
 
 def _source(read: Build, partitions: Sequence[int], takes_cpu: bool = True, timeout: float = -1) -> Any:
     """By default there is no `timeout`, since a network on CPUs may rightly take hours over one partition."""
-    with patch.dict(os.environ, _RAY_DATA_SETTINGS | os.environ):
-        import ray.data
+    import ray.data
     from ray.data.block import BlockMetadata
 
     class Features(ray.data.Datasource):
