@@ -14,6 +14,7 @@ from fraudray.storage.location import Location
 from fraudray.storage.retries import Result
 
 _REMOTE_READS = 32
+_BYTES_A_WRITE = 1 << 20
 _ROWS_A_STEP, _FEWEST_ROWS_A_BATCH = 1 << 17, 1 << 12
 
 
@@ -51,12 +52,14 @@ class Spill:
         parts = [
             _divided(rows[at : at + step], readers[at : at + step], count) for at in range(0, len(rows) or 1, step)
         ]
-        with place.writing(durable=False) as stream:
+        with place.writing(durable=False) as file:
+            stream = pa.BufferedOutputStream(file, _BYTES_A_WRITE)
             for batches in zip(*parts, strict=True):
                 with pa.ipc.new_stream(stream, rows.schema) as writer:
                     for batch in batches:
                         writer.write_batch(batch)
                 edges.append(stream.tell())
+            stream.detach()
         return cls(place.name, np.array(edges))
 
     def read(self, folder: Location, reader: int) -> list[pa.RecordBatch]:
