@@ -1,5 +1,7 @@
 """The command line. Each file beside this one holds a group of commands."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -50,6 +52,9 @@ def models() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """The `fraudray` program, which the scripts in jobs/ call too."""
+    # The libraries' objects all live to the end. Searching them for garbage, and again on exit, takes nearly a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     run(app, arguments, "fraudray")
 
 
