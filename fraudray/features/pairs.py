@@ -20,8 +20,8 @@ class Pairs:
         self.kind_count = len(distinct)
         self.is_pair = (cards != NO_KEY) & (keys != NO_KEY)
         # When each row's pair was last seen. A row without a pair is new to nobody.
-        self.previous = previous_alike(cards, times, self.kinds, self.kind_count, EARLIEST)
-        self.previous[~self.is_pair] = LATEST
+        previous = previous_alike(cards, times, self.kinds, self.kind_count, EARLIEST)
+        self.previous = np.where(self.is_pair, previous, LATEST)
 
     def features(self, card: Windows) -> Features:
         """`card` has the windows of the card's own events."""

@@ -136,10 +136,12 @@ def rows_from(keys: np.ndarray, times: np.ndarray, rows: np.ndarray, since: np.n
 @compiled
 def previous_alike(keys: np.ndarray, times: np.ndarray, kinds: np.ndarray, kind_count: int, none: int) -> np.ndarray:
     """For each row, the time of the last row before it that has its key and its kind, or else `none`."""
-    previous, latest = np.full(len(keys), none), np.full(kind_count, -1)
+    previous, latest = np.empty(len(keys), np.int64), np.full(kind_count, -1, np.int32)
+    first = 0  # of the key's rows
     for row, kind in enumerate(kinds):
-        if latest[kind] >= 0 and keys[latest[kind]] == keys[row]:
-            previous[row] = times[latest[kind]]
+        first = first if keys[row] == keys[first] else row
+        time = times[max(latest[kind], first)]  # read in any case, which spares a branch that cannot be predicted
+        previous[row] = time if latest[kind] >= first else none
         latest[kind] = row
     return previous
 
@@ -154,14 +156,22 @@ def newcomers(
     """
     changes = np.zeros(len(starts) + 1, np.int64)
     entered = left = 0  # the windows from `entered` up to `left` hold the row
-    for row in range(len(previous)):
-        while entered < len(starts) and stops[entered] <= row:
-            entered += 1
+    row = 0
+    while entered < len(starts):
         while left < len(starts) and starts[left] <= row:
             left += 1
-        if entered < left and previous[row] < since[left - 1]:
-            is_new_to_all = previous[row] < since[entered]
-            first = entered if is_new_to_all else entered + np.searchsorted(since[entered:left], previous[row], "right")
-            changes[first] += weights[row]
-            changes[left] -= weights[row]
+        # Until a window begins or ends, the same ones hold each row.
+        until = min(stops[entered], starts[left]) if left < len(starts) else stops[entered]
+        if entered < left:
+            new_to_all = 0
+            for held in range(row, until):
+                new_to_all += weights[held] * (previous[held] < since[entered])
+                if (previous[held] >= since[entered]) & (previous[held] < since[left - 1]):
+                    changes[entered + np.searchsorted(since[entered:left], previous[held], "right")] += weights[held]
+                    changes[left] -= weights[held]
+            changes[entered] += new_to_all
+            changes[left] -= new_to_all
+        row = until
+        while entered < len(starts) and stops[entered] <= row:
+            entered += 1
     return np.cumsum(changes[:-1]).astype(np.float64)

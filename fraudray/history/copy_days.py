@@ -20,7 +20,7 @@ from fraudray.history import read_plan
 from fraudray.history.copies import has_input_columns, versions_of
 from fraudray.history.read_plan import Piece, read_tasks
 from fraudray.history.repeated_ids import Groups
-from fraudray.history.shuffle import PARTITION, Shuffle
+from fraudray.history.shuffle import PARTITION, Shuffle, parts_by_key
 from fraudray.reading.rows import read_rows
 from fraudray.reading.span import COPY_MARGIN, Span
 from fraudray.runtime.resources import cluster_cpus
@@ -105,7 +105,7 @@ class _IdReader:
                         "piece": np.full(len(rows), self.numbers[str(source), group], np.int32),
                         "time": rows["time"],
                         "version": versions_of(rows),
-                        PARTITION: (keys % np.uint64(self.shuffle.partitions)).astype(np.int32),
+                        PARTITION: parts_by_key(keys, self.shuffle.partitions),
                     }
                 )
 

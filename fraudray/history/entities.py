@@ -24,14 +24,15 @@ from fraudray.features.row import Columns
 from fraudray.history import read_plan
 from fraudray.history.bucketing import History
 from fraudray.history.buckets import Buckets, PartitionSlice
-from fraudray.history.shuffle import PARTITION, Shuffle
+from fraudray.history.shuffle import PARTITION, Shuffle, parts_by_key
 from fraudray.reading.span import Span
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 from fraudray.storage.batches import Spill
 
-_HISTORY = -1  # the `place` of a row that needs no features
+_ORIGIN = ["slice", "place"]  # where a row's features go. History needs none, and is sent without them.
 _SWOLLEN = 1.5  # times the rows that a task is sized for
+Batches = list[pa.RecordBatch]
 
 
 @dataclass(frozen=True)
@@ -129,21 +130,25 @@ def _route(
     number, part = task
     found, each = buckets.read(part), rows.partitions // len(entities)
     columns, in_slice = features.columns_of(found.rows, found.order), found.in_slice[found.order]
-    places = np.where(found.rows["wanted"].to_numpy()[found.order], np.arange(len(found.order)), _HISTORY)
-    origin = {"slice": np.full(len(places), number, np.int32), "place": places.astype(np.int32)}
+    is_wanted = in_slice & found.rows["wanted"].to_numpy()[found.order]
+    is_history = in_slice & ~is_wanted
 
     def routed(table: pa.Table, entity: Entity) -> pa.Table:
-        bucket = (table["key"].to_numpy() % np.uint64(each)).astype(np.int32)
+        bucket = parts_by_key(table["key"].to_numpy(), each)
         return table.append_column(PARTITION, [bucket + entities.index(entity) * each])
 
     tables, totals, wanted = [], [], np.zeros(rows.partitions, np.int64)
     for entity in entities:
-        is_sent = in_slice & (columns[entity.role] != NO_KEY) & (entity.has_windows | (places != _HISTORY))
-        tables.append(routed(pa.table(entity.rows_of(columns) | origin).filter(is_sent), entity))
-        wanted += np.bincount(tables[-1][PARTITION].to_numpy()[places[is_sent] != _HISTORY], minlength=len(wanted))
+        own, has_key = entity.rows_of(columns), columns[entity.role] != NO_KEY
+        places = np.flatnonzero(is_wanted & has_key).astype(np.int32)
+        origin = {"slice": np.full(len(places), number, np.int32), "place": places}
+        tables.append(routed(pa.table(_taken(own, places) | origin), entity))
+        wanted += np.bincount(tables[-1][PARTITION].to_numpy(), minlength=len(wanted))
+        if entity.has_windows and len(past := np.flatnonzero(is_history & has_key)):
+            tables.append(routed(pa.table(_taken(own, past)), entity))
         if features.spec.uses_labels:
             totals.append(routed(entity.label_totals({role: its[in_slice] for role, its in columns.items()}), entity))
-    days = Activity.of(columns["time"][in_slice & (places != _HISTORY)], "UTC")
+    days = Activity.of(columns["time"][is_wanted], "UTC")
     return rows.spill(number, tables), labels.spill(number, totals), wanted, days
 
 
@@ -159,42 +164,49 @@ class _Bucket:
 
     def __call__(self, task: tuple[int, tuple[Entity, int, Span]]) -> list[Spill]:
         number, (entity, partition, span) = task
-        recent, older = self._read(entity, partition, span)
-        is_wanted = (recent["place"].to_numpy() != _HISTORY) & span.holds(recent["time"].to_numpy())
-        if not is_wanted.any():
+        wanted, past, rolled = self._read(entity, partition, span)
+        if not (count := sum(map(len, wanted))):
             return []
-        events = pa.concat_tables([_events_of(recent), *older])
-        keys, times = events["key"].to_numpy(), events["time"].to_numpy()
-        needed = np.arange(len(keys))
-        if not is_wanted.all() or older:
-            needed = needed[shares_key(keys, np.flatnonzero(is_wanted))]
-        order = needed[by_key_and_time(keys[needed], times[needed])]
-        rows = np.flatnonzero(np.pad(is_wanted, (0, len(keys) - len(recent)))[order])
-        ordered = {name: events[name].to_numpy().take(order) for name in events.column_names}
+        read = _joined([*wanted, *past])
+        events = as_events(_taken(read, np.flatnonzero(shares_key(read["key"], np.arange(count)))))
+        if rolled:
+            events = {name: np.append(values, rolled[name].to_numpy()) for name, values in events.items()}
+        order = by_key_and_time(events["key"], events["time"])
+        ordered, rows = _taken(events, order), np.flatnonzero(order < count)
         totals = list(self.labels.batches(partition))
         found = dict(entity.features(ordered, rows, [summed(pa.Table.from_batches(totals))] if totals else []))
 
         names = self.names[entity.name]
         values = np.stack([found.pop(name) for name in names], dtype=np.float32).T.ravel()
-        origins = recent.select(["place", "slice"]).take(order[rows]).rename_columns(["place", PARTITION])
+        origins = pa.Table.from_batches(wanted).select(_ORIGIN).take(order[rows]).rename_columns([PARTITION, "place"])
         result = origins.append_column("values", pa.FixedSizeListArray.from_arrays(values, len(names)))
         return self.results[entity.name].spill(number, [result])
 
-    def _read(self, entity: Entity, partition: int, span: Span) -> tuple[pa.Table, list[pa.Table]]:
-        """The rows whose exact times matter to `span`, and the events before those."""
+    def _read(self, entity: Entity, partition: int, span: Span) -> tuple[Batches, Batches, pa.Table | None]:
+        """The rows that get features, the others that they need, and daily totals in place of too many of those."""
         reach = span.with_past(entity.spec)
         exact, before = Span(span.start - EXACT_SPAN, reach.stop), Span(reach.start, span.start - EXACT_SPAN)
-        recent, older, limit = [], [], self.most_older_rows
+        wanted, recent, older, rolled = Batches(), Batches(), Batches(), None
         for batch in self.rows.batches(partition):
             times = batch["time"].to_numpy()
-            recent.append(batch.filter(exact.holds(times)))
-            if (is_older := before.holds(times)).any():
-                older.append(_events_of(batch.filter(is_older)))
-            if sum(map(len, older)) > limit:
-                older = [rolled_up(pa.concat_tables(older))]
-                limit = max(limit, 2 * len(older[0]))
-        return pa.Table.from_batches(recent).combine_chunks(), older
+            is_wanted = span.holds(times) & ("place" in batch.column_names)
+            wanted += _where(batch, is_wanted)
+            recent += _where(batch, exact.holds(times) & ~is_wanted)
+            older += _where(batch, before.holds(times))
+            if sum(map(len, older)) > max(self.most_older_rows, len(rolled or ())):
+                events, older = pa.table(as_events(_joined(older))), []
+                rolled = rolled_up(pa.concat_tables([rolled, events]) if rolled else events)
+        return wanted, recent + older, rolled
 
 
-def _events_of(rows: pa.Table | pa.RecordBatch) -> pa.Table:
-    return pa.table(as_events({name: rows[name].to_numpy() for name in rows.column_names}))
+def _where(batch: pa.RecordBatch, chosen: np.ndarray) -> Batches:
+    return [] if not chosen.any() else [batch if chosen.all() else batch.filter(chosen)]
+
+
+def _joined(batches: Batches) -> Columns:
+    names = (name for name in batches[0].column_names if name not in _ORIGIN)
+    return {name: np.concatenate([batch[name].to_numpy() for batch in batches]) for name in names}
+
+
+def _taken(columns: Columns, positions: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: values.take(positions) for name, values in columns.items()}

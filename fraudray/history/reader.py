@@ -15,7 +15,7 @@ from fraudray.history.parsing import ROUTE, Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import ReadStats
 from fraudray.history.selection import select_rows
-from fraudray.history.shuffle import PARTITION, Shuffle
+from fraudray.history.shuffle import PARTITION, Shuffle, parts_by_key
 from fraudray.history.versions import KEY_PARTITION
 from fraudray.labels.indexing import LabelIndex
 from fraudray.reading.rows import KEPT
@@ -89,7 +89,7 @@ class Reader:
         if (unplaced := keys == NO_KEY).any():
             evenly = rows["row"].to_numpy() // _ROWS_A_RUN + abs(piece.file)
             keys = np.where(unplaced, evenly.astype(np.uint64), keys)
-        return (keys % np.uint64(self.shuffle.partitions)).astype(np.int32)
+        return parts_by_key(keys, self.shuffle.partitions)
 
     def _with_kept_types(self, rows: pa.Table) -> pa.Table:
         """The rows with every `--keep` column in its one type, and empty for history, so that all spills match."""
