@@ -7,7 +7,7 @@ import numpy as np
 from fraudray import clock
 from fraudray.features.events import FILLED, FIXED_POINT, window_start
 from fraudray.features.row import Columns, Features, ratio
-from fraudray.features.windows import newcomers, rows_from, totals
+from fraudray.features.windows import key_starts, newcomers, rows_from, totals
 from fraudray.reading.rows import TRACKED
 from fraudray.specs import Spec
 
@@ -33,22 +33,23 @@ class Windows:
     def __init__(self, spec: Spec, events: Columns, rows: np.ndarray) -> None:
         self.spec, self.events, self.rows = spec, events, rows
         self.times = events["time"][rows]
-        self.now = self._rows_from(self.times)
         spans = {name: clock.duration(name) for name in _WINDOWS if clock.duration(name) < spec.lookback_span}
-        self.past = {}
-        for name, span in (spans | {"all": spec.lookback_span}).items():
-            since = window_start(self.times, span)
-            self.past[name] = Window(since, self._rows_from(since), self.now)
+        since = {name: window_start(self.times, span) for name, span in (spans | {"all": spec.lookback_span}).items()}
+        starts, start = {}, key_starts(events["key"], rows)
+        for name in reversed(since):
+            starts[name] = start = self._rows_from(since[name], start)
+        self.now = self._rows_from(self.times, start)
+        self.past = {name: Window(since[name], starts[name], self.now) for name in since}
         self.short = {name: self.past[name] for name in _SHORT if name in spans}
         # These hold the row itself, and any other of its instant.
         self.ahead = {}
         if spec.hindsight:
             midnight = clock.day_ends(self.times, spec.timezone)
             for name, until in (("next_hour", np.minimum(self.times + clock.HOUR, midnight)), ("later", midnight)):
-                self.ahead[name] = Window(self.times, self.now, self._rows_from(until))
+                self.ahead[name] = Window(self.times, self.now, self._rows_from(until, self.now))
 
-    def _rows_from(self, since: np.ndarray) -> np.ndarray:
-        return rows_from(self.events["key"], self.events["time"], self.rows, since)
+    def _rows_from(self, since: np.ndarray, wider: np.ndarray) -> np.ndarray:
+        return rows_from(self.events["key"], self.events["time"], self.rows, since, wider)
 
     def mean(self, window: Window, role: str) -> np.ndarray:
         """Of a tracked column, where it is filled."""

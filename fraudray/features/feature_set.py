@@ -13,7 +13,6 @@ from fraudray.examples import Layout
 from fraudray.features.across_cards import Entity, card_and_pair_features
 from fraudray.features.keys import NO_KEY, keys_of
 from fraudray.features.known_labels import KNOWN, LABEL_COLUMNS, daily_totals, label_features
-from fraudray.features.ordering import row_only_columns
 from fraudray.features.pairs import PAIR
 from fraudray.features.past import HABIT, LAGS, STEP, past_features
 from fraudray.features.row import Columns, Features, row_features
@@ -107,10 +106,9 @@ class FeatureSet(BaseModel):
         names = tuple(name for name in self.names if key_of(name) not in keys)
         return FeatureSet(spec=self.spec, names=names, vocabularies=self.vocabularies, steps=self.steps)
 
-    def columns_of(self, table: pa.Table, order: np.ndarray, as_past: bool = False) -> Columns:
-        """The columns that features are made from, in the given order. `as_past`, only those that later rows use."""
-        unread = {"id", "label", *(row_only_columns(table) if as_past else ())}
-        roles = [field.role for field in fields(self.spec) if field.role not in unread]
+    def columns_of(self, table: pa.Table, order: np.ndarray, without: Collection[str] = ()) -> Columns:
+        """The columns that features are made from, in the given order."""
+        roles = [field.role for field in fields(self.spec) if field.role not in ("id", "label", *without)]
         roles += list(LABEL_COLUMNS) if self.spec.uses_labels else []
         return {role: table[role].to_numpy().take(order) for role in roles}
 
@@ -127,7 +125,7 @@ class FeatureSet(BaseModel):
         """Float32 features of `rows`, which are rising positions in columns sorted by card and time.
 
         Unless `columns` hold every card's rows, `across_cards` must have those rows' `names_across_cards`.
-        If they were taken `as_past`, `own` must have all the columns of just those rows.
+        They may lack the `row_only_columns` if `own` has every column of just those rows.
         """
         position = {name: index for index, name in enumerate(self.names)}
         matrix = np.empty((len(rows), len(self.names)), np.float32, order="F")

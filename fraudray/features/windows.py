@@ -118,15 +118,14 @@ def exceeding(
 
 
 @compiled
-def rows_from(keys: np.ndarray, times: np.ndarray, rows: np.ndarray, since: np.ndarray) -> np.ndarray:
-    """For each of `rows`, where its key's rows from a time of its own begin. That time may be later than the row."""
+def rows_from(
+    keys: np.ndarray, times: np.ndarray, rows: np.ndarray, since: np.ndarray, wider: np.ndarray
+) -> np.ndarray:
+    """As `first_rows`, but from a time of each row's own, which may be later than the row."""
     firsts = np.empty(len(rows), np.int64)
     first = 0
     for i, row in enumerate(rows):
-        if i == 0 or keys[row] != keys[rows[i - 1]]:
-            first = row
-            while first and keys[first - 1] == keys[row]:
-                first -= 1
+        first = max(first, wider[i])
         while first < len(keys) and keys[first] == keys[row] and times[first] < since[i]:
             first += 1
         firsts[i] = first

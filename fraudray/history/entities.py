@@ -16,10 +16,10 @@ from fraudray.arguments import Progress
 from fraudray.features.across_cards import Entity
 from fraudray.features.coverage import Activity
 from fraudray.features.events import EXACT_SPAN, as_events, rolled_up
-from fraudray.features.feature_set import FeatureSet
+from fraudray.features.feature_set import FeatureSet, categorical_roles
 from fraudray.features.keys import NO_KEY
 from fraudray.features.known_labels import summed
-from fraudray.features.ordering import by_key_and_time, shares_key
+from fraudray.features.ordering import by_key_and_time, row_only_columns, shares_key
 from fraudray.features.row import Columns
 from fraudray.history import read_plan
 from fraudray.history.bucketing import History
@@ -129,7 +129,8 @@ def _route(
     """Spill one slice's rows and label totals for every entity, and count its wanted rows by bucket and by day."""
     number, part = task
     found, each = buckets.read(part), rows.partitions // len(entities)
-    columns, in_slice = features.columns_of(found.rows, found.order), found.in_slice[found.order]
+    unsent = *row_only_columns(found.rows), *categorical_roles(features.spec)
+    columns, in_slice = features.columns_of(found.rows, found.order, unsent), found.in_slice[found.order]
     is_wanted = in_slice & found.rows["wanted"].to_numpy()[found.order]
     is_history = in_slice & ~is_wanted
 

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from fraudray import clock
 from fraudray.evaluation.profile import Profile, count_inputs
 from fraudray.features.feature_set import FeatureSet
+from fraudray.features.ordering import row_only_columns
 from fraudray.features.row import Columns
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
 from fraudray.history.copies import CONFLICT
@@ -101,7 +102,8 @@ class FeatureBuilder:
         keep_freed_memory()
         read, built = self.reader(partition), features_to_build(self.features, self.shadow)
         rows, scored, table, shadow_error = read.found.rows, read.found.order[read.positions], read.scored, None
-        past, columns = built.columns_of(rows, read.found.order, as_past=True), built.columns_of(rows, scored)
+        past = built.columns_of(rows, read.found.order, without=row_only_columns(rows))
+        columns = built.columns_of(rows, scored)
         matrix = built.matrix(past, read.positions, self.entities.of(partition, read.positions), columns)
         if self.shadow:
             scores, shadow_error = shadow_scores(self.shadow, built, matrix, table["address"].to_numpy())
