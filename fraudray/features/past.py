@@ -36,9 +36,10 @@ class _Past:
     def __init__(self, spec: Spec, keys: np.ndarray, times: np.ndarray, rows: np.ndarray) -> None:
         self.rows = rows
         spans = {name: clock.duration(name) for name in WINDOWS if clock.duration(name) < spec.lookback_span}
-        self.start, start = dict.fromkeys([*spans, "all"], rows), key_starts(keys, rows)
+        widest_first, start = {}, key_starts(keys, rows)
         for name, span in reversed((spans | {"all": spec.lookback_span}).items()):
-            self.start[name] = start = first_rows(times, rows, span, start)
+            widest_first[name] = start = first_rows(times, rows, span, start)
+        self.start = dict(reversed(widest_first.items()))
         self.stop = first_rows(times, rows, 0, start)
         self.count = {name: self.stop - start for name, start in self.start.items()}
         self.recent = [name for name in RECENT_WINDOWS if name in spans]

@@ -87,8 +87,9 @@ class Cache:
     def get(self, name: str) -> Entry | None:
         with suppress(Exception):  # whatever is wrong with it, the file itself is still there
             file, entry = pa.BufferReader((self.folder / _ENTRIES / name).read_buffer()), Entry()
-            while size := int.from_bytes(file.read(_SIZE_BYTES)):
-                nonce, sealed = file.read(_NONCE_BYTES), _bytes_of(file.read_buffer(size))
+            while file.tell() < file.size():
+                size, nonce = int.from_bytes(file.read(_SIZE_BYTES)), file.read(_NONCE_BYTES)
+                sealed = _bytes_of(file.read_buffer(size))
                 place = _place(name, len(entry), is_last=file.tell() == file.size())
                 stream = pa.ipc.open_stream(self._cipher.decrypt(nonce, sealed, place))
                 # Only a holder of the key can have written what opens, so it is as safe to unpickle as a Ray task.

@@ -188,14 +188,16 @@ class _Bucket:
         reach = span.with_past(entity.spec)
         exact, before = Span(span.start - EXACT_SPAN, reach.stop), Span(reach.start, span.start - EXACT_SPAN)
         wanted, recent, older, rolled = Batches(), Batches(), Batches(), None
+        older_rows = 0
         for batch in self.rows.batches(partition):
             times = batch["time"].to_numpy()
             is_wanted = span.holds(times) & ("place" in batch.column_names)
             wanted += _where(batch, is_wanted)
             recent += _where(batch, exact.holds(times) & ~is_wanted)
-            older += _where(batch, before.holds(times))
-            if sum(map(len, older)) > max(self.most_older_rows, len(rolled or ())):
-                events, older = pa.table(as_events(_joined(older))), []
+            older += _where(batch, is_older := before.holds(times))
+            older_rows += int(np.count_nonzero(is_older))
+            if older_rows > max(self.most_older_rows, len(rolled or ())):
+                events, older, older_rows = pa.table(as_events(_joined(older))), [], 0
                 rolled = rolled_up(pa.concat_tables([rolled, events]) if rolled else events)
         return wanted, recent + older, rolled
 

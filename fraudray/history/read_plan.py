@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fraudray.history.cache import Cache
 from fraudray.labels.files import LabelFiles
+from fraudray.reading.rows import fields
 from fraudray.reading.source import Source
 from fraudray.reading.span import Span
 from fraudray.specs import Spec
@@ -18,7 +19,6 @@ ROWS_A_PARTITION = 400_000
 FEWEST_ROWS_A_TASK = 20_000
 _MOST_ROWS_A_TASK = 2_000_000
 _ORDINARY_WIDTH = 60
-_CELLS_A_HISTORY_COLUMN = 2  # a column of history takes about the memory of so many features
 
 
 @dataclass(frozen=True)
@@ -86,12 +86,14 @@ def parts(rows: int, most_rows: int, cpus: int) -> int:
     return max(min(rounds * cpus, rows // FEWEST_ROWS_A_TASK), -(-rows // most_rows), 1)
 
 
-def partition_count(rows: int, features: int, cpus: int, history_rows: int = 0, history_columns: int = 0) -> int:
+def partition_count(spec: Spec, pieces: Sequence[Piece], wanted: Span, features: int, cpus: int) -> int:
     """How many partitions keep each one's features and history within a worker's memory, and every CPU busy."""
-    width = max(features, _ORDINARY_WIDTH)
-    cells = rows * width + history_rows * _CELLS_A_HISTORY_COLUMN * history_columns
-    rows_in_all = rows + history_rows
-    return parts(rows_in_all, max(ROWS_A_PARTITION * _ORDINARY_WIDTH * rows_in_all // max(cells, 1), 1), cpus)
+    rows = sum(piece.rows for piece in pieces)
+    history = rows - sum(piece.rows for piece in pieces if piece.file != HISTORY and piece.may_reach(wanted))
+    # A column of history takes about the memory of two features. One that narrow history lacks is seldom filled in.
+    history_width = 2 * len(fields(spec)) - (0 if spec.version else 3 * len(spec.numeric) // 2)
+    cells = (rows - history) * max(features, _ORDINARY_WIDTH) + history * history_width
+    return parts(rows, max(ROWS_A_PARTITION * _ORDINARY_WIDTH * rows // max(cells, 1), 1), cpus)
 
 
 def read_tasks(pieces: Sequence[Piece], cpus: int) -> Iterator[list[Piece]]:

@@ -17,30 +17,40 @@ from fraudray.scoring.output import Output
 
 Build = Callable[[int], list[pa.Table]]  # a partition's features, unless it has no row to score
 Score = Callable[[pa.Table], pa.Table]
+_TASKS_A_CPU = 3  # one runs, and the others wait
 _ACTORS_A_GPU = 2  # so that one computes while the other takes in rows
 
 
-def scored_in_tasks(build: Build, score: Score, partitions: Sequence[int]) -> Any:
-    scored = _source(build, partitions).map_batches(score, batch_format="pyarrow", batch_size=None)
-    # One task builds, scores and commits, so no block waits anywhere. Budgets would only hold tasks back: to one at a
-    # time for the first second, and then for up to 0.1 s each.
+def score_in_tasks(build: Build, score: Score, partitions: Sequence[int], output: Output) -> None:
+    import ray.data
+
+    # Ray makes one task of the three steps, so no block waits anywhere. Its budgets would only hold tasks back: to one
+    # at a time for the first second, and then for up to 0.1 s each. A short queue takes their place.
+    queued = _TASKS_A_CPU * max(resources.cluster_capacity("CPU"), 1)
+    pool = ray.data.TaskPoolStrategy(size=queued)
+    features = _source(build, partitions, compute=pool)
+    scored = features.map_batches(score, batch_format="pyarrow", batch_size=None, compute=pool)
     scored.context.op_resource_reservation_enabled = False
-    return scored
+    _commit(scored, output, concurrency=queued)
 
 
-def scored_in_cpu_actors(build: Build, score: Score, partitions: Sequence[int]) -> Any:
+def score_in_cpu_actors(build: Build, score: Score, partitions: Sequence[int], output: Output) -> None:
+    import ray.data
+
     class CpuNetwork:
         def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
             for partition in batch["partition"].to_pylist():
                 yield from map(score, build(partition))
 
-    # These actors may hold every CPU, so the source only names the partitions, and asks for none.
-    names = _source(lambda partition: [pa.table({"partition": [partition]})], partitions, takes_cpu=False)
+    # These actors may hold every CPU, so the source only names the partitions, and asks for none. It runs one task at
+    # a time, since Ray would start a worker for each.
+    alone = ray.data.TaskPoolStrategy(size=1)
+    names = _source(lambda partition: [pa.table({"partition": [partition]})], partitions, num_cpus=0, compute=alone)
     size = max(min(resources.cluster_cpus(), len(partitions)), 1)  # the cluster may have scaled to zero
-    return _in_actors(names, CpuNetwork, size, in_flight=1, num_cpus=1)
+    _commit(_in_actors(names, CpuNetwork, size, in_flight=1, num_cpus=1), output, ray_remote_args={"num_cpus": 0})
 
 
-def scored_in_gpu_actors(build: Build, score: Score, partitions: Sequence[int], gpus: int) -> Any:
+def score_in_gpu_actors(build: Build, score: Score, partitions: Sequence[int], output: Output, gpus: int) -> None:
     # Ray wants a batch size for GPUs, and any would cut or join partitions. So each travels as one row.
     class GpuNetwork:
         def __call__(self, batch: pa.Table) -> pa.Table:
@@ -51,7 +61,8 @@ def scored_in_gpu_actors(build: Build, score: Score, partitions: Sequence[int], 
 
     features = _source(build_as_row, partitions, timeout=resources.GROWTH_SECONDS)
     size = min(gpus * _ACTORS_A_GPU, len(partitions))
-    return _in_actors(features, GpuNetwork, size, in_flight=2, num_cpus=0, num_gpus=1 / _ACTORS_A_GPU)
+    scored = _in_actors(features, GpuNetwork, size, in_flight=2, num_cpus=0, num_gpus=1 / _ACTORS_A_GPU)
+    _commit(scored, output, ray_remote_args={"num_cpus": 0})
 
 
 def _as_one_row(table: pa.Table) -> pa.Table:
@@ -63,8 +74,8 @@ def _as_one_row(table: pa.Table) -> pa.Table:
     return pa.table({"table": pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, content])})
 
 
-def commit(scored: Any, output: Output, in_actors: bool) -> None:
-    """Run a pipeline, and commit each partition that comes out of it."""
+def _commit(scored: Any, output: Output, **options: Any) -> None:
+    """Run a pipeline, and commit each partition that comes out of it. Behind actors, it must ask for no CPU."""
     import ray.data
     from ray.data.exceptions import ExecutionTimeoutError
 
@@ -75,13 +86,12 @@ def commit(scored: Any, output: Output, in_actors: bool) -> None:
                 output.commit(block)
 
     try:
-        # Actors may hold every CPU, so the sink behind them asks for none.
-        scored.write_datasink(Scores(), ray_remote_args={"num_cpus": 0} if in_actors else {})
+        scored.write_datasink(Scores(), **options)
     except ExecutionTimeoutError:
         raise resources.never_came("GPU") from None
 
 
-def _source(read: Build, partitions: Sequence[int], takes_cpu: bool = True, timeout: float = -1) -> Any:
+def _source(read: Build, partitions: Sequence[int], timeout: float = -1, **options: Any) -> Any:
     """By default there is no `timeout`, since a network on CPUs may rightly take hours over one partition."""
     import ray.data
     from ray.data.block import BlockMetadata
@@ -99,8 +109,6 @@ def _source(read: Build, partitions: Sequence[int], takes_cpu: bool = True, time
     context.raise_original_map_exception = True
     context.enable_progress_bars = False
     context.execution_no_progress_timeout_s = timeout
-    # Without a CPU, one at a time, since Ray would start a worker for every task.
-    options = {} if takes_cpu else {"num_cpus": 0, "compute": ray.data.TaskPoolStrategy(size=1)}
     with ray.data.DataContext.current(context):
         return ray.data.read_datasource(Features(), override_num_blocks=len(partitions), **options)
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 
@@ -103,7 +102,7 @@ def _run(plan: ScorePlan, builder: FeatureBuilder, partitions: Sequence[int]) ->
 
     for retries_left in range(RETRIES * _in_actors(plan), -1, -1):
         try:
-            datasets.commit(_dataset(plan, builder, partitions), builder.output, _in_actors(plan))
+            _attempt(plan, builder, partitions)
             return
         except RayError as error:
             partitions = builder.output.uncommitted(partitions) or partitions
@@ -117,8 +116,7 @@ def _in_actors(plan: ScorePlan) -> bool:
     return bool(plan.gpus) or (plan.setup.bundle.is_neural and not plan.setup.bundle.is_cascade)
 
 
-def _dataset(plan: ScorePlan, builder: FeatureBuilder, partitions: Sequence[int]) -> Any:
-    """The partitions' scores, as a dataset that has not run yet."""
+def _attempt(plan: ScorePlan, builder: FeatureBuilder, partitions: Sequence[int]) -> None:
     import ray
 
     bundle, threshold = plan.setup.bundle, float(plan.setup.options.threshold or 0)
@@ -135,10 +133,11 @@ def _dataset(plan: ScorePlan, builder: FeatureBuilder, partitions: Sequence[int]
         return in_time(time_limit, lambda: scorer(batch))
 
     if plan.gpus:
-        return datasets.scored_in_gpu_actors(build, score, partitions, plan.gpus)
-    if _in_actors(plan):
-        return datasets.scored_in_cpu_actors(build, score, partitions)
-    return datasets.scored_in_tasks(build, score, partitions)
+        datasets.score_in_gpu_actors(build, score, partitions, builder.output, plan.gpus)
+    elif _in_actors(plan):
+        datasets.score_in_cpu_actors(build, score, partitions, builder.output)
+    else:
+        datasets.score_in_tasks(build, score, partitions, builder.output)
 
 
 @contextmanager

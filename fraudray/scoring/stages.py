@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from fraudray.history.bucketing import bucket_rows
-from fraudray.history.read_plan import HISTORY, ReadPlan, partition_count
-from fraudray.reading.rows import fields
+from fraudray.history.read_plan import ReadPlan, partition_count
 from fraudray.reading.span import Span
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.scoring.checks import check_input
@@ -58,9 +57,6 @@ def _partitions(plan: ScorePlan) -> int:
         saved = staging.saved_plan()
         if saved and saved == plan.resume_key(period, saved.get("partitions", 0)):
             return int(saved["partitions"])
-    spec, features = plan.setup.spec, plan.setup.bundle.manifest.features
     scored = Span(plan.targets[0][0].span.start, plan.targets[-1][0].span.stop)
-    rows = sum(piece.rows for piece in plan.pieces if piece.file != HISTORY and piece.may_reach(scored))
-    history_rows = sum(piece.rows for piece in plan.pieces) - rows
-    history_columns = len(fields(spec)) - (0 if spec.version else len(spec.numeric))
-    return partition_count(rows, len(features.names), cluster_cpus(), history_rows, history_columns)
+    features = len(plan.setup.bundle.manifest.features.names)
+    return partition_count(plan.setup.spec, plan.pieces, scored, features, cluster_cpus())

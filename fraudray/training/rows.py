@@ -126,7 +126,7 @@ class LabelledData:
         pieces = pieces_within(Span() if spec.version else reach, self.inputs, [])  # a new version may have any time
         steps = max(family.steps_read for family in families)
         width = len(FeatureSet.fit(spec, {role: Counter() for role in categorical_roles(spec)}, steps).names)
-        partitions = partition_count(sum(piece.rows for piece in pieces), width, cluster_cpus())
+        partitions = partition_count(spec, pieces, Span(), width, cluster_cpus())
         plan = ReadPlan(spec, pieces, [self.span], reach, scratch, partitions, self.labels, training=True)
         history = bucket_rows(plan, progress)
         history.stats.refuse_too_many_rejects(spec, [str(source) for source in self.inputs], self.max_rejects)

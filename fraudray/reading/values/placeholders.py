@@ -66,7 +66,7 @@ def without_placeholders(keys: pa.Array, column: WholeColumn) -> pa.Array:
     is_coded = pa.types.is_dictionary(keys.type)
     text = keys.dictionary if is_coded else keys
     suspects = np.flatnonzero(_may_be_placeholders(text))
-    if len(suspects):
+    if len(suspects):  # most are ordinary keys, which one pass rules out
         suspects = suspects[matches(text.take(suspects), f"{_ZERO}|{_MINUS_ONE}|{_WORDS}")]
     if not len(suspects):
         return keys
