@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 import pandas as pd
@@ -114,3 +115,25 @@ def killing_one(title, armed):
     yield
     killer.join()
     assert killed
+
+
+@contextmanager
+def mlflow_server(folder):
+    [port] = free_ports(1)
+    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    command += ["--backend-store-uri", f"sqlite:///{folder}/db", "--artifacts-destination", str(folder / "artifacts")]
+    off = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    off["MLFLOW_MODEL_CATALOG_URI"] = ""  # so that it fetches nothing
+    with (folder / "log").open("w") as log:
+        process = psutil.Popen(command, env=ENVIRONMENT | off, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
+    try:
+        while True:
+            assert process.poll() is None and time.time() < process.create_time() + 300, (folder / "log").read_text()
+            with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health", timeout=5):
+                break
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for its in [*process.children(recursive=True), process]:
+                its.kill()

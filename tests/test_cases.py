@@ -84,7 +84,7 @@ def test_groups_share_an_entity_and_no_key_is_shown(week, lake):
 
 
 def test_time_slices_and_a_resumed_run_give_the_same_file(week, score, out, monkeypatch):
-    monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 30_000)
+    monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 12_000)
     monkeypatch.setattr(read_plan, "FEWEST_ROWS_A_TASK", 500)
     with monkeypatch.context() as interrupted, pytest.raises(ZeroDivisionError):
         interrupted.setattr(summary, "_drift", lambda *_: 1 / 0)

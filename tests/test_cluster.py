@@ -16,6 +16,7 @@ from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
 
+import lightgbm
 import pandas as pd
 import psutil
 import pytest
@@ -30,6 +31,7 @@ from helpers import (
     can_run,
     cli,
     free_ports,
+    mlflow_server,
     run,
     wait_for,
 )
@@ -59,8 +61,9 @@ def cluster(tmp_path_factory):
         try:
             address = re.search(r"running at (\S+)\.", head.stdout.readline())[1]
 
-            def submit(*entrypoint):
+            def submit(*entrypoint, **variables):
                 ray = [Path(sys.executable).with_name("ray"), "job", "submit", "--address", f"http://127.0.0.1:{port}"]
+                ray += ["--runtime-env-json", json.dumps({"env_vars": variables})]
                 done = run(*ray, "--working-dir", ".", "--", "python", *entrypoint, cwd=checkout, env=token)
                 return done.returncode, done.stdout + done.stderr
 
@@ -213,6 +216,38 @@ def test_cases_a_shadow_and_an_audit_as_jobs_on_s3(cluster, model, dumps, night,
         ):
             status, log = cluster.submit(*job)
             assert (status, says in log) == (0, True), log
+
+
+@pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS (`weed`) is not on PATH")
+def test_importing_registering_and_retraining_as_jobs_on_s3(cluster, dumps, night, tmp_path, tmp_path_factory):
+    stump = lightgbm.train(
+        {"objective": "binary", "verbose": -1}, lightgbm.Dataset(night[["amt"]], night["amt"] < 9), 1
+    )
+    with seaweedfs(tmp_path) as port, mlflow_server(tmp_path_factory.mktemp("mlflow")) as address:
+        s3 = partial(uri, port)
+        for file in dumps.glob("*.parquet"):
+            Location.parse(s3(f"dumps/{file.name}")).write_bytes(file.read_bytes())
+        Location.parse(s3("own.txt")).write_bytes(stump.model_to_string().encode())
+        command, quick = ["-m", "fraudray"], ["--spec", "sparkov", "--set=trees=20", "--until", "2025-03-12"]
+        for job in (
+            [*command, "import-model", s3("own.txt"), "--spec", "sparkov", "--out", s3("own")],
+            [*command, "register", s3("own"), "--name", "cards", "--alias", "champion"],
+            ["jobs/retrain.py", s3("dumps"), "--name", "cards", *quick, "--out", s3("retrained")],
+            [
+                "jobs/nightly.py",
+                s3("dumps"),
+                "--date",
+                NIGHT,
+                "--model",
+                "models:/cards@champion",
+                "--out",
+                s3("scores"),
+            ],
+        ):
+            status, log = cluster.submit(*job, MLFLOW_TRACKING_URI=address)
+            assert status == 0, log
+        manifest = Location.parse(s3("scores/_manifest.json")).read_json()
+    assert (int(manifest["model"]["registry"]["version"]), manifest["rows_scored"]) == (2, len(night))
 
 
 def test_the_tune_and_compare_jobs(cluster, dumps, tmp_path, out):

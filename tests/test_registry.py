@@ -2,19 +2,14 @@
 
 import json
 import shutil
-import subprocess
 import sys
-import time
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from urllib.request import urlopen
 
 import pandas as pd
-import psutil
 import pytest
-from helpers import ENVIRONMENT, NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, cli, free_ports, run
+from helpers import NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, cli, free_ports, mlflow_server, run
 
 import fraudray
 from fraudray import FraudrayError, RunError
@@ -33,24 +28,8 @@ TREES, VOTE = FIXTURES / "trees/model", FIXTURES / "vote/model"
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    folder, [port] = tmp_path_factory.mktemp("mlflow"), free_ports(1)
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    command += ["--backend-store-uri", f"sqlite:///{folder}/db", "--artifacts-destination", str(folder / "artifacts")]
-    off = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    off["MLFLOW_MODEL_CATALOG_URI"] = ""  # so that it fetches nothing
-    with (folder / "log").open("w") as log:
-        process = psutil.Popen(command, env=ENVIRONMENT | off, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
-    try:
-        while True:
-            assert process.poll() is None and time.time() < process.create_time() + 300, (folder / "log").read_text()
-            with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health", timeout=5):
-                break
-            time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}", folder / "artifacts"
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            for its in [*process.children(recursive=True), process]:
-                its.kill()
+    with mlflow_server(folder := tmp_path_factory.mktemp("mlflow")) as address:
+        yield address, folder / "artifacts"
 
 
 @pytest.fixture
