@@ -8,6 +8,7 @@ import fraudray
 pytestmark = pytest.mark.usefixtures("ray")
 
 
+@pytest.mark.slow
 def test_sparkov(shared_data, tmp_path, out):
     past, future = (shared_data / f"sparkov/fraud{part}.parquet" for part in ("Train", "Test"))
     fraudray.train(past, out=tmp_path / "model")
@@ -25,6 +26,7 @@ def test_sparkov(shared_data, tmp_path, out):
     assert cold.alerts / cold.rows_scored < 0.02
 
 
+@pytest.mark.slow
 def test_european(shared_data, tmp_path, out):
     data, last_fifth = shared_data / "european", 145_248
     fraudray.train(data, until=last_fifth, out=tmp_path / "model")

@@ -89,6 +89,7 @@ def test_train_score_and_evaluate(s3, model, dumps, night, reference):
     assert not [name for name in folder.parent.files() if name.startswith(".")]
 
 
+@pytest.mark.slow
 def test_a_search_resumes_from_the_store_and_leaves_no_key_in_it(s3, dumps):
     def interrupt(stage, done, total):
         if stage.startswith("Tuning") and done >= 2:
@@ -385,7 +386,7 @@ def test_entities_labels_and_two_passes_with_scratch_on_the_store(ray, s3, proxy
     options = {"date": "2025-02-09", "model": s3("wide/model"), "cases": 5}
     fraudray.score(**given(payments.joinpath), out=out, **options)
 
-    monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 12_000)
+    monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 5000)
     monkeypatch.setattr(shuffle, "_WIDEST_REMOTE", 3)
     fraudray.score(**stored, out=s3("wide/scores"), scratch=uri(proxy.server_port, "wide/scratch"), **options)
     assert scores_in(s3("wide/scores")).sort_index().equals(scores_in(out).sort_index())

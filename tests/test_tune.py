@@ -63,6 +63,7 @@ def test_an_interrupted_search_resumes_and_ends_in_a_ready_model(dumps, tmp_path
     assert fraudray.score(dumps, date=NIGHT, model=out, out=tmp_path / "scores").rows_scored > 500
 
 
+@pytest.mark.slow
 def test_optuna_resumes_after_sigterm_and_with_more_trials(dumps, out):
     options = {"data": dumps, "out": out, "until": "2025-01-25", "folds": 1, "asha": False, "settings": FEW_TREES}
     for after in (1, 3):
@@ -149,6 +150,7 @@ def test_a_search_frees_what_its_trials_reserved_and_nothing_else(ray):
     assert removed == [False, True, True]
 
 
+@pytest.mark.slow
 def test_a_backtest_of_models_samplers_and_seeds(dumps, out):
     options = {"split": "rolling", "folds": 2, "repeats": 2, "label_delay": "2d", "samplers": "none,undersample"}
     results = fraudray.compare(dumps, models="lightgbm, decision-tree", settings=FEW_TREES, out=out, **options).results
