@@ -17,21 +17,15 @@ from fraudray.scoring.output import Output
 
 Build = Callable[[int], list[pa.Table]]  # a partition's features, unless it has no row to score
 Score = Callable[[pa.Table], pa.Table]
-_TASKS_A_CPU = 3  # one runs, and the others wait
 _ACTORS_A_GPU = 2  # so that one computes while the other takes in rows
 
 
 def score_in_tasks(build: Build, score: Score, partitions: Sequence[int], output: Output) -> None:
-    import ray.data
-
+    scored = _source(build, partitions).map_batches(score, batch_format="pyarrow", batch_size=None)
     # Ray makes one task of the three steps, so no block waits anywhere. Its budgets would only hold tasks back: to one
-    # at a time for the first second, and then for up to 0.1 s each. A short queue takes their place.
-    queued = _TASKS_A_CPU * max(resources.cluster_capacity("CPU"), 1)
-    pool = ray.data.TaskPoolStrategy(size=queued)
-    features = _source(build, partitions, compute=pool)
-    scored = features.map_batches(score, batch_format="pyarrow", batch_size=None, compute=pool)
+    # at a time for the first second, and then for up to 0.1 s each. Giving the steps a pool size would split them.
     scored.context.op_resource_reservation_enabled = False
-    _commit(scored, output, concurrency=queued)
+    _commit(scored, output)
 
 
 def score_in_cpu_actors(build: Build, score: Score, partitions: Sequence[int], output: Output) -> None:
@@ -47,7 +41,7 @@ def score_in_cpu_actors(build: Build, score: Score, partitions: Sequence[int], o
     alone = ray.data.TaskPoolStrategy(size=1)
     names = _source(lambda partition: [pa.table({"partition": [partition]})], partitions, num_cpus=0, compute=alone)
     size = max(min(resources.cluster_cpus(), len(partitions)), 1)  # the cluster may have scaled to zero
-    _commit(_in_actors(names, CpuNetwork, size, in_flight=1, num_cpus=1), output, ray_remote_args={"num_cpus": 0})
+    _commit(_in_actors(names, CpuNetwork, size, in_flight=1, num_cpus=1), output, num_cpus=0)
 
 
 def score_in_gpu_actors(build: Build, score: Score, partitions: Sequence[int], output: Output, gpus: int) -> None:
@@ -62,7 +56,7 @@ def score_in_gpu_actors(build: Build, score: Score, partitions: Sequence[int], o
     features = _source(build_as_row, partitions, timeout=resources.GROWTH_SECONDS)
     size = min(gpus * _ACTORS_A_GPU, len(partitions))
     scored = _in_actors(features, GpuNetwork, size, in_flight=2, num_cpus=0, num_gpus=1 / _ACTORS_A_GPU)
-    _commit(scored, output, ray_remote_args={"num_cpus": 0})
+    _commit(scored, output, num_cpus=0)
 
 
 def _as_one_row(table: pa.Table) -> pa.Table:
@@ -74,7 +68,7 @@ def _as_one_row(table: pa.Table) -> pa.Table:
     return pa.table({"table": pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, content])})
 
 
-def _commit(scored: Any, output: Output, **options: Any) -> None:
+def _commit(scored: Any, output: Output, **each: float) -> None:
     """Run a pipeline, and commit each partition that comes out of it. Behind actors, it must ask for no CPU."""
     import ray.data
     from ray.data.exceptions import ExecutionTimeoutError
@@ -86,7 +80,7 @@ def _commit(scored: Any, output: Output, **options: Any) -> None:
                 output.commit(block)
 
     try:
-        scored.write_datasink(Scores(), **options)
+        scored.write_datasink(Scores(), ray_remote_args=each)
     except ExecutionTimeoutError:
         raise resources.never_came("GPU") from None
 
