@@ -142,6 +142,14 @@ def test_training_on_two_workers_touches_only_loopback(dumps, tmp_path, out):
     assert "htons(53)" not in calls
 
 
+@pytest.mark.any_ray
+def test_the_private_ray_starts_after_ray_was_imported():
+    done = run(
+        sys.executable, "-c", "import ray, fraudray\nwith fraudray.ray_session(): assert ray.get(ray.put(7)) == 7"
+    )
+    assert done.returncode == 0, done.stderr
+
+
 def test_the_wheel_holds_the_specs_and_templates(tmp_path):
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(REPOSITORY / name, tmp_path)

@@ -58,6 +58,7 @@ def private_ray(**options: Any) -> Iterator[None]:
     with guarded(RAY_AUTH_TOKEN=token, RAY_enable_metrics_collection="0") as folder:
         import ray
 
+        ray._raylet.Config.initialize("")  # if Ray was imported earlier, 2.59 would not see that it needs the token
         try:
             with (
                 # Even with the dashboard off, its process would start and ask the cloud metadata services.
