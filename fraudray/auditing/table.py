@@ -17,7 +17,6 @@ from fraudray.features.feature_set import FeatureSet
 from fraudray.features.strays import stray_days
 from fraudray.history.bucketing import History, bucket_rows
 from fraudray.history.buckets import Buckets, PartitionSlice
-from fraudray.history.copies import CONFLICT
 from fraudray.history.entities import EntityFeatures, compute_entities
 from fraudray.history.file_days import days_in_files
 from fraudray.history.read_plan import pieces_within
@@ -138,7 +137,7 @@ class _Writer:
             Counter(dict(enumerate(np.bincount(labels + 1).tolist(), -1))),
             Counter(problem[wanted & (problem != 0)].tolist()),
             count_faults(rows, problem, np.flatnonzero(wanted), origins),
-            count_faults(rows, problem, np.flatnonzero(found.is_history & (problem == CONFLICT)), origins),
+            self.buckets.history_faults(found),
         )
 
     def _identities(self, rows: pa.Table) -> dict[str, pa.Array]:

@@ -44,6 +44,11 @@ def with_keys(rows: pa.Table, salts: Mapping[str, str]) -> pa.Table:
     return rows
 
 
+def parts_by_key(keys: np.ndarray, parts: int) -> np.ndarray:
+    """Each key's remainder. NumPy divides by one number several times faster than it takes a remainder."""
+    return (keys - keys // np.uint64(parts) * np.uint64(parts)).astype(np.int32)
+
+
 def draws(seed: int, *columns: np.ndarray) -> np.ndarray:
     """A random 64-bit number a row that depends on its values alone, not on its place."""
     state = np.full(len(columns[0]), seed, np.uint64)

@@ -1,5 +1,6 @@
 """Bucketed rows, and reading one partition of them back in key and time order."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,9 +10,9 @@ import pyarrow as pa
 from fraudray.clock import LATEST, NO_TIME, local_days
 from fraudray.features.ordering import shares_key, usable_in_order
 from fraudray.history import read_plan
-from fraudray.history.copies import CopyRule
+from fraudray.history.copies import CONFLICT, CopyRule
 from fraudray.history.narrowing import widened
-from fraudray.history.set_aside import STRAY
+from fraudray.history.set_aside import STRAY, Fault, count_faults
 from fraudray.history.shuffle import Shuffle
 from fraudray.reading.span import Span
 from fraudray.specs import Spec
@@ -76,6 +77,12 @@ class Buckets:
         if self.spec.time:
             is_history &= self.reach.holds(rows["time"].to_numpy())
         return OrderedRows(rows, self._order(rows, every_key), in_slice, is_history)
+
+    def history_faults(self, found: OrderedRows) -> Counter[Fault]:
+        """A stray lies in no wanted row's look-back, so in the history only conflicts cost anything."""
+        problem = found.rows["problem"].to_numpy()
+        conflicts = np.flatnonzero(found.is_history & (problem == CONFLICT))
+        return count_faults(found.rows, problem, conflicts, self.rule.origins)
 
     def _order(self, rows: pa.Table, every_key: bool) -> np.ndarray:
         key, wanted = self.rule.key, rows["wanted"].to_numpy()

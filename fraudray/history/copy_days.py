@@ -15,12 +15,12 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.arguments import Progress
-from fraudray.features.keys import keys_of
+from fraudray.features.keys import keys_of, parts_by_key
 from fraudray.history import read_plan
 from fraudray.history.copies import has_input_columns, versions_of
 from fraudray.history.read_plan import Piece, read_tasks
 from fraudray.history.repeated_ids import Groups
-from fraudray.history.shuffle import PARTITION, Shuffle, parts_by_key
+from fraudray.history.shuffle import PARTITION, Shuffle
 from fraudray.reading.rows import read_rows
 from fraudray.reading.span import COPY_MARGIN, Span
 from fraudray.runtime.resources import cluster_cpus

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.errors import FraudrayError
-from fraudray.features.keys import ID_KEY, NO_KEY, id_keys
+from fraudray.features.keys import ID_KEY, NO_KEY, id_keys, parts_by_key
 from fraudray.features.ordering import ROW_ONLY_HASH
 from fraudray.history.label_index import Labeller, labelling
 from fraudray.history.narrowing import narrowed
@@ -15,7 +15,7 @@ from fraudray.history.parsing import ROUTE, Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import ReadStats
 from fraudray.history.selection import select_rows
-from fraudray.history.shuffle import PARTITION, Shuffle, parts_by_key
+from fraudray.history.shuffle import PARTITION, Shuffle
 from fraudray.history.versions import KEY_PARTITION
 from fraudray.labels.indexing import LabelIndex
 from fraudray.reading.rows import KEPT

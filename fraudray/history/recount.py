@@ -17,7 +17,6 @@ from fraudray.features.feature_set import categorical_roles
 from fraudray.features.keys import keys_of
 from fraudray.history.bucketing import History
 from fraudray.history.buckets import Buckets, PartitionSlice
-from fraudray.history.copies import CONFLICT
 from fraudray.history.read_stats import ReadStats
 from fraudray.history.set_aside import Fault, count_faults, refuse_too_many_faults
 from fraudray.labels.maturity import Delays, count_delays
@@ -76,7 +75,7 @@ def _count(buckets: Buckets, partition: int) -> _PartitionCounts:
     set_aside = (problem < 0) | (problem == DUPLICATE)
     counts = _PartitionCounts(
         faults=count_faults(rows, problem, np.flatnonzero(wanted & set_aside), origins),
-        history_faults=count_faults(rows, problem, np.flatnonzero(found.is_history & (problem == CONFLICT)), origins),
+        history_faults=buckets.history_faults(found),
     )
     if spec.time:
         times = rows["time"].to_numpy()

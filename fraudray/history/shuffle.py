@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from itertools import chain
 from math import isqrt
 
-import numpy as np
 import pyarrow as pa
 
 from fraudray.arguments import Progress
@@ -93,11 +92,6 @@ class Shuffle:
         refuse_unseen([self.scratch / _PROBE])
         by_place = {self.scratch / spill.name: spill for spill in spills}
         return chain.from_iterable(read_each(lambda place: by_place[place].read(self.scratch, batch), list(by_place)))
-
-
-def parts_by_key(keys: np.ndarray, parts: int) -> np.ndarray:
-    """Each key's remainder. NumPy divides by one number several times faster than it takes a remainder."""
-    return (keys - keys // np.uint64(parts) * np.uint64(parts)).astype(np.int32)
 
 
 def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

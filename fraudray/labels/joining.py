@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import NO_TIME
-from fraudray.features.keys import NO_KEY
+from fraudray.features.keys import NO_KEY, parts_by_key
 from fraudray.labels.matches import MATCHES
-from fraudray.labels.shards import ShardWriter, shard_of
+from fraudray.labels.shards import ShardWriter
 from fraudray.storage.batches import read_batch
 from fraudray.storage.location import Location
 
@@ -52,7 +52,7 @@ class Joiner:
         applies, usable = np.broadcast_to(applies, size), np.broadcast_to(usable, size)
         labels = np.where(applies & is_due & (keys != NO_KEY), 0, -1).astype(np.int8)
         found = JoinedLabels(labels, np.full(size, NO_TIME), np.full(size, None), np.zeros(size, bool))
-        shards = shard_of(keys, len(self.shards))
+        shards = parts_by_key(keys, len(self.shards))
         for shard, place in enumerate(self.shards):
             index, rows = read_batch(place), np.flatnonzero(shards == shard)
             if len(index):

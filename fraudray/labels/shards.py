@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
+from fraudray.features.keys import parts_by_key
 from fraudray.storage.batches import read_batch, read_each, write_batches
 from fraudray.storage.location import Location
 
@@ -18,10 +18,6 @@ Runner = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]
 def in_this_process(work: Callable[[Any], Any], items: Sequence[Any], stage: str) -> list[Any]:
     """A `Runner` that needs no Ray."""
     return [work(item) for item in items]
-
-
-def shard_of(keys: np.ndarray, shards: int) -> np.ndarray:
-    return (keys % np.uint64(shards)).astype(np.int64)
 
 
 @dataclass
@@ -44,7 +40,7 @@ class ShardWriter:
         if self.held:
             rows, self.held = pa.concat_tables(self.held), []
             self.spills.append(self.folder / f"{self.name}-{len(self.spills)}.arrow")
-            write_batches(self.spills[-1], rows, shard_of(rows["key"].to_numpy(), self.shards), self.shards)
+            write_batches(self.spills[-1], rows, parts_by_key(rows["key"].to_numpy(), self.shards), self.shards)
 
 
 def read_shard(spills: Sequence[Location], shard: int, schema: pa.Schema) -> pa.Table:

@@ -20,7 +20,6 @@ from fraudray.features.feature_set import FeatureSet
 from fraudray.features.ordering import row_only_columns
 from fraudray.features.row import Columns
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
-from fraudray.history.copies import CONFLICT
 from fraudray.history.entities import EntityFeatures
 from fraudray.history.read_stats import TIMELESS
 from fraudray.history.selection import span_numbers
@@ -125,9 +124,7 @@ class FeatureBuilder:
         found, problem, rows = read.found, read.problem, read.found.rows
         rejected = np.flatnonzero(read.wanted & (problem != 0))
         span, files = span_numbers(rows, self.output.spans, rejected), rows["file"].to_numpy()[rejected]
-        origins = self.reader.buckets.rule.origins
-        # A stray lies in no scored row's look-back, so in the history only conflicts cost anything.
-        history_faults = count_faults(rows, problem, np.flatnonzero(found.is_history & (problem == CONFLICT)), origins)
+        origins, history_faults = self.reader.buckets.rule.origins, self.reader.buckets.history_faults(found)
         records, has_past = [], self.features.has_past(matrix)
         for number, destination in enumerate(self.output.destinations):
             its_own = rejected[(span == number) | (span == TIMELESS) & np.isin(files, destination.files)]
