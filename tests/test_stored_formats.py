@@ -15,8 +15,10 @@ from fraudray.specs import load_spec
 from fraudray.storage.location import Location
 
 FIXTURES = Path(__file__).parent / "fixtures"
-FORMAT_2 = FIXTURES / "format-2"
+FORMAT_2, FORMAT_3 = FIXTURES / "format-2", FIXTURES / "format-3"
 TOLERANCES = {"trees": 0, "label-features": 0, "vote": 1e-12, "network": 1e-5, "cascade": 1e-5}
+FORMAT_3_TOLERANCES = {"hindsight": 0, "label-features": 0, "imported": 0, "network": 1e-5}
+CHARGEBACKS = {"labels": FORMAT_3 / "chargebacks.parquet", "labels_until": "2025-04-15"}
 
 
 def in_row_order(folder):
@@ -68,3 +70,36 @@ def test_stored_scores_can_be_judged(name, out):
 def test_a_stored_spec_loads():
     spec = load_spec(FORMAT_2 / "spec.yaml")
     assert (spec.card, spec.label_delay, spec.lookback) == ("cc_num", "3d", "14d")
+
+
+@pytest.mark.parametrize("name", FORMAT_3_TOLERANCES)
+def test_a_model_of_format_3_scores_as_it_did(name, ray, out):
+    fixture = FORMAT_3 / name
+    stored_manifest = json.loads((fixture / "scores/_manifest.json").read_text())
+    options = {"since": "2025-02-26", "keep": ["channel"], "cases": stored_manifest["options"].get("cases")}
+    options |= CHARGEBACKS if name == "label-features" else {}
+    manifest = fraudray.score(FORMAT_3 / "rows.parquet", model=fixture / "model", out=out, **options).manifest
+    scores, stored = in_row_order(out), in_row_order(fixture / "scores")
+    np.testing.assert_allclose(scores["score"], stored["score"], rtol=0, atol=FORMAT_3_TOLERANCES[name])
+    same = stored.columns.drop(["source_file", "score", "reasons"])
+    pd.testing.assert_frame_equal(scores[same], stored[same])
+    features, stored_features = (in_row_order(folder / "_features") for folder in (out, fixture / "scores"))
+    same = stored_features.columns.drop("source_file")
+    pd.testing.assert_frame_equal(features[same], stored_features[same], check_exact=True)
+    assert (manifest["model_id"], manifest["options"]) == (stored_manifest["model_id"], stored_manifest["options"])
+
+
+@pytest.mark.parametrize("name", FORMAT_3_TOLERANCES)
+def test_stored_scores_of_format_3_can_be_judged(name, out):
+    stored = in_row_order(FORMAT_3 / name / "scores")
+    judged = fraudray.evaluate(FORMAT_3 / name / "scores", data=FORMAT_3 / "rows.parquet", out=out, **CHARGEBACKS)
+    assert 0.8 * len(stored) < judged.metrics["rows"] <= len(stored)
+
+
+def test_a_stored_score_of_format_3_can_be_explained(ray):
+    fixture = FORMAT_3 / "label-features"
+    alert = in_row_order(fixture / "scores").query("alert").iloc[0]
+    data = [FORMAT_3 / "rows.parquet", FORMAT_3 / "chargebacks.parquet"]
+    explained = fraudray.explain(alert["txn_id"], scores=fixture / "scores", model=fixture / "model", data=data)
+    assert explained.to_dict()["score"] == alert["score"]
+    assert explained.warnings == []
