@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 import fraudray
+from fraudray.config.specs import load_spec
 from fraudray.models.registry import DEFAULT_MODEL
-from fraudray.specs import load_spec
 
 EUROPEAN_TRAINING_ROWS = 227_845
 

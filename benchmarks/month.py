@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from benchmarks.made_scores import write_scores
 from fraudray import Spec
+from tests.support.made_scores import write_scores
 
 NIGHTS, LIMIT_GIB = pd.date_range("2025-05-01", periods=30), 4
 SPEC = Spec(

@@ -17,13 +17,13 @@ import numpy as np
 import torch
 
 from fraudray.errors import FraudrayError
-from fraudray.examples import Examples, Layout
-from fraudray.networks.agreement import Agreement
-from fraudray.networks.base import Network
-from fraudray.networks.bert import BertNetwork
-from fraudray.networks.clst import ClstNetwork
-from fraudray.networks.scoring import margins, usable_device
-from fraudray.networks.training import EpochSizes, Schedule, TrainingLoop
+from fraudray.features.examples import Examples, Layout
+from fraudray.models.networks.agreement import Agreement
+from fraudray.models.networks.base import Network
+from fraudray.models.networks.bert import BertNetwork
+from fraudray.models.networks.clst import ClstNetwork
+from fraudray.models.networks.scoring import margins, usable_device
+from fraudray.models.networks.training import EpochSizes, Schedule, TrainingLoop
 
 SPARKOV = Layout(codes=(0,) * 51 + (3, 15, 15, 15, 15), step_codes=(0, 0, 0, 15), steps=8)
 FRAUD_RATE = 0.02

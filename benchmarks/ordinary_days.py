@@ -28,11 +28,11 @@ from fraudray.checks.delivery import CompletenessCheck, repeated_delivery
 from fraudray.checks.faults import Fault, describe
 from fraudray.checks.layout import Layout
 from fraudray.checks.search import find_faults
+from fraudray.data.reading.listing import list_files
+from fraudray.data.reading.rows import fields, read_rows
+from fraudray.data.reading.source import inspect_all
+from fraudray.data.storage.location import Location
 from fraudray.models.bundle import load_bundle
-from fraudray.reading.listing import list_files
-from fraudray.reading.rows import fields, read_rows
-from fraudray.reading.source import inspect_all
-from fraudray.storage.location import Location
 
 DAYS_A_READING = 62  # as in a backfill
 NIGHTS_A_FAULT = 10

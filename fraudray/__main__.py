@@ -1,3 +1,3 @@
-from fraudray.cli import main
+from fraudray.api.cli import main
 
 main()

@@ -2,6 +2,6 @@
 
 import sys
 
-from fraudray.cli import main
+from fraudray.api.cli import main
 
 main(["backfill", *sys.argv[1:]])

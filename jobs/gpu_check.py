@@ -8,15 +8,15 @@ from typing import Annotated, Any
 import typer
 
 import fraudray
-from fraudray import cli
-from fraudray.cli.commands import pairs
-from fraudray.cli.scoring import show_scored
-from fraudray.cli.terminal import progress_bar
-from fraudray.cli.training import show_trained
-from fraudray.networks.agreement import Agreement
+from fraudray.api import cli
+from fraudray.api.cli.commands import pairs
+from fraudray.api.cli.scoring import show_scored
+from fraudray.api.cli.terminal import progress_bar
+from fraudray.api.cli.training import show_trained
+from fraudray.data.storage.location import Location
+from fraudray.models.networks.agreement import Agreement
 from fraudray.runtime.resources import require
 from fraudray.runtime.session import output_folder
-from fraudray.storage.location import Location
 
 DAYS, TRAIN_UNTIL = 80, "2025-03-01"
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

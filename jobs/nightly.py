@@ -5,6 +5,6 @@ ray job submit --working-dir . -- python jobs/nightly.py DUMP --history ARCHIVE 
 
 import sys
 
-from fraudray.cli import main
+from fraudray.api.cli import main
 
 main(["score", "--expect-rows", *sys.argv[1:]])

@@ -10,7 +10,8 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import typer
 
-from fraudray import FraudrayError, NotDeliveredError, cli
+from fraudray import FraudrayError, NotDeliveredError
+from fraudray.api import cli
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 

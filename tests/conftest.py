@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import NIGHT, QUICK, TRAIN_UNTIL, killing_one, scores_by_id
 
 import fraudray
+from tests.support.helpers import NIGHT, QUICK, TRAIN_UNTIL, killing_one, scores_by_id
 
 # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

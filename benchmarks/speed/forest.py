@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.rivals.reference import features_of
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.measuring import run
-from fraudray.forest.importing import from_lightgbm, from_xgboost
-from fraudray.forest.scorer import ForestScorer
+from fraudray.models.forest.importing import from_lightgbm, from_xgboost
+from fraudray.models.forest.scorer import ForestScorer
 
 ROWS, ROWS_A_TURN = 200_000, 10_000
 AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi,+bmi2,+fma"}

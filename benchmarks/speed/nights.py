@@ -11,8 +11,8 @@ from uuid import uuid4
 from benchmarks.speed import layouts
 from benchmarks.speed.bench import SMALL_STORE, Bench, Job, by_its_own_clock, ratio
 from benchmarks.speed.measuring import Run
-from benchmarks.speed.object_store import Proxy, seaweedfs, uri
-from fraudray.storage.location import Location
+from fraudray.data.storage.location import Location
+from tests.support.object_store import Proxy, seaweedfs, uri
 
 COPIES, DAY = 150, "2020-08-31"
 DELAY_SECONDS = 0.02

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fraudray.evaluation.profile import AMOUNTS, EMPTY, ROWS, Profile
+from fraudray.config.specs import Spec
 from fraudray.features.feature_set import FeatureSet
-from fraudray.specs import Spec
+from fraudray.features.profile import AMOUNTS, EMPTY, ROWS, Profile
 
 _SHORT_VOCABULARY = 200  # which leaves out hardly any row
 

@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from fraudray import clock
 from fraudray.checks.summary import AMOUNTS, EMPTY, HOURS, NEGATIVE, ROWS, TRANSACTION, ZERO, Sample, Summary
-from fraudray.evaluation.profile import AMOUNT_BINS, amount_bins
+from fraudray.config.specs import Spec
+from fraudray.data.keys import NO_KEY, ODD, keys_of
+from fraudray.data.reading.rows import ENTITY, TRACKED, fields
 from fraudray.features.feature_set import categorical_roles
-from fraudray.features.keys import NO_KEY, ODD, keys_of
-from fraudray.reading.rows import ENTITY, TRACKED, fields
-from fraudray.specs import Spec
+from fraudray.features.profile import AMOUNT_BINS, amount_bins
 
 # A file's keys are looked up in the samples of days, which must therefore be the larger.
 _VALUES_A_FILE, _KEYS_A_DAY, _TRANSACTIONS_A_DAY = 64, 512, 64

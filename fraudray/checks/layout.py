@@ -10,8 +10,8 @@ import numpy as np
 
 from fraudray.checks.counting import Summaries
 from fraudray.checks.summary import Summary
+from fraudray.data.keys import keys_of
 from fraudray.features.feature_set import FeatureSet
-from fraudray.features.keys import keys_of
 
 FEWEST_DAYS = 3  # to show a habit
 # Shares of a day. Under the first it is only the late or early rows of other days' files, which are no fair sample.

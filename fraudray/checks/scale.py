@@ -11,7 +11,7 @@ from fraudray.checks.chance import ENOUGH_EVIDENCE, FEWEST_ROWS
 from fraudray.checks.faults import Fault
 from fraudray.checks.layout import NEARLY_ALL, File, Group, Layout
 from fraudray.checks.summary import Summary
-from fraudray.evaluation.profile import AMOUNT_BINS, BINS_A_DECADE
+from fraudray.features.profile import AMOUNT_BINS, BINS_A_DECADE
 
 # Shifts, in decades. Units differ by ten at least.
 _OTHER_UNIT, _SAME_UNIT = math.log10(7), math.log10(3)

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from fraudray.evaluation.profile import AMOUNT_BINS
+from fraudray.features.profile import AMOUNT_BINS
 
 # Places in `Summary.counts`. After them come the empty rows of each of `optional_roles`.
 ROWS, NEGATIVE, ZERO = 0, 1, 2

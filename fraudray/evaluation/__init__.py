@@ -1,1 +1,1 @@
-"""Splits, calibration and metrics."""
+"""Published scores joined to their labels, ready to be measured."""

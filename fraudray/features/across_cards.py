@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from fraudray.config.specs import Spec
+from fraudray.data.keys import NO_KEY
+from fraudray.data.reading.rows import ENTITY, TRACKED
 from fraudray.features.entities import Windows, entity_features, tracked_and_ahead
 from fraudray.features.events import as_events
-from fraudray.features.keys import NO_KEY
 from fraudray.features.known_labels import daily_totals, label_features
 from fraudray.features.ordering import by_key_and_time
 from fraudray.features.pairs import Pairs
 from fraudray.features.row import Columns, Features
-from fraudray.reading.rows import ENTITY, TRACKED
-from fraudray.specs import Spec
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fraudray import clock
+from fraudray.config.specs import Spec
+from fraudray.data.reading.rows import TRACKED
 from fraudray.features.events import FILLED, FIXED_POINT, window_start
 from fraudray.features.row import Columns, Features, ratio
 from fraudray.features.windows import key_starts, newcomers, rows_from, totals
-from fraudray.reading.rows import TRACKED
-from fraudray.specs import Spec
 
 _WINDOWS = ("1h", "24h", "7d")
 _SHORT = ("1h", "24h")

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from fraudray.clock import DAY
 from fraudray.compiling import compiled
+from fraudray.data.reading.rows import LARGEST_AMOUNT, TRACKED
 from fraudray.features.row import Columns
-from fraudray.reading.rows import LARGEST_AMOUNT, TRACKED
 
 FIXED_POINT = 10_000
 EXACT_SPAN = DAY  # how far back the times of single rows matter

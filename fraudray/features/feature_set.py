@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict
 
-from fraudray.examples import Layout
+from fraudray.config.specs import Spec
+from fraudray.data.keys import NO_KEY, keys_of
+from fraudray.data.reading.rows import ENTITY, fields
 from fraudray.features.across_cards import Entity, card_and_pair_features
-from fraudray.features.keys import NO_KEY, keys_of
+from fraudray.features.examples import Layout
 from fraudray.features.known_labels import KNOWN, LABEL_COLUMNS, daily_totals, label_features
 from fraudray.features.pairs import PAIR
 from fraudray.features.past import HABIT, LAGS, STEP, past_features
 from fraudray.features.row import Columns, Features, row_features
-from fraudray.reading.rows import ENTITY, fields
-from fraudray.specs import Spec
 
 LARGEST_VOCABULARY = 1000
 FEWEST_ROWS_A_VALUE = 5

@@ -15,9 +15,9 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.compiling import compiled, read_only
-from fraudray.features.keys import NO_KEY
+from fraudray.config.specs import Spec
+from fraudray.data.keys import NO_KEY
 from fraudray.features.row import Columns, Features
-from fraudray.specs import Spec
 
 KNOWN = "known."
 # The rows' columns that these features read. They are described with `LABELS` in labels/events.py.

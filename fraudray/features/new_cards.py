@@ -8,7 +8,7 @@ a bank issues.
 import numpy as np
 
 from fraudray.clock import DAY
-from fraudray.features.keys import draws
+from fraudray.data.keys import draws
 from fraudray.features.row import Columns
 
 _STRETCH = 3 * DAY

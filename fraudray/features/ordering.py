@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray.compiling import compiled, read_only
-from fraudray.features.keys import ID_KEY, ODD
+from fraudray.data.keys import ID_KEY, ODD
+from fraudray.data.reading.rows import KEPT
 from fraudray.features.known_labels import LABEL_COLUMNS
-from fraudray.reading.rows import KEPT
 
 _NOT_CONTENT = {"file", "row", "problem", "rival", "wanted", "id", ID_KEY, "version", *LABEL_COLUMNS}
 ROW_ONLY_HASH = "row_only_hash"

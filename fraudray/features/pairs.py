@@ -3,8 +3,8 @@
 import numpy as np
 
 from fraudray.clock import EARLIEST, LATEST
+from fraudray.data.keys import NO_KEY
 from fraudray.features.entities import Window, Windows
-from fraudray.features.keys import NO_KEY
 from fraudray.features.ordering import numbered
 from fraudray.features.row import Features
 from fraudray.features.windows import alike, previous_alike

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from fraudray import clock
+from fraudray.config.specs import Spec
+from fraudray.data.keys import NO_KEY
 from fraudray.features.entities import log_spread
 from fraudray.features.events import FIXED_POINT, fixed_point, fixed_point_logs
-from fraudray.features.keys import NO_KEY
 from fraudray.features.ordering import numbered
 from fraudray.features.row import Columns, Features, hour_of, kilometres, ratio
 from fraudray.features.windows import alike, exceeding, first_rows, key_starts, maxima, totals
-from fraudray.specs import Spec
 
 WINDOWS = ("1h", "6h", "24h", "48h", "7d")
 RECENT_WINDOWS = ("24h", "48h")

@@ -7,7 +7,7 @@ import numpy as np
 
 from fraudray import clock
 from fraudray.compiling import compiled
-from fraudray.specs import Spec
+from fraudray.config.specs import Spec
 
 Columns = Mapping[str, np.ndarray]
 Features = Iterator[tuple[str, np.ndarray]]

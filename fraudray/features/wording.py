@@ -11,9 +11,9 @@ import pyarrow as pa
 import yaml
 
 from fraudray import clock
+from fraudray.data.reading.values.card_numbers import mask_long_numbers
 from fraudray.features.facts import AMOUNT, MISSING, NO_PAST, Fact, Facts
 from fraudray.features.feature_set import FeatureSet
-from fraudray.reading.values.card_numbers import mask_long_numbers
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}

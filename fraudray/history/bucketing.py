@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from fraudray.arguments import Progress
-from fraudray.features.coverage import Activity
-from fraudray.features.strays import lateness, stray_days
+from fraudray.data.coverage import Activity
+from fraudray.data.storage.batches import Spill
+from fraudray.data.strays import lateness, stray_days
 from fraudray.history.buckets import Buckets
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY
 from fraudray.history.copies import CopyRule, Origin, able_to_correct
@@ -20,7 +21,6 @@ from fraudray.history.shuffle import Shuffle
 from fraudray.history.versions import PARTITIONS_A_TASK, Settler
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
-from fraudray.storage.batches import Spill
 
 
 @dataclass(frozen=True)

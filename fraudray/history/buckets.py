@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import LATEST, NO_TIME, local_days
+from fraudray.config.specs import Spec
+from fraudray.data.reading.span import Span
+from fraudray.data.storage.batches import Spill
 from fraudray.features.ordering import shares_key, usable_in_order
 from fraudray.history import read_plan
 from fraudray.history.copies import CONFLICT, CopyRule
 from fraudray.history.narrowing import widened
 from fraudray.history.set_aside import STRAY, Fault, count_faults
 from fraudray.history.shuffle import Shuffle
-from fraudray.reading.span import Span
-from fraudray.specs import Spec
-from fraudray.storage.batches import Spill
 
 _SKEWED = 1.5  # times the mean partition
 

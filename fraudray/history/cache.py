@@ -25,11 +25,11 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from fraudray.arguments import PathArg
 from fraudray.checks.counting import Summaries
 from fraudray.clock import DAY, SECOND
+from fraudray.config.specs import Spec
+from fraudray.data.reading.source import Source
+from fraudray.data.storage.batches import read_each
+from fraudray.data.storage.location import UNFINISHED, Location
 from fraudray.errors import FraudrayError
-from fraudray.reading.source import Source
-from fraudray.specs import Spec
-from fraudray.storage.batches import read_each
-from fraudray.storage.location import UNFINISHED, Location
 from fraudray.version import __version__
 
 KEY_VARIABLE = "FRAUDRAY_KEY"

@@ -8,16 +8,16 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from fraudray.features.keys import ID_KEY
+from fraudray.config.specs import Spec
+from fraudray.data.keys import ID_KEY
+from fraudray.data.reading.listing import Listed
+from fraudray.data.reading.pruning import folder_date
+from fraudray.data.reading.rows import DUPLICATE, KEPT
+from fraudray.data.reading.source import Source
+from fraudray.data.reading.span import Span
+from fraudray.data.reading.values.versions import NO_VERSION
 from fraudray.features.ordering import content_columns
 from fraudray.history.repeated_ids import Groups, find_copies
-from fraudray.reading.listing import Listed
-from fraudray.reading.pruning import folder_date
-from fraudray.reading.rows import DUPLICATE, KEPT
-from fraudray.reading.source import Source
-from fraudray.reading.span import Span
-from fraudray.reading.values.versions import NO_VERSION
-from fraudray.specs import Spec
 
 # Problem codes. They are below 0, since those above belong to the problems that a row has by itself.
 SUPERSEDED, CONFLICT = -1, -2

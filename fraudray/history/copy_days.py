@@ -15,19 +15,19 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.arguments import Progress
-from fraudray.features.keys import keys_of, parts_by_key
+from fraudray.config.specs import Spec
+from fraudray.data.keys import keys_of, parts_by_key
+from fraudray.data.reading.rows import read_rows
+from fraudray.data.reading.span import COPY_MARGIN, Span
+from fraudray.data.storage.batches import Spill
+from fraudray.data.storage.location import Location
 from fraudray.history import read_plan
 from fraudray.history.copies import has_input_columns, versions_of
 from fraudray.history.read_plan import Piece, read_tasks
 from fraudray.history.repeated_ids import Groups
 from fraudray.history.shuffle import PARTITION, Shuffle
-from fraudray.reading.rows import read_rows
-from fraudray.reading.span import COPY_MARGIN, Span
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
-from fraudray.specs import Spec
-from fraudray.storage.batches import Spill
-from fraudray.storage.location import Location
 
 _CENTURIES = 110_000 * clock.DAY  # beyond any row's time, and within the range of time zones
 _NARROWER = 10  # than the rows that a partition is sized for

@@ -13,11 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.arguments import Progress
+from fraudray.data.coverage import Activity
+from fraudray.data.keys import NO_KEY, parts_by_key
+from fraudray.data.reading.span import Span
+from fraudray.data.storage.batches import Spill
 from fraudray.features.across_cards import Entity
-from fraudray.features.coverage import Activity
 from fraudray.features.events import EXACT_SPAN, as_events, rolled_up
 from fraudray.features.feature_set import FeatureSet, categorical_roles
-from fraudray.features.keys import NO_KEY, parts_by_key
 from fraudray.features.known_labels import summed
 from fraudray.features.ordering import by_key_and_time, row_only_columns, shares_key
 from fraudray.features.row import Columns
@@ -25,10 +27,8 @@ from fraudray.history import read_plan
 from fraudray.history.bucketing import History
 from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.history.shuffle import PARTITION, Shuffle
-from fraudray.reading.span import Span
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
-from fraudray.storage.batches import Spill
 
 _ORIGIN = ["slice", "place"]  # where a row's features go. History needs none, and is sent without them.
 _SWOLLEN = 1.5  # times the rows that a task is sized for

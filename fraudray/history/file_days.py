@@ -5,12 +5,12 @@ from functools import partial
 
 from fraudray.arguments import Progress
 from fraudray.clock import NO_TIME
-from fraudray.features.coverage import Activity
+from fraudray.config.specs import Spec
+from fraudray.data.coverage import Activity
+from fraudray.data.reading.rows import read_rows
 from fraudray.history.read_plan import Piece, read_tasks
-from fraudray.reading.rows import read_rows
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
-from fraudray.specs import Spec
 
 
 def days_in_files(spec: Spec, pieces: Sequence[Piece], progress: Progress) -> dict[str, Activity]:

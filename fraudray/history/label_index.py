@@ -11,21 +11,21 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.arguments import Progress
-from fraudray.features.keys import id_keys, with_keys
+from fraudray.config.specs import Spec
+from fraudray.data.keys import id_keys, with_keys
+from fraudray.data.labels.feed import FeedCounts
+from fraudray.data.labels.files import LabelFiles
+from fraudray.data.labels.indexing import LabelIndex, index_labels
+from fraudray.data.labels.joining import JoinedLabels, Joiner
+from fraudray.data.labels.matches import Matches
+from fraudray.data.labels.maturity import count_delays
+from fraudray.data.reading.rows import read_rows
+from fraudray.data.reading.span import Span
+from fraudray.data.storage.location import Location
 from fraudray.history.read_plan import Piece, pieces_within, read_tasks
 from fraudray.history.read_stats import ReadStats
-from fraudray.labels.feed import FeedCounts
-from fraudray.labels.files import LabelFiles
-from fraudray.labels.indexing import LabelIndex, index_labels
-from fraudray.labels.joining import JoinedLabels, Joiner
-from fraudray.labels.matches import Matches
-from fraudray.labels.maturity import count_delays
-from fraudray.reading.rows import read_rows
-from fraudray.reading.span import Span
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
-from fraudray.specs import Spec
-from fraudray.storage.location import Location
 
 Labeller = Callable[[pa.Table], pa.Table]
 

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
+from fraudray.config.specs import Spec
+from fraudray.data.keys import ID_KEY, ODD, id_keys
+from fraudray.data.reading.rows import KEPT, fields
 from fraudray.features.feature_set import blank_row
-from fraudray.features.keys import ID_KEY, ODD, id_keys
 from fraudray.features.ordering import ROW_ONLY_HASH, row_only_columns
-from fraudray.reading.rows import KEPT, fields
-from fraudray.specs import Spec
 
 
 def narrowed(rows: pa.Table) -> pa.Table:

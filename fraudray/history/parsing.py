@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from fraudray.checks.counting import Summaries, summarise
 from fraudray.clock import LATEST, NO_TIME
-from fraudray.features.keys import NO_KEY, keys_of, with_keys
+from fraudray.data.keys import NO_KEY, keys_of, with_keys
+from fraudray.data.reading.rows import ENTITY, KEPT, fields, has_role, read_rows
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY, Cache, Entry
 from fraudray.history.narrowing import narrowed
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import ReadStats
-from fraudray.reading.rows import ENTITY, KEPT, fields, has_role, read_rows
 
 ROUTE = "route"  # the hash that places a row. Unlike its key, it is the same in every attempt.
 Batch = tuple[pa.Table, Summaries | None]  # with its summaries for the checks, if those are made already

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from fraudray.config.specs import Spec
+from fraudray.data.labels.files import LabelFiles
+from fraudray.data.reading.rows import fields
+from fraudray.data.reading.source import Source
+from fraudray.data.reading.span import Span
+from fraudray.data.storage.location import Location
 from fraudray.history.cache import Cache
-from fraudray.labels.files import LabelFiles
-from fraudray.reading.rows import fields
-from fraudray.reading.source import Source
-from fraudray.reading.span import Span
-from fraudray.specs import Spec
-from fraudray.storage.location import Location
 
 # About 150 MB of features in a worker.
 ROWS_A_PARTITION = 400_000

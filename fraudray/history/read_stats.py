@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from fraudray.checks.counting import Summaries
+from fraudray.config.specs import Spec
+from fraudray.data.coverage import Activity
+from fraudray.data.labels.maturity import Delays
+from fraudray.data.reading.rows import problems
+from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
-from fraudray.features.coverage import Activity
-from fraudray.labels.maturity import Delays
-from fraudray.reading.rows import problems
-from fraudray.specs import Spec
-from fraudray.storage.location import Location
 
 MOST_CATEGORIES = 200_000
 # Stands for a span's number where a row has no readable time, and so belongs to every span of its file.

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from fraudray.data.keys import ID_KEY, NO_KEY, id_keys, parts_by_key
+from fraudray.data.labels.indexing import LabelIndex
+from fraudray.data.reading.rows import KEPT
+from fraudray.data.storage.batches import Spill
 from fraudray.errors import FraudrayError
-from fraudray.features.keys import ID_KEY, NO_KEY, id_keys, parts_by_key
 from fraudray.features.ordering import ROW_ONLY_HASH
 from fraudray.history.label_index import Labeller, labelling
 from fraudray.history.narrowing import narrowed
@@ -17,10 +20,7 @@ from fraudray.history.read_stats import ReadStats
 from fraudray.history.selection import select_rows
 from fraudray.history.shuffle import PARTITION, Shuffle
 from fraudray.history.versions import KEY_PARTITION
-from fraudray.labels.indexing import LabelIndex
-from fraudray.reading.rows import KEPT
 from fraudray.runtime.allocator import keep_freed_memory
-from fraudray.storage.batches import Spill
 
 _ROWS_A_RUN = 1024
 

@@ -12,15 +12,15 @@ from functools import partial
 import numpy as np
 
 from fraudray.arguments import Progress
-from fraudray.features.coverage import Activity
+from fraudray.data.coverage import Activity
+from fraudray.data.keys import keys_of
+from fraudray.data.labels.maturity import Delays, count_delays
+from fraudray.data.reading.rows import DUPLICATE
 from fraudray.features.feature_set import categorical_roles
-from fraudray.features.keys import keys_of
 from fraudray.history.bucketing import History
 from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.history.read_stats import ReadStats
 from fraudray.history.set_aside import Fault, count_faults, refuse_too_many_faults
-from fraudray.labels.maturity import Delays, count_delays
-from fraudray.reading.rows import DUPLICATE
 from fraudray.runtime.tasks import run_tasks
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import HOUR
-from fraudray.features.keys import NO_KEY, id_keys
+from fraudray.data.keys import NO_KEY, id_keys
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from fraudray.checks.counting import Summaries, summarise
 from fraudray.clock import NO_TIME
-from fraudray.features.coverage import Activity
+from fraudray.data.coverage import Activity
+from fraudray.data.reading.passthrough import types_that_fit
+from fraudray.data.reading.rows import KEPT
+from fraudray.data.reading.span import Span
 from fraudray.features.feature_set import categorical_roles
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import TIMELESS, ReadStats
-from fraudray.reading.passthrough import types_that_fit
-from fraudray.reading.rows import KEPT
-from fraudray.reading.span import Span
 
 
 def span_numbers(rows: pa.Table, spans: Sequence[Span], chosen: np.ndarray) -> np.ndarray:

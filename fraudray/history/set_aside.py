@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fraudray.config.specs import Spec
+from fraudray.data.reading.rows import problems
 from fraudray.errors import FraudrayError
 from fraudray.history.copies import CONFLICT, SUPERSEDED, Origin
 from fraudray.history.read_stats import TIMELESS, ReadStats
-from fraudray.reading.rows import problems
-from fraudray.specs import Spec
 
 STRAY, WITHOUT_HISTORY = -3, -4
 _FAULTS = CONFLICT, STRAY, WITHOUT_HISTORY  # which count against --max-rejects

@@ -17,10 +17,10 @@ from math import isqrt
 import pyarrow as pa
 
 from fraudray.arguments import Progress
+from fraudray.data.storage.batches import Spill, read_each
+from fraudray.data.storage.location import Location
 from fraudray.runtime.resources import refuse_unseen
 from fraudray.runtime.tasks import run_tasks
-from fraudray.storage.batches import Spill, read_each
-from fraudray.storage.location import Location
 
 PARTITION = "partition"
 _BYTES_A_SPILL = 96 << 20

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from fraudray.features.coverage import Activity
+from fraudray.config.specs import Spec
+from fraudray.data.coverage import Activity
+from fraudray.data.reading.span import Span
+from fraudray.data.storage.batches import Spill
 from fraudray.history.copies import CONFLICT, CopyRule
 from fraudray.history.shuffle import PARTITION, Shuffle
-from fraudray.reading.span import Span
-from fraudray.specs import Spec
-from fraudray.storage.batches import Spill
 
 KEY_PARTITION = "key_partition"  # each row's partition in the second shuffle
 PARTITIONS_A_TASK = 4

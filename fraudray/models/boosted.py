@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fraudray.forest.paths import contributions
-from fraudray.forest.scorer import ForestScorer
-from fraudray.forest.trees import Forest
 from fraudray.models.contract import Files, Predictor
+from fraudray.models.forest.paths import contributions
+from fraudray.models.forest.scorer import ForestScorer
+from fraudray.models.forest.trees import Forest
 from fraudray.models.refitting import Refitted
-from fraudray.sampling.options import SamplingOptions
+from fraudray.models.sampling.options import SamplingOptions
 
 FOREST_FILE = "forest.npz"
 # From here on, longer steps and sampled rows cost no measurable accuracy (docs/results.md).

@@ -13,21 +13,21 @@ import pyarrow as pa
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from fraudray.config.specs import Spec
+from fraudray.data.labels.lineage import LabelLineage
+from fraudray.data.labels.statuses import LABEL_KEYS, with_label_keys
+from fraudray.data.reading.values.card_numbers import mask_long_numbers
+from fraudray.data.storage.location import Location
+from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import FraudrayError, explain_invalid, suggestion
-from fraudray.evaluation.calibration import Calibration
-from fraudray.evaluation.profile import Profile
 from fraudray.extras import require_extras
 from fraudray.features.feature_set import FeatureSet
-from fraudray.labels.lineage import LabelLineage
-from fraudray.labels.statuses import LABEL_KEYS, with_label_keys
+from fraudray.features.profile import Profile
+from fraudray.models.calibration import Calibration
 from fraudray.models.cascade import Screen
 from fraudray.models.contract import Files, Predictor
 from fraudray.models.ensemble import load_predictor
 from fraudray.models.registry import MODELS
-from fraudray.reading.values.card_numbers import mask_long_numbers
-from fraudray.specs import Spec
-from fraudray.storage.location import Location
-from fraudray.storage.publishing import digest_of
 
 FORMAT_VERSION = 3
 MANIFEST = "manifest.json"

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from pydantic import BaseModel, Field
 
-from fraudray.evaluation.calibration import Calibration
+from fraudray.models.calibration import Calibration
 from fraudray.models.contract import Files, Fitted, Predictor, under, within
 from fraudray.models.lightgbm import LightGBM
 

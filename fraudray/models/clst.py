@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, model_validator
 
-from fraudray.examples import Layout
+from fraudray.features.examples import Layout
 from fraudray.models.contract import Fitting
 from fraudray.models.neural import NeuralFamily
 
 if TYPE_CHECKING:
-    from fraudray.networks.base import Network
+    from fraudray.models.networks.base import Network
 
 # The paper's Table 3, with its SMOTE and L2. It gives neither the L2 weight nor the dense layers' width.
 PAPER = {
@@ -46,7 +46,7 @@ class _Recurrent(NeuralFamily):
 
     @classmethod
     def _build(cls, layout: Layout, shape: dict[str, Any]) -> "Network":
-        from fraudray.networks.clst import ClstNetwork
+        from fraudray.models.networks.clst import ClstNetwork
 
         return ClstNetwork(layout, **shape)
 

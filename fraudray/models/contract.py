@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from fraudray.evaluation.calibration import sigmoid
-from fraudray.examples import Examples, Layout, Period
-from fraudray.sampling.options import SamplingOptions
-from fraudray.sampling.resampling import Resampling
+from fraudray.features.examples import Examples, Layout, Period
+from fraudray.models.calibration import sigmoid
+from fraudray.models.sampling.options import SamplingOptions
+from fraudray.models.sampling.resampling import Resampling
 
 Files = dict[str, bytes]
 SAMPLING_FILE = "sampling.json"

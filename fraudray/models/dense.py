@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fraudray.examples import Layout
+from fraudray.features.examples import Layout
 from fraudray.models.contract import Files, Predictor
-from fraudray.scaling import Scaling
+from fraudray.models.scaling import Scaling
 
 _WEIGHTS_FILE = "weights.npz"
 _MOST_CODES = 32  # codes count from the commonest value, and the rest share the vector of zeros

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field
 
 from fraudray.errors import FraudrayError
-from fraudray.examples import Layout
+from fraudray.features.examples import Layout
 from fraudray.models.contract import Files, Fitting, json_file
 from fraudray.models.neural import WEIGHTS_FILE, NetworkPredictor, NeuralFamily
 
 if TYPE_CHECKING:
-    from fraudray.networks.base import Network
+    from fraudray.models.networks.base import Network
 
 _CONFIG_FILE = "config.json"
 
@@ -37,7 +37,7 @@ class GanBert(NeuralFamily):
     def fetch_pretrained(self) -> Files:
         from safetensors.torch import save
 
-        from fraudray.networks.bert import fetch_encoder
+        from fraudray.models.networks.bert import fetch_encoder
 
         try:
             config, weights = fetch_encoder(self.encoder)
@@ -54,7 +54,7 @@ class GanBert(NeuralFamily):
 
     @classmethod
     def _build(cls, layout: Layout, shape: dict[str, Any]) -> "Network":
-        from fraudray.networks.bert import BertNetwork
+        from fraudray.models.networks.bert import BertNetwork
 
         return BertNetwork(layout, **shape)
 

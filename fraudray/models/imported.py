@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from fraudray.forest.importing import ZERO
-from fraudray.forest.paths import contributions
-from fraudray.forest.scorer import ForestScorer
-from fraudray.forest.trees import Forest
 from fraudray.models.contract import Family, Files, Fitted, Model, Predictor, Trainer
+from fraudray.models.forest.importing import ZERO
+from fraudray.models.forest.paths import contributions
+from fraudray.models.forest.scorer import ForestScorer
+from fraudray.models.forest.trees import Forest
 
 _FOREST_FILE, _INPUTS_FILE = "forest.npz", "inputs.json"
 

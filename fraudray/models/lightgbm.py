@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fraudray.forest.importing import from_lightgbm
-from fraudray.forest.scorer import ForestScorer
 from fraudray.models.boosted import FOREST_FILE, MANY_ROWS, BoostedTrees
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, Files, Fitting, json_file
+from fraudray.models.forest.importing import from_lightgbm
+from fraudray.models.forest.scorer import ForestScorer
 from fraudray.models.lightgbm_choice import SEPARABLE, Attempt, Stopping, best_attempt
 from fraudray.models.refitting import fewest_trees
-from fraudray.sampling.thinning import Chances, by_risk, evenly, thinned
+from fraudray.models.sampling.thinning import Chances, by_risk, evenly, thinned
 
 _FRAUDS_FOR_A_PILOT = 1000
 _PILOT = {"trees": 25, "learning_rate": 0.3, "num_leaves": 15, "lambda_l2": 5.0, "cat_l2": 100.0}

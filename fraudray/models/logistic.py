@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from fraudray.examples import Examples
+from fraudray.features.examples import Examples
 from fraudray.models.contract import Files, Fitting
 from fraudray.models.dense import DenseEncoding, DensePredictor
 from fraudray.models.subsampled import Subsampled

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from fraudray.examples import Layout
+from fraudray.features.examples import Layout
 from fraudray.models.contract import Fitting
 from fraudray.models.neural import NeuralFamily
 
 if TYPE_CHECKING:
-    from fraudray.networks.base import Network
+    from fraudray.models.networks.base import Network
 
 
 class Mlp(NeuralFamily):
@@ -25,6 +25,6 @@ class Mlp(NeuralFamily):
 
     @classmethod
     def _build(cls, layout: Layout, shape: dict[str, Any]) -> "Network":
-        from fraudray.networks.clst import ClstNetwork
+        from fraudray.models.networks.clst import ClstNetwork
 
         return ClstNetwork(layout, "mlp", **shape)

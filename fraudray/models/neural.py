@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from fraudray.examples import Layout
+from fraudray.features.examples import Layout
 from fraudray.models.contract import Family, Files, Fitting, Predictor, json_file, widened
 
 if TYPE_CHECKING:
-    from fraudray.networks.base import Network
+    from fraudray.models.networks.base import Network
 
 WEIGHTS_FILE, SHAPE_FILE, CURVE_FILE = "weights.safetensors", "network.json", "curve.json"
 _MOST_SYNTHETIC_DRAWS = 5
@@ -34,19 +34,19 @@ class NetworkPredictor(Predictor):
         return np.ascontiguousarray(features[:, : self.layout.width], np.float32)
 
     def margins(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
-        from fraudray.networks.scoring import margins
+        from fraudray.models.networks.scoring import margins
 
         return margins(self.network(device), self._inputs(features))
 
     def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
-        from fraudray.networks.attribution import attributions
+        from fraudray.models.networks.attribution import attributions
 
         return widened(attributions(self.network(device), self._inputs(features)), features)
 
     def network(self, device: str) -> "Network":
         from safetensors.torch import load
 
-        from fraudray.networks.scoring import usable_device
+        from fraudray.models.networks.scoring import usable_device
 
         if device not in self._resident:
             network = self._build(self.layout, self._shape)
@@ -96,8 +96,8 @@ class NeuralFamily(Family):
         import torch
         from safetensors.torch import save
 
-        from fraudray.networks.scoring import usable_device
-        from fraudray.networks.training import EpochSizes, Schedule, TrainingLoop
+        from fraudray.models.networks.scoring import usable_device
+        from fraudray.models.networks.training import EpochSizes, Schedule, TrainingLoop
 
         torch.set_num_threads(fitting.threads)
         torch.manual_seed(self.seed)

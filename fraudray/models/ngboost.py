@@ -4,11 +4,11 @@ import numpy as np
 from pydantic import Field
 
 from fraudray.errors import FraudrayError
-from fraudray.examples import Examples
-from fraudray.forest.sklearn_trees import OrdinalEncoder
-from fraudray.forest.trees import Forest
+from fraudray.features.examples import Examples
 from fraudray.models.boosted import FOREST_FILE, ForestPredictor
 from fraudray.models.contract import ADAPTED_FILE, Files, Fitting, json_file
+from fraudray.models.forest.sklearn_trees import OrdinalEncoder
+from fraudray.models.forest.trees import Forest
 from fraudray.models.refitting import fewest_trees
 from fraudray.models.subsampled import Subsampled, subsample
 

@@ -9,11 +9,11 @@ from pydantic import Field
 
 from fraudray.compiling import compiled
 from fraudray.errors import FraudrayError
-from fraudray.examples import Examples
-from fraudray.forest.sklearn_trees import OrdinalEncoder
-from fraudray.forest.trees import Forest
+from fraudray.features.examples import Examples
 from fraudray.models.boosted import FOREST_FILE, ForestPredictor
 from fraudray.models.contract import Files, Fitting, json_file, rescaled
+from fraudray.models.forest.sklearn_trees import OrdinalEncoder
+from fraudray.models.forest.trees import Forest
 from fraudray.models.subsampled import Subsampled
 
 _SHIFT_FILE = "shift.json"

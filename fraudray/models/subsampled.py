@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from fraudray.examples import Examples
+from fraudray.features.examples import Examples
 from fraudray.models.contract import Family, Files, Fitting
 from fraudray.models.refitting import Refitted
 

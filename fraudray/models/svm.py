@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import Field
 
-from fraudray.evaluation.calibration import Calibration
-from fraudray.examples import Examples
+from fraudray.features.examples import Examples
+from fraudray.models.calibration import Calibration
 from fraudray.models.contract import Files, Fitting
 from fraudray.models.dense import DenseEncoding, DensePredictor
 from fraudray.models.subsampled import RowLimited, subsample

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from fraudray.examples import Layout
+from fraudray.features.examples import Layout
 from fraudray.models.contract import Fitting
 from fraudray.models.neural import NeuralFamily
 
 if TYPE_CHECKING:
-    from fraudray.networks.base import Network
+    from fraudray.models.networks.base import Network
 
 
 class TabNet(NeuralFamily):
@@ -28,6 +28,6 @@ class TabNet(NeuralFamily):
 
     @classmethod
     def _build(cls, layout: Layout, shape: dict[str, Any]) -> "Network":
-        from fraudray.networks.tabnet import TabNetwork
+        from fraudray.models.networks.tabnet import TabNetwork
 
         return TabNetwork(layout, **shape)

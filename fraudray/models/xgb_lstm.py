@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from fraudray.evaluation.calibration import fit_logistic, sigmoid
+from fraudray.models.calibration import fit_logistic, sigmoid
 from fraudray.models.clst import Lstm
 from fraudray.models.contract import (
     Family,

@@ -4,9 +4,9 @@ from functools import partial
 
 from pydantic import Field
 
-from fraudray.forest.importing import from_xgboost
 from fraudray.models.boosted import FOREST_FILE, BoostedTrees
 from fraudray.models.contract import ADAPTED_FILE, Files, Fitting, json_file
+from fraudray.models.forest.importing import from_xgboost
 from fraudray.models.refitting import fewest_trees
 
 

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from fraudray.arguments import Progress
+from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, RunError
 from fraudray.extras import require_extras
 from fraudray.runtime.tasks import as_own_error
-from fraudray.storage.location import Location
 
 GROWTH_SECONDS = 900.0
 _SECONDS_TO_FREE = 1.5  # before the CPUs of a stage that has just ended show as free
@@ -108,7 +108,7 @@ def require_equipped(extras: Sequence[str], gpus: int) -> None:
 
 
 def _try_device(device: str) -> None:
-    from fraudray.networks.scoring import usable_device
+    from fraudray.models.networks.scoring import usable_device
 
     usable_device(device)
 

@@ -10,10 +10,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from fraudray.arguments import PathArg
+from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
 from fraudray.runtime.private_ray import on_loopback, private_ray
 from fraudray.runtime.signals import exiting_on_sigterm
-from fraudray.storage.location import Location
 
 _JOB_MARKER = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _CONNECT_SECONDS = 10

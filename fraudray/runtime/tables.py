@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fraudray.data.storage.location import Location
 from fraudray.runtime.tasks import as_own_error
-from fraudray.storage.location import Location
 
 _ROWS_A_GROUP = 1 << 17
 _NOT_FOR_PARQUET = (pd.CategoricalDtype, pd.SparseDtype, pd.PeriodDtype, pd.IntervalDtype)

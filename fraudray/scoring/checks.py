@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fraudray import clock
+from fraudray.checks.drift import ENOUGH_ROWS
+from fraudray.data.coverage import Activity, Coverage
+from fraudray.data.labels.maturity import refuse_known_too_early
+from fraudray.data.reading.span import Span
+from fraudray.data.strays import few_rows
 from fraudray.errors import FraudrayError, NotDeliveredError
-from fraudray.evaluation.drift import ENOUGH_ROWS
-from fraudray.features.coverage import Activity, Coverage
-from fraudray.features.strays import few_rows
 from fraudray.history.bucketing import History
 from fraudray.history.read_stats import TIMELESS, ReadStats
-from fraudray.labels.maturity import refuse_known_too_early
-from fraudray.reading.span import Span
 from fraudray.scoring.manifest import AcceptedFinding
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.setup import Setup

@@ -6,21 +6,21 @@ from datetime import date, timedelta
 from functools import cache, partial
 
 from fraudray import clock
-from fraudray.features.coverage import Activity
-from fraudray.features.strays import lateness, shows_a_past, stray_days
+from fraudray.data.coverage import Activity
+from fraudray.data.labels.matches import Matches
+from fraudray.data.reading.formats.base import same_content
+from fraudray.data.reading.span import Span
+from fraudray.data.storage.location import Location
+from fraudray.data.storage.publishing import SUCCESS, Staging
+from fraudray.data.strays import lateness, shows_a_past, stray_days
 from fraudray.history.copy_days import CopyDays, find_copy_days
 from fraudray.history.file_days import days_in_files
 from fraudray.history.label_index import match_without_scoring
 from fraudray.history.read_plan import Piece, pieces_within, rows_before, with_pieces
-from fraudray.labels.matches import Matches
-from fraudray.reading.formats.base import same_content
-from fraudray.reading.span import Span
 from fraudray.scoring.inputs import Inputs
 from fraudray.scoring.manifest import MANIFEST
 from fraudray.scoring.plan import Period, ScorePlan, run_fingerprint
 from fraudray.scoring.setup import Setup
-from fraudray.storage.location import Location
-from fraudray.storage.publishing import SUCCESS, Staging
 
 _CALLED = {"model_id": "model", "inputs": "input"}
 

@@ -6,10 +6,10 @@ They are staged beside the partitions' records, so that a resumed run counts tho
 from collections import Counter
 from collections.abc import Sequence
 
+from fraudray.data.storage.batches import read_each
+from fraudray.data.storage.location import Location
 from fraudray.history.set_aside import Fault
 from fraudray.scoring.output import Destination, part_name
-from fraudray.storage.batches import read_each
-from fraudray.storage.location import Location
 
 _EXTENSION = "faults"
 

@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray import clock
-from fraudray.evaluation.profile import Profile, count_inputs
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.ordering import row_only_columns
+from fraudray.features.profile import Profile, count_inputs
 from fraudray.features.row import Columns
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
 from fraudray.history.entities import EntityFeatures

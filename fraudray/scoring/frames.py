@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fraudray.storage.location import Location
+from fraudray.data.storage.location import Location
 
 
 def scores_frame(folder: Location, data: Sequence[Any]) -> pd.DataFrame:

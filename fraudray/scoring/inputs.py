@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
+from fraudray.config.options.scoring import ScoreOptions
+from fraudray.data.reading.copies import without_copies
+from fraudray.data.reading.listing import Listed, Listing, NoFilesError, list_files
+from fraudray.data.reading.pruning import recent_files
+from fraudray.data.reading.source import Source, inspect_all
+from fraudray.data.reading.span import Span
+from fraudray.data.reading.values.mixed_currencies import refuse_mixed_currencies
+from fraudray.data.storage.location import Location
 from fraudray.errors import NotDeliveredError
-from fraudray.options.scoring import ScoreOptions
-from fraudray.reading.copies import without_copies
-from fraudray.reading.listing import Listed, Listing, NoFilesError, list_files
-from fraudray.reading.pruning import recent_files
-from fraudray.reading.source import Source, inspect_all
-from fraudray.reading.span import Span
-from fraudray.reading.values.mixed_currencies import refuse_mixed_currencies
 from fraudray.scoring.setup import Setup
-from fraudray.storage.location import Location
 
 NEEDED_BY_MODEL = "The model was trained with it; add it to the file, under that name."
 _FIRST_FORMAT_WITH_CURRENCIES = 3

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict
 
+from fraudray.data.storage.location import Location
+from fraudray.data.storage.publishing import SUCCESS
 from fraudray.errors import FraudrayError
 from fraudray.results import Result
-from fraudray.storage.location import Location
-from fraudray.storage.publishing import SUCCESS
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,22 +10,22 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from fraudray import clock
-from fraudray.evaluation.profile import Counts, count_scores
+from fraudray.config.specs import Spec
+from fraudray.data.reading.passthrough import common_type, narrowest
+from fraudray.data.reading.rows import KEPT
+from fraudray.data.reading.source import Source
+from fraudray.data.reading.span import Span
+from fraudray.data.storage.batches import read_batch, read_each, write_batches
+from fraudray.data.storage.location import Location
+from fraudray.data.storage.publishing import STAGED
+from fraudray.features.profile import Counts, count_scores
 from fraudray.history.buckets import PartitionSlice
 from fraudray.history.read_stats import ReadStats
 from fraudray.models.reasons import REASONS, REASONS_A_ROW
-from fraudray.reading.passthrough import common_type, narrowest
-from fraudray.reading.rows import KEPT
-from fraudray.reading.source import Source
-from fraudray.reading.span import Span
-from fraudray.reports.queue import unused_name
+from fraudray.reporting.queue import unused_name
 from fraudray.runtime.resources import this_node
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.shadowing.challenger import SHADOW_SCORE
-from fraudray.specs import Spec
-from fraudray.storage.batches import read_batch, read_each, write_batches
-from fraudray.storage.location import Location
-from fraudray.storage.publishing import STAGED
 
 # One Parquet file without an extension, so that `OUT/**/*.parquet` matches only scores.
 REJECTS = "_rejects"

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from fraudray.arguments import Progress
+from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import RunError
 from fraudray.history.bucketing import History
 from fraudray.history.entities import EntityFeatures, compute_entities
@@ -26,7 +27,6 @@ from fraudray.scoring.scorer import Scorer
 from fraudray.scoring.shadowing.challenger import Shadow, described
 from fraudray.scoring.shadowing.shared_features import features_to_build, sharing_challenger
 from fraudray.scoring.shadowing.time_limit import in_time, own_run_limit
-from fraudray.storage.publishing import digest_of
 
 _STAGE = "Scoring"
 _SHARE_SPENT_WATCHING = 0.01  # of the time, since listing thousands of commits, or a remote folder, is slow

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from fraudray import clock
-from fraudray.features.coverage import Activity
-from fraudray.features.strays import YEAR, shows_a_past, stray_days
+from fraudray.config.specs import Spec
+from fraudray.data.coverage import Activity
+from fraudray.data.reading.copies import without_copies
+from fraudray.data.reading.listing import Listed, Listing
+from fraudray.data.reading.pruning import recent_files
+from fraudray.data.reading.source import Source, inspect_all
+from fraudray.data.reading.span import Span
+from fraudray.data.storage.publishing import Staging
+from fraudray.data.strays import YEAR, shows_a_past, stray_days
 from fraudray.history.copies import able_to_correct
 from fraudray.history.copy_days import CopyDays, find_copy_days
 from fraudray.history.file_days import days_in_files
 from fraudray.history.read_plan import HISTORY, Piece, pieces_within, rows_before, with_pieces
-from fraudray.reading.copies import without_copies
-from fraudray.reading.listing import Listed, Listing
-from fraudray.reading.pruning import recent_files
-from fraudray.reading.source import Source, inspect_all
-from fraudray.reading.span import Span
 from fraudray.scoring.inputs import Inputs
 from fraudray.scoring.manifest import RunFingerprint
 from fraudray.scoring.setup import Setup
-from fraudray.specs import Spec
-from fraudray.storage.publishing import Staging
 from fraudray.version import __version__
 
 _SURELY_AHEAD = 7 * clock.DAY  # of the rest of a delivery

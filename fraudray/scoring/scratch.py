@@ -8,10 +8,10 @@ from dataclasses import replace
 from uuid import uuid4
 
 from fraudray.arguments import PathArg
+from fraudray.data.storage.location import Location
+from fraudray.data.storage.publishing import Staging, digest_of
 from fraudray.errors import FraudrayError
 from fraudray.runtime.resources import is_one_node
-from fraudray.storage.location import Location
-from fraudray.storage.publishing import Staging, digest_of
 
 
 @contextmanager

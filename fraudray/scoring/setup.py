@@ -6,20 +6,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from fraudray.arguments import as_names
+from fraudray.checks.drift import accepted_columns
+from fraudray.config.options.scoring import BackfillOptions, ScoringOptions
+from fraudray.config.specs import Spec
+from fraudray.config.specs.composite import parts_of
+from fraudray.config.specs.names import OUTPUT_COLUMNS
+from fraudray.data.labels.files import LabelFiles
+from fraudray.data.reading.listing import as_list
+from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, check_share
-from fraudray.evaluation.drift import accepted_columns
 from fraudray.history.cache import Cache
-from fraudray.labels.files import LabelFiles
 from fraudray.models.bundle import READING_KEYS, Bundle
-from fraudray.options.scoring import BackfillOptions, ScoringOptions
-from fraudray.reading.listing import as_list
+from fraudray.models.tracking.registry import Registered, open_model
 from fraudray.runtime.resources import cluster_total, require, require_equipped
 from fraudray.scoring.shadowing.challenger import SHADOW_SCORE, Shadow
-from fraudray.specs import Spec
-from fraudray.specs.composite import parts_of
-from fraudray.specs.names import OUTPUT_COLUMNS
-from fraudray.storage.location import Location
-from fraudray.tracking.registry import Registered, open_model
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from fraudray.data.reading.span import Span
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.read_plan import ReadPlan, partition_count
-from fraudray.reading.span import Span
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.scoring.checks import check_input
 from fraudray.scoring.inputs import NEEDED_BY_MODEL

@@ -8,16 +8,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from fraudray.evaluation.drift import Drift
-from fraudray.evaluation.profile import SCORES, added
-from fraudray.features.coverage import Activity
+from fraudray.checks.drift import Drift
+from fraudray.data.coverage import Activity
+from fraudray.data.reading.folders import private_columns
+from fraudray.data.storage.batches import on_local_disk, read_batch, read_each
+from fraudray.data.storage.location import Location
+from fraudray.data.storage.redaction import masked, shown_argument
+from fraudray.features.profile import SCORES, added
 from fraudray.history.bucketing import History
 from fraudray.history.read_stats import TIMELESS, ReadStats
 from fraudray.models.bundle import Bundle
-from fraudray.reading.folders import private_columns
-from fraudray.reports.prometheus import prometheus_text
-from fraudray.reports.queue import MOST_ALERTS, queue_csv, ranked
-from fraudray.reports.scoring import first_alerts, render_scoring
+from fraudray.reporting.prometheus import prometheus_text
+from fraudray.reporting.queue import MOST_ALERTS, queue_csv, ranked
+from fraudray.reporting.scoring import first_alerts, render_scoring
 from fraudray.scoring.checks import CheckedInput, new_card_warnings
 from fraudray.scoring.manifest import (
     MANIFEST,
@@ -43,9 +46,6 @@ from fraudray.scoring.review.cases import CASES, Cases, find_cases
 from fraudray.scoring.review.stored_features import write_features
 from fraudray.scoring.setup import Setup
 from fraudray.scoring.verdicts import Verdicts
-from fraudray.storage.batches import on_local_disk, read_batch, read_each
-from fraudray.storage.location import Location
-from fraudray.storage.redaction import masked, shown_argument
 from fraudray.version import __version__
 
 ALERTS, REPORT, PROMETHEUS = "_alerts.csv", "_report.html", "_metrics.prom"

@@ -15,14 +15,14 @@ from fraudray.checks.faults import Fault, describe, show_days, show_files
 from fraudray.checks.layout import Layout
 from fraudray.checks.search import find_faults
 from fraudray.checks.values import IS_EMPTY
+from fraudray.config.options.scoring import ScoreOptions
+from fraudray.data.reading.pruning import folder_date
+from fraudray.data.reading.span import Span, to_day
+from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, NotDeliveredError
-from fraudray.options.scoring import ScoreOptions
-from fraudray.reading.pruning import folder_date
-from fraudray.reading.span import Span, to_day
 from fraudray.scoring.manifest import AcceptedFinding
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.setup import Setup
-from fraudray.storage.location import Location
 
 # The leading `.*` finds the innermost one.
 _NAMED_BY_DATE = re.compile(r".*/(\d{4}-\d\d-\d\d)(?:/|$|\.[^/]*$)")

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from fraudray.evaluation.calibration import sigmoid
-from fraudray.evaluation.metrics import curve_of
+from fraudray.models.calibration import sigmoid
 from fraudray.models.cascade import Cascade
 from fraudray.models.contract import Fitted, Predictor
 from fraudray.models.ensemble import load_predictor, train_members
 from fraudray.models.registry import configure, parameters_named
+from fraudray.reporting.measures.metrics import curve_of
 from fraudray.testing.rows import LAYOUT, VALIDATION, LocalTrainer, examples
 
 _fits: dict[str, tuple[Fitted, Predictor]] = {}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fraudray.examples import Examples, Layout, Period
+from fraudray.features.examples import Examples, Layout, Period
 from fraudray.models.contract import Family, Fitted, Fitting, Predictor, with_lead
 
 LAYOUT = Layout(codes=(0, 10, 0, 0), step_codes=(0, 10), steps=3)

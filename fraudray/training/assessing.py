@@ -10,17 +10,17 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.arguments import Progress
-from fraudray.evaluation.groups import amount_bands, by_group
-from fraudray.evaluation.metrics import curve_of, intervals
-from fraudray.evaluation.team import calibration
-from fraudray.examples import Examples
-from fraudray.experiments.feature_store import in_draw_order
+from fraudray.features.examples import Examples
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.wording import Wording
 from fraudray.models.bundle import Bundle
 from fraudray.models.contract import Predictor
-from fraudray.reports.card import Assessment, Importance
+from fraudray.reporting.card import Assessment, Importance
+from fraudray.reporting.measures.groups import amount_bands, by_group
+from fraudray.reporting.measures.metrics import curve_of, intervals
+from fraudray.reporting.measures.team import calibration
 from fraudray.runtime.tasks import run_tasks
+from fraudray.training.experiments.feature_store import in_draw_order
 from fraudray.training.holding_out import ValidationSplit
 
 _ROWS_A_CLASS, _ROWS_A_CLASS_OF_NETWORK = 500, 50  # whose contributions are averaged

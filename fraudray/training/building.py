@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from fraudray.evaluation.profile import Counts, count_inputs
-from fraudray.experiments.feature_store import FeatureStore
+from fraudray.data.keys import draws
+from fraudray.data.reading.rows import DUPLICATE
 from fraudray.features.feature_set import FeatureSet, is_of_a_pair
-from fraudray.features.keys import draws
 from fraudray.features.new_cards import as_new_cards
+from fraudray.features.profile import Counts, count_inputs
 from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.history.copies import SUPERSEDED
 from fraudray.history.entities import EntityFeatures
-from fraudray.reading.rows import DUPLICATE
+from fraudray.training.experiments.feature_store import FeatureStore
 
 
 @dataclass(frozen=True)

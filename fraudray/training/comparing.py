@@ -9,21 +9,21 @@ from typing import Any
 import pandas as pd
 
 from fraudray.arguments import Progress
+from fraudray.data.storage.publishing import Staging, digest_of
 from fraudray.errors import FraudrayError
-from fraudray.evaluation.folds import Fold
-from fraudray.experiments.design import MOST_RUNS, Candidate, Design
-from fraudray.experiments.entity_choice import EntityChoice, choose_entities
-from fraudray.experiments.feature_store import FeatureStore
-from fraudray.experiments.leaderboard import rank
-from fraudray.experiments.search import Search
-from fraudray.experiments.spaces import extremes, load_space
-from fraudray.experiments.trainers import FoldRows
 from fraudray.features.feature_set import FeatureSet
 from fraudray.models.contract import Family, Model
 from fraudray.models.subsampled import subsampling_warnings
 from fraudray.results import Result
 from fraudray.runtime.tasks import run_tasks
-from fraudray.storage.publishing import Staging, digest_of
+from fraudray.training.experiments.design import MOST_RUNS, Candidate, Design
+from fraudray.training.experiments.entity_choice import EntityChoice, choose_entities
+from fraudray.training.experiments.feature_store import FeatureStore
+from fraudray.training.experiments.leaderboard import rank
+from fraudray.training.experiments.search import Search
+from fraudray.training.experiments.spaces import extremes, load_space
+from fraudray.training.experiments.trainers import FoldRows
+from fraudray.training.folds import Fold
 from fraudray.training.rows import TrainingRows
 from fraudray.training.searching import NoTrialError, SearchPlan
 from fraudray.training.trials import Trial, TrialPlan, Workspace

@@ -13,16 +13,16 @@ from uuid import uuid4
 import numpy as np
 
 from fraudray.arguments import Progress, no_progress
+from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, RunError
-from fraudray.examples import Period
-from fraudray.experiments.shards import Sharding
-from fraudray.experiments.trainers import FoldRows, FoldTrainer, files_in, write_files
+from fraudray.features.examples import Period
 from fraudray.models.contract import SAMPLING_FILE, Family, Fitted, Predictor
 from fraudray.runtime.resources import device_for, largest_node, this_node, threads_for
 from fraudray.runtime.signals import restoring_handlers
 from fraudray.runtime.tasks import WorkerError, run_tasks
-from fraudray.storage.location import Location
 from fraudray.training.backends import peers_of, trainer_for, workers_for
+from fraudray.training.experiments.shards import Sharding
+from fraudray.training.experiments.trainers import FoldRows, FoldTrainer, files_in, write_files
 from fraudray.training.resources import TrainingResources
 
 _RESTARTS = 2

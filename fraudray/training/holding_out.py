@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from fraudray.evaluation.folds import END, Fold, Timeline
-from fraudray.evaluation.profile import Profile
-from fraudray.experiments.entity_choice import EntityChoice, choose_entities
-from fraudray.experiments.feature_store import FeatureStore
-from fraudray.experiments.trainers import FoldRows
-from fraudray.features.coverage import LONGEST_GAP, longest_usual_gap
+from fraudray.config.options.training import ModelOptions
+from fraudray.data.coverage import LONGEST_GAP, longest_usual_gap
+from fraudray.data.keys import NO_KEY
 from fraudray.features.feature_set import FeatureSet
-from fraudray.features.keys import NO_KEY
-from fraudray.options.training import ModelOptions
+from fraudray.features.profile import Profile
 from fraudray.runtime.tasks import run_tasks
+from fraudray.training.experiments.entity_choice import EntityChoice, choose_entities
+from fraudray.training.experiments.feature_store import FeatureStore
+from fraudray.training.experiments.trainers import FoldRows
+from fraudray.training.folds import END, Fold, Timeline
 from fraudray.training.rows import TrainingRows
 
 _ROWS_PROFILED = 100_000

@@ -10,20 +10,20 @@ from typing import Any
 
 import pandas as pd
 
-from fraudray.evaluation.calibration import Calibration, choose_threshold
-from fraudray.evaluation.metrics import measure
-from fraudray.experiments.trainers import FoldRows
+from fraudray.config.options.training import ModelOptions
+from fraudray.data.storage.publishing import Staging
 from fraudray.models.bundle import MANIFEST, Bundle, Manifest, Training, save_bundle
+from fraudray.models.calibration import Calibration, choose_threshold
 from fraudray.models.cascade import cascade_warnings
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, SAMPLING_FILE, Files, Model
 from fraudray.models.ensemble import train_members
 from fraudray.models.registry import settings_of
 from fraudray.models.subsampled import subsampling_warnings
-from fraudray.options.training import ModelOptions
-from fraudray.reports.card import CARD, Assessment, render_card
+from fraudray.reporting.card import CARD, Assessment, render_card
+from fraudray.reporting.measures.metrics import measure
 from fraudray.results import Result, one_row
-from fraudray.storage.publishing import Staging
 from fraudray.training.assessing import assess
+from fraudray.training.experiments.trainers import FoldRows
 from fraudray.training.fitting import RayTrainer
 from fraudray.training.holding_out import ValidationSplit
 from fraudray.training.resources import TrainingResources

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from fraudray.config.options.training import FitOptions
+from fraudray.data.storage.location import Location
+from fraudray.data.storage.publishing import Staging, claim
 from fraudray.errors import FraudrayError, RunError
 from fraudray.extras import require_extras
 from fraudray.models.contract import Family, Files, Model
 from fraudray.models.registry import training_extras
-from fraudray.options.training import FitOptions
 from fraudray.runtime import resources as cluster
 from fraudray.runtime.session import output_folder, ray_session
-from fraudray.storage.location import Location
-from fraudray.storage.publishing import Staging, claim
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,24 @@ from typing import Any
 
 from fraudray import clock
 from fraudray.arguments import Progress
+from fraudray.config.options.training import LabelledDataOptions
+from fraudray.config.specs import Spec, load_spec
+from fraudray.data.coverage import Activity
+from fraudray.data.labels.files import LabelFiles
+from fraudray.data.labels.lineage import LabelLineage
+from fraudray.data.labels.maturity import Maturity, maturity_of
+from fraudray.data.reading.copies import without_copies
+from fraudray.data.reading.listing import Listing, as_list, list_files
+from fraudray.data.reading.rows import require_role
+from fraudray.data.reading.source import Source, detect_spec, inspect_all
+from fraudray.data.reading.span import Span
+from fraudray.data.reading.values.mixed_currencies import refuse_mixed_currencies
+from fraudray.data.reading.values.recording import with_recorded_formats
+from fraudray.data.storage.location import Location
+from fraudray.data.strays import stray_days
 from fraudray.errors import FraudrayError, check_share
-from fraudray.evaluation.profile import Counts, added
-from fraudray.evaluation.split import refuse_collapsed_labels
-from fraudray.experiments.feature_store import FeatureStore
-from fraudray.features.coverage import Activity
 from fraudray.features.feature_set import FeatureSet, categorical_roles
-from fraudray.features.strays import stray_days
+from fraudray.features.profile import Counts, added
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.buckets import PartitionSlice
 from fraudray.history.copies import CONFLICT
@@ -22,23 +33,12 @@ from fraudray.history.file_days import days_in_files
 from fraudray.history.label_index import MatchedLabels
 from fraudray.history.read_plan import Piece, ReadPlan, partition_count, pieces_within, with_pieces
 from fraudray.history.recount import recount
-from fraudray.labels.files import LabelFiles
-from fraudray.labels.lineage import LabelLineage
-from fraudray.labels.maturity import Maturity, maturity_of
 from fraudray.models.contract import Family
-from fraudray.options.training import LabelledDataOptions
-from fraudray.reading.copies import without_copies
-from fraudray.reading.listing import Listing, as_list, list_files
-from fraudray.reading.rows import require_role
-from fraudray.reading.source import Source, detect_spec, inspect_all
-from fraudray.reading.span import Span
-from fraudray.reading.values.mixed_currencies import refuse_mixed_currencies
-from fraudray.reading.values.recording import with_recorded_formats
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
-from fraudray.specs import Spec, load_spec
-from fraudray.storage.location import Location
 from fraudray.training.building import PartitionBuilder
+from fraudray.training.experiments.feature_store import FeatureStore
+from fraudray.training.split import refuse_collapsed_labels
 from fraudray.version import __version__
 
 

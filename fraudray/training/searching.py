@@ -7,15 +7,15 @@ from typing import Any
 
 from fraudray import clock
 from fraudray.arguments import Progress
+from fraudray.config.options.training import TuneOptions
+from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
-from fraudray.evaluation.folds import Fold
-from fraudray.experiments.search import Search
-from fraudray.experiments.spaces import Range, load_space
 from fraudray.models.registry import configure, parameters_named
-from fraudray.options.training import TuneOptions
-from fraudray.reports.tuning import render_tuning
+from fraudray.reporting.tuning import render_tuning
 from fraudray.runtime.tasks import run_tasks
-from fraudray.storage.location import Location
+from fraudray.training.experiments.search import Search
+from fraudray.training.experiments.spaces import Range, load_space
+from fraudray.training.folds import Fold
 from fraudray.training.trials import Trial, TrialPlan, Workspace
 
 _USUAL_TRIALS = 30

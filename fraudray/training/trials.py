@@ -6,17 +6,17 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from fraudray.arguments import Progress
+from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, RunError
-from fraudray.evaluation.folds import Fold
-from fraudray.experiments.feature_store import FeatureStore
-from fraudray.experiments.runs import Run
-from fraudray.experiments.search import Search
-from fraudray.experiments.trainers import FoldRows, LocalTrainer, SharingTrainer
 from fraudray.models.contract import Model, Trainer
 from fraudray.runtime.resources import device_for
 from fraudray.runtime.tasks import WorkerError
-from fraudray.storage.location import Location
+from fraudray.training.experiments.feature_store import FeatureStore
+from fraudray.training.experiments.runs import Run
+from fraudray.training.experiments.search import Search
+from fraudray.training.experiments.trainers import FoldRows, LocalTrainer, SharingTrainer
 from fraudray.training.fitting import RayTrainer
+from fraudray.training.folds import Fold
 from fraudray.training.resources import TrainingResources
 
 

@@ -19,10 +19,10 @@ from ray.tune.search.optuna import OptunaSearch
 from ray.util.placement_group import PlacementGroup
 
 from fraudray.arguments import Progress
+from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import RunError
 from fraudray.runtime.resources import cluster_capacity
 from fraudray.runtime.signals import deferring_signals
-from fraudray.storage.publishing import digest_of
 from fraudray.training.trials import TrialPlan
 
 _ONE_GOES_ON_IN = 3

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraudray.features.keys import NO_KEY
+from fraudray.data.keys import NO_KEY
+from fraudray.data.storage.batches import write_batches
 from fraudray.scoring.addresses import addresses_of
 from fraudray.scoring.output import Destination, Output, part_name
-from fraudray.storage.batches import write_batches
 
 EXTENSION = "cases"
 # How the parts of a case add up. A single row is such a part too.

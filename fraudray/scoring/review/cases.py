@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from fraudray import clock
 from fraudray.arguments import Progress
+from fraudray.config.specs import Spec
+from fraudray.data.storage.batches import read_batch, read_each
 from fraudray.models.bundle import Bundle
 from fraudray.models.reasons import reasons_for
 from fraudray.runtime.resources import cluster_cpus
@@ -21,8 +23,6 @@ from fraudray.scoring.review.candidates import EXTENSION, TOTALS, top_cases
 from fraudray.scoring.review.groups import find_groups
 from fraudray.scoring.review.stored_features import staged_features
 from fraudray.scoring.scorer import loaded
-from fraudray.specs import Spec
-from fraudray.storage.batches import read_batch, read_each
 
 CASES = "_cases.csv"
 _ROWS_HELD = 100_000  # of candidates, before they are ranked

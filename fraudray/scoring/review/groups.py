@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fraudray.arguments import Progress
-from fraudray.features.keys import NO_KEY
-from fraudray.reading.rows import ENTITY
+from fraudray.data.keys import NO_KEY
+from fraudray.data.reading.rows import ENTITY
+from fraudray.data.storage.batches import read_batch, write_batches
+from fraudray.data.storage.location import Location
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.output import SCORES_EXTENSION, Output, part_name
 from fraudray.scoring.review.candidates import summable
-from fraudray.storage.batches import read_batch, write_batches
-from fraudray.storage.location import Location
 
 _FEW_CARDS = 10
 _FEW_VALUES = 20  # of one entity, for one case

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from fraudray.reports.queue import unused_name
+from fraudray.data.storage.batches import read_batch, write_batches
+from fraudray.reporting.queue import unused_name
 from fraudray.scoring.output import FEATURE, Destination, Output, part_name
-from fraudray.storage.batches import read_batch, write_batches
 
 FEATURES = "_features"  # one Parquet file without an extension, as `_rejects` is
 _EXTENSION = "features"

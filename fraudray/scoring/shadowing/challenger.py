@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from fraudray.arguments import PathArg
+from fraudray.config.options.scoring import BackfillOptions, ScoringOptions
+from fraudray.config.specs import Spec
+from fraudray.data.storage.redaction import without_secrets
 from fraudray.errors import FraudrayError
 from fraudray.models.bundle import Bundle
-from fraudray.options.scoring import BackfillOptions, ScoringOptions
+from fraudray.models.tracking.registry import SCHEME, open_model
 from fraudray.scoring.shadowing.time_limit import SECONDS_A_PARTITION
-from fraudray.specs import Spec
-from fraudray.storage.redaction import without_secrets
-from fraudray.tracking.registry import SCHEME, open_model
 
 SHADOW_SCORE = "shadow_score"
 _NOT_READ_BY = {"name", "label_maturity", "recorded_formats"}  # the keys of a spec that change no feature

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from fraudray.checks.drift import accepted_columns
+from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
-from fraudray.evaluation.drift import accepted_columns
 from fraudray.models.bundle import Bundle
 from fraudray.scoring.addresses import address
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.shadowing.time_limit import own_run_limit
-from fraudray.storage.location import Location
 
 
 def with_shadow_run(plan: ScorePlan, verb: Callable[..., Any], **period: Any) -> ScorePlan:

@@ -1,0 +1,152 @@
+"""`explain`: why one transaction got its score."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from fraudray import clock
+from fraudray.api.public import verb
+from fraudray.config.options.auditing import ExplainOptions
+from fraudray.data.reading.listing import list_files
+from fraudray.data.storage.redaction import without_secrets
+from fraudray.errors import FraudrayError, RunError
+from fraudray.evaluation.finding import find_folders
+from fraudray.models.bundle import Bundle
+from fraudray.scoring.auditing.explanation import Explanation
+from fraudray.scoring.auditing.lineage import RunFiles, find_model
+from fraudray.scoring.auditing.related import short
+from fraudray.scoring.auditing.replay import Replayed, replay
+from fraudray.scoring.auditing.served import Served, find_served
+
+_OTHERS_NAMED = 3
+# How far a score may lie from the served one. A network's last digits depend on the hardware and the batch.
+_TOLERANCE, _ON_CPUS, _ON_GPUS = 1e-9, 1e-5, 1e-3
+
+
+@verb(ExplainOptions)
+def explain(options: ExplainOptions) -> Explanation:
+    """Show why a transaction got its score, and check that score against the files that it came from.
+
+    If the files have changed or gone, an alert is explained from the features that were stored with it.
+
+    Returns
+    -------
+    Explanation
+        The served score, the model, each feature's value, words and contribution, and the rows that they rest on.
+
+    Raises
+    ------
+    FraudrayError
+        No such row was scored, or it is no alert and its model or its files can no longer give its score.
+    RunError
+        The cluster or the object store failed.
+
+    Examples
+    --------
+    >>> explained = fraudray.explain("t-1042", scores="scores")
+    >>> explained.to_pandas().head()
+    """
+    if options.rows < 0:
+        raise FraudrayError("--rows cannot be negative.")
+    served, warnings = _served(options)
+    told, stored = _as_served(served, warnings), served.stored_features()
+    try:
+        bundle, path = find_model(served, os.fspath(options.model or ""), os.fspath(options.scores))
+    except FraudrayError as error:
+        if options.model or not (stored or served.reasons):
+            raise
+        told.warnings.append(f"{error} Until then, this is only what was stored with the alert, and is not checked.")
+        return told.with_values(stored, "stored") if stored else told
+    manifest, run = bundle.manifest, served.manifest
+    told.model.update(path=path, created=manifest.created, calibration=manifest.calibration.model_dump())
+    recorded = [*run.inputs, *run.history, *(run.labels or {}).get("files", [])]
+    files = RunFiles.find(recorded, manifest.features.spec, list_files(options.data).files, os.fspath(options.scores))
+    told = replace(told, changed=files.changed, gone=files.gone)
+    kept = np.array([stored[name] for name in manifest.features.names], np.float32) if stored else None
+    try:
+        replayed = replay(served, bundle, files, options)
+    except RunError:
+        raise
+    except FraudrayError as error:
+        return _from_stored(told, served, bundle, kept, [*files.sentences, str(error)])
+    told = replace(told, recomputed_score=_score(bundle, replayed.values))
+    if fault := _disagreement(served, bundle, replayed.values, kept):
+        return _from_stored(told, served, bundle, kept, [*files.sentences, fault])
+    if files.sentences:
+        doubt = "" if stored else " A feature that has no effect on it may have been different."
+        told.warnings.append(f"{' '.join(files.sentences)} What is there now gives the served score.{doubt}")
+    return _from_files(told, bundle, replayed)
+
+
+def _served(options: ExplainOptions) -> tuple[Served, list[str]]:
+    """The row's latest score, and a warning if it has others."""
+    folders, name = find_folders(options.scores).finished, str(options.id).strip()
+    if not (found := find_served(name, folders)):
+        raise FraudrayError(
+            f"No row '{name}' was scored in {without_secrets(os.fspath(options.scores))}. Give an id as the scores "
+            "spell it, or SOURCE_FILE:SOURCE_ROW. A row that was rejected is listed in _rejects, and has no score."
+        )
+    *others, served = found
+    named = "; ".join(f"{its.score:.4g} for {its.place} in {its.folder}" for its in others[::-1][:_OTHERS_NAMED])
+    warning = (
+        f"This is the latest of {len(found)} scores for '{name}'. Others are {named}. "
+        "To choose one, give its folder as --scores, and its SOURCE_FILE:SOURCE_ROW as the id."
+    )
+    return served, [warning] if others else []
+
+
+def _as_served(served: Served, warnings: list[str]) -> Explanation:
+    run = served.manifest
+    row = served.id, served.source_file, served.source_row, str(served.folder), served.score, served.alert
+    model = {"id": run.model_id, "name": run.model.name}
+    return Explanation(*row, run.options["threshold"], model, served.reasons, warnings=warnings)
+
+
+def _score(bundle: Bundle, row: np.ndarray) -> float:
+    return float(bundle.scores(row[None])[0])
+
+
+def _gives_served_score(served: Served, bundle: Bundle, row: np.ndarray) -> bool:
+    if bundle.is_neural:
+        return abs(_score(bundle, row) - served.score) <= (_ON_GPUS if served.manifest.gpus else _ON_CPUS)
+    return abs(_score(bundle, row) - served.score) <= _TOLERANCE * served.score
+
+
+def _disagreement(served: Served, bundle: Bundle, row: np.ndarray, kept: np.ndarray | None) -> str | None:
+    """How recomputed features differ from what was served and stored, if they do."""
+    if not _gives_served_score(served, bundle, row):
+        return f"The files now give the score {_score(bundle, row):.6g}, so the row or its past has changed."
+    if kept is not None and len(columns := np.flatnonzero(~np.isclose(row, kept, 1e-6, 0, equal_nan=True))):
+        name = bundle.manifest.features.names[columns[0]]
+        return f"The files now give the same score, but {len(columns)} feature(s) have changed, such as {name}."
+    return None
+
+
+def _from_files(told: Explanation, bundle: Bundle, replayed: Replayed) -> Explanation:
+    zone = bundle.manifest.features.spec.timezone
+    time = None if replayed.time is None else clock.to_datetime(replayed.time, zone).isoformat()
+    told = replace(told, time=time, amount=short(replayed.amount), related=replayed.related)
+    return told.with_features(bundle, replayed.values, "recomputed")
+
+
+def _from_stored(
+    told: Explanation, served: Served, bundle: Bundle, kept: np.ndarray | None, causes: list[str]
+) -> Explanation:
+    """What can be said without the files."""
+    cause = " ".join([*causes, "If the run's files are elsewhere, name them with --data."])
+    if kept is not None and _gives_served_score(served, bundle, kept):
+        told.warnings.append(f"{cause} These are the features that were stored with the score.")
+        return told.with_features(bundle, kept, "stored")
+    if kept is not None:
+        raise FraudrayError(
+            f"The served score is {served.score:.6g}, but the features stored with it give "
+            f"{_score(bundle, kept):.6g}. So {served.folder} was changed after it was published."
+        )
+    if not served.reasons:
+        raise FraudrayError(
+            f"The served score is {served.score:.6g}, from model {bundle.id}, but it cannot be explained, since its "
+            f"features were not stored. {cause}"
+        )
+    told.warnings.append(f"{cause} No features were stored with the score, so only its reasons are left.")
+    return told

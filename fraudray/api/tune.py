@@ -1,0 +1,93 @@
+"""`tune`: search a model's settings on the training rows, and publish the best as a model folder."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from fraudray.api.public import BESIDE_OUT, verb
+from fraudray.config.options.training import TuneOptions
+from fraudray.models.registry import configure
+from fraudray.models.tracking.runs import log_model
+from fraudray.results import Result
+from fraudray.training.experiments.spaces import extremes
+from fraudray.training.holding_out import hold_out
+from fraudray.training.model_folder import KIND, TrainResult, fit_model, publish_model
+from fraudray.training.resources import TrainingResources
+from fraudray.training.rows import LabelledData
+from fraudray.training.searching import SearchPlan, write_trials
+from fraudray.training.trials import Workspace
+
+
+@dataclass(frozen=True, repr=False)
+class TuneResult(Result):
+    """What `tune` returns.
+
+    Attributes
+    ----------
+    trained
+        The model that was trained with the best settings.
+    best
+        The best of the trials that ran every fold.
+    trials
+        Every trial as in trials.json: its `number`, `settings`, `state` (complete, stopped or failed), `rungs` (its
+        value after each step), `average_precision`, `seconds`, `cpu_seconds` and `error`.
+    """
+
+    trained: TrainResult
+    best: dict[str, Any]
+    trials: list[dict[str, Any]]
+
+    _in_repr = ("trials", "trained")
+
+    def _shown(self, name: str) -> Any:
+        return len(self.trials) if name == "trials" else self.trained
+
+    def __fspath__(self) -> str:
+        return str(self._noted("uri") or self.trained.out)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each trial, with a column for each setting, such as `settings.num_leaves`."""
+        return pd.json_normalize(self.trials)
+
+
+@verb(TuneOptions, versions_in=BESIDE_OUT)
+def tune(options: TuneOptions) -> TuneResult:
+    """Search a model's settings on the training rows, and publish the best as a model folder.
+
+    After an interruption, the same call carries the search on.
+
+    Returns
+    -------
+    TuneResult
+        The trained model, the best trial, and every trial.
+
+    Raises
+    ------
+    FraudrayError
+        The options, the space or the data cannot be used, or every trial failed.
+    RunError
+        The cluster or the object store went on failing, or a fit waited 15 minutes for its GPUs or CPUs.
+
+    Examples
+    --------
+    >>> tuned = fraudray.tune("dumps", until="2025-02-15", trials=4, out="tuned")
+    >>> tuned.best["settings"]
+    """
+    plan = SearchPlan.checked(options)
+    possible = extremes(plan.model, plan.settings, plan.search.space)
+    resources = TrainingResources.checked(possible, options.workers, options.gpus, options.cpus)
+    data = LabelledData.checked(options)
+    with resources.staged(options, KIND, data.locations) as staging:
+        staging.begin(data.plan | plan.method | {"drop_entities": options.drop_entities})
+        rows = data.build(staging.scratch, resources.families, options.progress)
+        split = hold_out(rows, options)
+        workspace = Workspace(split.store, resources, staging.done)
+        found = plan.run(workspace, split.fold, data.spec.label_delay_span, options.progress)
+        write_trials(plan, found, data.spec.hindsight, staging.result)
+        best = configure(plan.model, {**plan.settings, **found.best["settings"]})
+        model = fit_model(best, rows, split, resources, options)
+        model.warnings.extend(found.warnings)
+        trained = publish_model(model, staging)
+    trained.warnings.extend(log_model(trained.out, found.trials))
+    return TuneResult(trained, found.best, found.trials)

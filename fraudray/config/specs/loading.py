@@ -1,0 +1,55 @@
+"""Specs from YAML: the built-in ones and users' own."""
+
+from collections import Counter
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from fraudray.config.specs.spec import Spec
+from fraudray.errors import FraudrayError, explain_invalid
+
+
+@cache
+def built_in_specs() -> dict[str, Spec]:
+    """The specs of the public data sets, by name."""
+    return {path.stem: _read(path) for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+
+
+def load_spec(spec: Spec | str | PathLike[str]) -> Spec:
+    """A spec from a built-in name or a YAML file."""
+    if isinstance(spec, Spec):
+        return spec
+    if spec in built_in_specs():
+        return built_in_specs()[str(spec)]
+    if not Path(spec).is_file():
+        raise FraudrayError(f"Spec '{spec}' is neither a file nor one of {', '.join(built_in_specs())}.")
+    return _read(Path(spec))
+
+
+def _read(path: Path) -> Spec:
+    text = path.read_bytes()
+    try:
+        keys = yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise FraudrayError(f"Spec {path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except ValueError as error:
+        raise FraudrayError(
+            f"Spec {path} has a value that YAML takes for a date or number ({error}). Put it in quotes."
+        ) from None
+    if not isinstance(keys, dict):
+        raise FraudrayError(f"Spec {path} must hold 'key: value' lines, such as 'label: is_fraud'.")
+    # YAML would silently keep the last.
+    document: Any = yaml.compose(text, yaml.SafeLoader)
+    for mapping in (document, *(value for _, value in document.value if isinstance(value, yaml.MappingNode))):
+        written = Counter(key.value for key, _ in mapping.value)
+        if repeated := [key for key, count in written.items() if count > 1]:
+            raise FraudrayError(f"Spec {path} has the key '{repeated[0]}' more than once. Keep one.")
+    filled = {key: value for key, value in keys.items() if value is not None}
+    try:
+        return Spec.model_validate({"name": path.stem, **filled})
+    except ValidationError as error:
+        raise FraudrayError(f"Spec {path}: {explain_invalid(error, Spec.model_fields)}.") from None

@@ -1,0 +1,107 @@
+"""The rules that concern several keys of a spec."""
+
+from collections import Counter
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+from fraudray import clock
+from fraudray.config.specs.names import APPLIES, OUTPUT_COLUMNS, normalize_name
+
+if TYPE_CHECKING:
+    from fraudray.config.specs.spec import Spec
+
+MOST_COLUMNS = 2000
+
+
+def check_rules(spec: "Spec") -> None:
+    """Raise ValueError for the first rule that a spec breaks."""
+    for check in (_no_column_leaks, _no_derived_column_leaks, _entities, _label_status, _currency, _roles):
+        check(spec)
+
+
+def _no_column_leaks(spec: "Spec") -> None:
+    feature_names = set(map(normalize_name, spec.feature_columns))
+    for key, column in _secrets(spec):
+        if normalize_name(column) in feature_names:
+            raise ValueError(f"'{column}' is the {key}, so it cannot also be a feature")
+    roles = {"label": spec.label, "card": spec.card, **_entity_roles(spec), "time": spec.time, "id": spec.id}
+    named = [(key, column) for key, column in roles.items() if column]
+    for (key, column), (other_key, other) in combinations(named, 2):
+        if key != "time" and normalize_name(column) == normalize_name(other):
+            shown = ", which is copied to the output" if other_key == "id" and key != "label" else ""
+            raise ValueError(f"'{column}' is the {key}, so it cannot also be the {other_key}{shown}")
+
+
+def _no_derived_column_leaks(spec: "Spec") -> None:
+    lineage = spec.lineage
+    lineage.check()
+    harmless = [name for name in (spec.time, spec.amount) if name and not lineage.derived(name)]
+    for key, secret in _secrets(spec) if spec.derived_columns else ():
+        for column in [*spec.feature_columns, *filter(None, [spec.time])]:
+            if lineage.reveals(column, secret, harmless, is_key=key != "label"):
+                raise ValueError(f"'{column}' would reveal the {key}, '{secret}', so it cannot be a feature")
+    needed = _entity_roles(spec) | ({APPLIES: APPLIES} if spec.label_applies else {})
+    for key, column in needed.items():
+        if spec.label and lineage.reveals(column, spec.label, harmless, is_key=False):
+            raise ValueError(f"{key} cannot use the label, '{spec.label}', which is not known when a row is scored")
+
+
+def _entities(spec: "Spec") -> None:
+    if spec.entities and not spec.time:
+        raise ValueError("'entities' needs 'time'")
+    for key in ("tracked", "hindsight"):
+        if getattr(spec, key) and not (spec.uses_history or spec.entities):
+            raise ValueError(f"'{key}' needs 'time', and 'card' or 'entities'")
+    if len(set(map(normalize_name, spec.tracked))) < len(spec.tracked):
+        raise ValueError("a column is listed twice under tracked")
+    named = spec.entities.get("merchant")
+    if spec.merchant and named and normalize_name(named) != normalize_name(spec.merchant):
+        raise ValueError(f"the entity called merchant must be the merchant, '{spec.merchant}'; give it another name")
+
+
+def _label_status(spec: "Spec") -> None:
+    if spec.reversed and not spec.label_status:
+        raise ValueError("'reversed' needs 'label_status', the label files' column of statuses")
+
+
+def _currency(spec: "Spec") -> None:
+    if spec.currency_column and not spec.amount:
+        raise ValueError("'currency' needs 'amount'")
+    if spec.currency_column and not spec.rates:
+        raise ValueError("'currency' needs 'rates', such as rates: {USD: 1, EUR: 1.09}")
+    if spec.rates and not spec.currency:
+        raise ValueError("'rates' needs 'currency', the column of currency codes")
+
+
+def _roles(spec: "Spec") -> None:
+    inputs = [spec.amount, spec.category, *spec.numeric, *spec.categorical]
+    listed = Counter(map(normalize_name, spec.numeric + spec.categorical))
+    if repeated := [name for name in spec.numeric + spec.categorical if listed[normalize_name(name)] > 1]:
+        raise ValueError(f"'{repeated[0]}' is listed twice under numeric and categorical")
+    for key in ("birth_date", "label_maturity"):
+        if getattr(spec, key) and not spec.time:
+            raise ValueError(f"'{key}' needs 'time'")
+    if spec.version and not spec.id:
+        raise ValueError("'version' needs 'id'")
+    if spec.home_location and not spec.merchant_location:
+        raise ValueError("'home_location' needs 'merchant_location'")
+    if not any(inputs) and not (spec.time and (spec.calendar or spec.card or spec.entities)):
+        raise ValueError("it names no feature; add amount, category, numeric or categorical")
+    if spec.id in OUTPUT_COLUMNS:
+        raise ValueError(f"the id cannot be called '{spec.id}', which is a column of the output")
+    if len(inputs) > MOST_COLUMNS:
+        raise ValueError(f"it names more than {MOST_COLUMNS:,} feature columns, which is the limit")
+    if spec.lookback_span < clock.HOUR:
+        raise ValueError("'lookback' must be at least 1h")
+
+
+def _entity_roles(spec: "Spec") -> dict[str, str]:
+    return {f"entity {name}": column for name, column in spec.entities.items()}
+
+
+def _secrets(spec: "Spec") -> list[tuple[str, str]]:
+    """The columns that no feature may show, each with what it is. A merchant may be shown."""
+    roles = {"label": spec.label, "card": spec.card, "id": spec.id}
+    merchant = normalize_name(spec.merchant or spec.entities.get("merchant", ""))
+    roles |= {role: column for role, column in _entity_roles(spec).items() if normalize_name(column) != merchant}
+    return [(role, column) for role, column in roles.items() if column]

@@ -1,0 +1,138 @@
+"""What a separate feed of labels shows: the id that joins it, its statuses, and how late its frauds are reported."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraudray import clock
+from fraudray.config.specs import normalize_name
+from fraudray.data.infer_spec.dates import period_of, times_of
+from fraudray.data.infer_spec.draft import Draft, listed, quoted, sql_name
+from fraudray.data.infer_spec.keys import id_candidates, may_be_shown
+from fraudray.data.infer_spec.label import choose_label_of_feed
+from fraudray.data.infer_spec.profile import Column
+from fraudray.data.labels.statuses import possible_statuses
+from fraudray.data.reading.batch import ColumnError
+from fraudray.data.reading.identifiers import to_ids
+
+_WITHDRAWN = r"revers\w+|withdra\w+|cancel\w*|void\w*|won|overturned|not fraud|false (positive|alarm)"
+_STANDING = r"open\w*|new|lost|fraud\w*|charged? ?back|accepted|pending|review|response|received|confirmed|reported"
+_SHARE_AWAITED = 0.95
+_FEWEST_DELAYS = 10
+
+
+def read_feed(draft: Draft, feed: list[Column], label: Column | None) -> None:
+    """Choose the keys that concern the feed, and give the sample's rows their labels from it."""
+    join = _join(draft, feed)
+    others = [column for column in feed if not join or column is not join[0]]
+    status = _status(draft, others)
+    labels = choose_label_of_feed(draft, [column for column in others if not status or column is not status[0]], label)
+    until = " and --labels-until DATE, up to which they list every fraud" if labels is None else ""
+    draft.heading.append(f"Train with --labels{until}.")
+    if not join:
+        return
+    rows = join[1]
+    is_fraud = np.ones(len(rows), bool) if labels is None else labels == 1
+    draft.labels = np.full(len(draft.columns[0].values), 0 if labels is None else -1, np.int8)
+    draft.labels[rows[rows >= 0]] = 1 if labels is None else labels[rows >= 0]
+    if status:
+        is_fraud &= ~status[1]
+        draft.labels[rows[status[1] & (rows >= 0)]] = 0
+    _delays(draft, others, np.where(is_fraud, rows, -1))
+
+
+def _join(draft: Draft, feed: list[Column]) -> tuple[Column, np.ndarray] | None:
+    """Name the id. Return the feed's column of ids, and the sample's row for each of its rows, or -1."""
+    named = id_candidates(draft)
+    unnamed = [one for one in draft.free if one.is_unique and one.is_full and not one.is_numeric and may_be_shown(one)]
+    matches = {
+        (own, theirs): _rows_of(theirs, own)
+        for own in dict.fromkeys(named + [column for column in unnamed if times_of(column) is None])
+        for theirs in feed
+        if theirs.distinct * 10 > theirs.filled and times_of(theirs) is None
+    }
+
+    def rank(pair: tuple[Column, Column]) -> tuple[float, bool, bool]:
+        """The feed's own serial numbers may match by chance, so names decide between pairs that match about as well."""
+        own, theirs = pair
+        found = np.mean(matches[pair] >= 0) / own.share
+        is_of_a_payment = theirs.says("transaction|payment|charge|order|original")
+        return round(min(found, 1) * 3 + 0.49), is_of_a_payment, own.words == theirs.words
+
+    best = max(matches, key=rank, default=None)
+    if not best or not np.any(matches[best] >= 0):
+        draft.warnings.append("No label matches a sampled transaction. Check that both have the id, written alike.")
+        return None
+    own, theirs = best
+    draft.assign("id", own, "the labels are joined by it", named)
+    names = {normalize_name(column.name) for column in feed}
+    if normalize_name(own.name) != normalize_name(theirs.name):
+        if normalize_name(own.name) in names or normalize_name(theirs.name) in draft.names:
+            why = f"in the labels, rename {quoted(theirs.name)} to this, and drop any other column of this name"
+            draft.need("id", quoted(own.name), why)
+        else:
+            name = draft.derive(theirs.name, sql_name(own.name), "the id, under the name that the labels give it")
+            draft.set("id", quoted(name), "the labels are joined by it")
+    return theirs, matches[best]
+
+
+def _rows_of(wanted: Column, among: Column) -> np.ndarray:
+    try:
+        found = pc.index_in(to_ids(wanted.values), to_ids(among.values), skip_nulls=True)
+    except ColumnError:
+        return np.full(len(wanted.values), -1)
+    return np.asarray(found.fill_null(-1))
+
+
+def _status(draft: Draft, feed: list[Column]) -> tuple[Column, np.ndarray] | None:
+    """Name the feed's status. Return its column and a mask of the reversals, if there are any."""
+    names = possible_statuses(tuple(column.name for column in feed))
+    possible = [column for column in feed if column.name in names and column.statuses]
+    for column in possible:
+        is_reversal_flag = column.is_flag and column.says(_WITHDRAWN)
+        if withdrawn := column.statuses_like("1|true|t|yes|y" if is_reversal_flag else _WITHDRAWN):
+            draft.set("label_status", quoted(column.name), "the column of the labels that says what became of each")
+            draft.set("reversed", listed(withdrawn), "these withdraw a fraud; any other status reports one")
+            return column, pc.is_in(pc.utf8_lower(column.text), pa.array(withdrawn)).to_numpy(False)
+    for column in possible:
+        if column.says("status|stage|outcome|disposition|resolution|event") and not column.statuses_like("legit\\w*"):
+            if column.distinct == 1 or column.statuses_like(_STANDING) == column.statuses:
+                draft.set("label_status", quoted(column.name), "the column of the labels that says what became of each")
+                draft.set("reversed", "[reversed, won]", "a guess, since the sample has no reversal")
+            else:
+                why = f"list under 'reversed' which of {listed(column.statuses)} withdraw a fraud"
+                draft.need("label_status", quoted(column.name), why)
+                draft.suggest("reversed", "[?]", "")
+            break
+    return None
+
+
+def _delays(draft: Draft, feed: list[Column], rows: np.ndarray) -> None:
+    """Propose how long to wait for labels. `rows` has the sample's row for each report of a fraud, and else -1."""
+    if draft.times is None:
+        return
+    found, matched = {}, np.flatnonzero(rows >= 0)
+    for column in feed:
+        times = times_of(column)
+        times = times_of(column, draft.time_format) if times is None and draft.time_format else times
+        if times is not None:
+            first = np.full(len(draft.times), np.nan)
+            np.fmin.at(first, rows[matched], times[matched])
+            days = (first - draft.times) / clock.DAY
+            if len(days := days[np.isfinite(days)]) >= _FEWEST_DELAYS and np.median(days) > 0:
+                found[column] = days
+    if not found:
+        return
+    # A later date is that of a deadline, or of the dispute's end.
+    column = min(found, key=lambda one: float(np.median(found[one])))
+    usual, long = (max(math.ceil(days), 1) for days in np.quantile(found[column], [0.5, _SHARE_AWAITED]))
+    draft.heading.append(f"In the labels, {quoted(column.name)} says when each became known (--label-time).")
+    why = f"{_SHARE_AWAITED:.0%} of the frauds were reported within this; younger rows are not trained on"
+    if long * clock.DAY < period_of(draft.times):
+        draft.set("label_maturity", f"{long}d", why)
+    else:
+        draft.need("label_maturity", f"{long}d", "frauds take about this long to be reported, so give older rows too")
+    why = "half of the frauds were reported within this; it adds features from known frauds, and scoring needs --labels"
+    draft.suggest("label_delay", f"{usual}d", why)

@@ -1,0 +1,68 @@
+"""Finding transactions' labels in the index, one shard at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fraudray.clock import NO_TIME
+from fraudray.data.keys import NO_KEY, parts_by_key
+from fraudray.data.labels.matches import MATCHES
+from fraudray.data.labels.shards import ShardWriter
+from fraudray.data.storage.batches import read_batch
+from fraudray.data.storage.location import Location
+
+
+@dataclass(frozen=True)
+class JoinedLabels:
+    """What the index says of each of some transactions."""
+
+    labels: np.ndarray  # -1 where there is none
+    known: np.ndarray  # when a fraud was first reported, or NO_TIME
+    changes: np.ndarray  # as in `LABELS`, or None
+    listed: np.ndarray  # whether its id is in the index
+
+
+@dataclass(frozen=True)
+class Joiner:
+    """One task's join to the index. It writes down each transaction that it finds there."""
+
+    shards: Sequence[Location]
+    matches: ShardWriter
+
+    @property
+    def spills(self) -> list[Location]:
+        return self.matches.spills
+
+    def __call__(
+        self,
+        keys: np.ndarray,
+        times: np.ndarray,
+        is_due: np.ndarray | bool,
+        cards: np.ndarray | None = None,
+        applies: np.ndarray | bool = True,
+        usable: np.ndarray | bool = True,
+    ) -> JoinedLabels:
+        """Find the labels by the keys of the ids. A transaction that `is_due` and is not listed is legitimate.
+
+        One that `applies` is false for gets no label. Only the `usable` ones can show that an id is shared.
+        """
+        size = len(keys)
+        applies, usable = np.broadcast_to(applies, size), np.broadcast_to(usable, size)
+        labels = np.where(applies & is_due & (keys != NO_KEY), 0, -1).astype(np.int8)
+        found = JoinedLabels(labels, np.full(size, NO_TIME), np.full(size, None), np.zeros(size, bool))
+        shards = parts_by_key(keys, len(self.shards))
+        for shard, place in enumerate(self.shards):
+            index, rows = read_batch(place), np.flatnonzero(shards == shard)
+            if len(index):
+                listed = index["key"].to_numpy()
+                places = np.minimum(np.searchsorted(listed, keys[rows]), len(index) - 1)
+                is_listed = listed[places] == keys[rows]
+                found.listed[rows[is_listed]] = True
+                rows, places = (column[is_listed & applies[rows]] for column in (rows, places))
+                for name, column in (("label", labels), ("known", found.known), ("changes", found.changes)):
+                    column[rows] = index[name].take(places).to_numpy(False)
+        columns = keys, times, np.zeros(size, np.uint64) if cards is None else cards, applies, usable
+        self.matches.add(pa.table([column[found.listed] for column in columns], schema=MATCHES))
+        return found

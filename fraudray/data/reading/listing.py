@@ -1,0 +1,241 @@
+"""From what the user typed (files, folders, globs, URIs) to a list of files."""
+
+import glob
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from fsspec.utils import glob_translate
+from pyarrow import fs
+
+from fraudray.arguments import PathArg, Paths
+from fraudray.data.reading.file_names import UNFINISHED_OUTPUT, is_hidden, is_side_file, named_like_data, uncommitted
+from fraudray.data.reading.folders import folder_values, is_calendar
+from fraudray.data.reading.listed import Listed
+from fraudray.data.reading.tables.finder import TableFinder
+from fraudray.data.reading.tables.held_versions import held_versions, hold
+from fraudray.data.reading.tables.snapshot import Snapshot
+from fraudray.data.storage.location import Location
+from fraudray.data.storage.redaction import masked, without_secrets
+from fraudray.errors import FraudrayError
+
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+class NoFilesError(FraudrayError):
+    """A path matches no data file."""
+
+
+@dataclass
+class Listing:
+    """The data files that some paths name, the folders searched, and what was found but is not read."""
+
+    files: list[Listed] = field(default_factory=list)
+    folders: list[Location] = field(default_factory=list)
+    passed_over: list[Location] = field(default_factory=list)  # not named like data
+    not_live: list[Location] = field(default_factory=list)  # unfinished output, or no longer part of a table
+    tables: dict[Location, Snapshot] = field(default_factory=dict)
+
+    @property
+    def locations(self) -> list[Location]:
+        return [*self.folders, *(file.location for file in self.files)]
+
+    @property
+    def table_versions(self) -> dict[str, int]:
+        """The version that was read of each Delta or Iceberg table, as `list_files` takes them."""
+        return {table.name: table.version for table in self.tables.values()}
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = []
+        if self.passed_over:
+            warnings.append(
+                f"Passed over {len(self.passed_over)} file(s) not named like data, "
+                f"such as {_example(self.passed_over)}. Name a file itself to have it read."
+            )
+        if self.not_live:
+            warnings.append(
+                f"Passed over {len(self.not_live)} path(s) with only unfinished or replaced data, "
+                f"such as {_example(self.not_live)}."
+            )
+        return warnings
+
+
+def _example(locations: Sequence[Location]) -> str:
+    """The first path, for a warning. No spec says here which folders are personal, so only dates are shown."""
+    path = str(locations[0])
+    return masked(path, [column for column in folder_values(f"{path}/") if not is_calendar(column)])
+
+
+def as_list(paths: Paths) -> list[PathArg]:
+    return list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+
+
+def list_files(paths: Paths, but_not: Listing | None = None, versions: Mapping[str, int] | None = None) -> Listing:
+    """The files that `paths` name, in name order. Each comes once, however often and by whatever link it was named.
+
+    A table gives its live files: as `but_not` saw them, or else at its version in `versions`, or else at the one
+    that this run holds it at, or else its latest.
+    """
+    listing, locations = Listing(), [Location.parse(path) for path in as_list(paths)]
+    finder = TableFinder(versions or held_versions(), but_not.tables if but_not else {})
+    for location in locations:
+        before = len(listing.files)
+        try:
+            # A shell's `*` brings side files, unfinished output and a table's dead files along with the data.
+            if len(locations) > 1 and is_side_file(location.name) and location.is_file():
+                continue
+            _add_named(listing, finder, location)
+            is_expected = len(listing.files) > before or (len(locations) > 1 and _may_give_nothing(finder, location))
+        except OSError as error:
+            raise FraudrayError(f"Cannot list {masked(str(location))}: {without_secrets(str(error))}") from None
+        if not is_expected:
+            raise _no_files(finder, location)
+    if locations and not listing.files:
+        raise _no_files(finder, locations[0])
+    seen = {file.location.resolved() for file in but_not.files} if but_not else set()
+    found, listing.files = sorted(listing.files, key=lambda file: str(file.location)), []
+    for file in found:
+        if (identity := file.location.resolved()) not in seen:
+            seen.add(identity)
+            listing.files.append(file)
+    listing.tables = finder.snapshots
+    hold(listing.table_versions)
+    return listing
+
+
+def list_again(fingerprints: Sequence[Mapping[str, Any]]) -> list[Listed]:
+    """The local files that may be those of a manifest, by place and size. A table is taken at its recorded version."""
+    versions: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for file in fingerprints:
+        if "table" in file:
+            versions[file["table"]][file["table"]] = file["table_version"]
+        else:  # a masked path is a glob, once its tag is gone
+            versions.setdefault(re.sub(r"#[0-9a-f]{12}$", "", file["path"]), {})
+    found = []
+    for path, version in versions.items():
+        # A URI is on record without the options that opened it, so it might lead to another store.
+        if "://" not in path:
+            with suppress(FraudrayError):
+                found += list_files(path, versions=version).files
+    sizes = {file["size"] for file in fingerprints}
+    return [file for file in found if file.size in sizes]
+
+
+def _may_give_nothing(finder: TableFinder, location: Location) -> bool:
+    return (_is_unfinished(location) or finder.root_of(location) is not None) and location.exists()
+
+
+def _no_files(finder: TableFinder, location: Location) -> NoFilesError:
+    if _is_unfinished(location):
+        problem = f"is unfinished output, which is never read: it lies in {UNFINISHED_OUTPUT}/"
+    elif root := finder.root_of(location):
+        problem = f"has no live rows in the table {masked(str(root))}"
+    else:
+        problem = "holds no Parquet, CSV or JSON Lines file" if location.exists() else "matches no file"
+    return NoFilesError(f"{masked(str(location))} {problem}.")
+
+
+def _is_unfinished(location: Location) -> bool:
+    return any(UNFINISHED_OUTPUT in path.split("/") for path in (location.path, location.resolved().path))
+
+
+def _add_named(listing: Listing, finder: TableFinder, location: Location) -> None:
+    wildcard = _WILDCARD.search(location.path)
+    if location.exists():
+        _add(listing, finder, location)
+    elif wildcard:
+        _add_glob(listing, finder, location, location.at(location.path[: wildcard.start()].rpartition("/")[0]))
+    elif finder.root_of(location):  # a table's partition need not have a folder
+        _add(listing, finder, location)
+
+
+def _add_glob(listing: Listing, finder: TableFinder, pattern: Location, start: Location) -> None:
+    """Add what a glob matches. `start` is its folder before the first wildcard."""
+    if root := finder.root_of(start):
+        table = finder.snapshot(root)
+        below = f"{finder.path_in(root, start)}/{pattern.path[len(start.path) + 1 :]}".lstrip("/")
+        listing.files += [file for path in _matching(below, table.files_at) for file in table.select(path)]
+        return
+    if pattern.is_local:
+        paths = glob.glob(pattern.path, recursive=True)  # noqa: PTH207
+    else:
+        files = [(start / name).path for name in finder.search(start)]
+        folders = {path[: slash.start()] for path in files for slash in re.finditer("/", path)}
+        paths = _matching(pattern.path, [*files, *folders])
+    matches = [pattern.at(path.rstrip("/")) for path in sorted(paths) if not is_hidden(path[len(start.path) + 1 :])]
+    unfinished = _uncommitted_among(matches)
+    for match in matches:
+        is_marker = "." not in match.name and _is_marker(match.info())
+        if not (match in unfinished or is_marker or (is_side_file(match.name) and match.is_file())):
+            _add(listing, finder, match)
+
+
+def _matching(pattern: str, paths: Iterable[str]) -> list[str]:
+    # Only a whole `**` spans folders, and fsspec refuses any other run of stars.
+    parts = [part if part == "**" else re.sub(r"\*+", "*", part) for part in pattern.split("/")]
+    return list(filter(re.compile(glob_translate("/".join(parts))).match, paths))
+
+
+def _uncommitted_among(matches: Sequence[Location]) -> set[Location]:
+    folders = {match.parent for match in matches if "-tid-" in match.name}
+    return {folder / name for folder in folders for name in uncommitted(folder, folder.files(recursive=False))}
+
+
+def _add(listing: Listing, finder: TableFinder, location: Location) -> None:
+    """Add a file, a folder, or a part of a table."""
+    if _is_unfinished(location):
+        listing.not_live.append(location)
+    elif root := finder.root_of(location):
+        _add_from_table(listing, finder, root, location)
+    elif not (info := location.info()).is_file:
+        _add_folder(listing, finder, location)
+    else:
+        listing.files.append(Listed(location, *location.stamp(info)))
+
+
+def _add_from_table(listing: Listing, finder: TableFinder, root: Location, location: Location) -> None:
+    live = finder.live_files(root, location)
+    listing.files += live
+    if not live:
+        listing.not_live.append(location)
+    if root not in listing.folders:
+        listing.folders.append(root)
+
+
+def _add_folder(listing: Listing, finder: TableFinder, folder: Location) -> None:
+    listing.folders.append(folder)
+    found = finder.search(folder)
+    in_tables, parts = set(), {}
+    for path in sorted({name.rpartition("/")[0] for name in found} - {""}):
+        if root := finder.root_of(folder / path):
+            in_tables.add(path)
+            part = root if root.path.startswith(f"{folder.path}/") else folder / path  # a link into a table
+            parts[part] = root
+    for part, root in parts.items():
+        if not is_hidden(part.path[len(folder.path) + 1 :]):
+            _add_from_table(listing, finder, root, part)
+    unfinished, loose = uncommitted(folder, found), {}
+    for name, info in found.items():
+        if name in unfinished:
+            listing.not_live.append(folder / name)
+        elif name.rpartition("/")[0] not in in_tables and not _is_clutter(name, info):
+            loose[name] = info
+    data = named_like_data(loose)
+    for name, info in loose.items():
+        if name in data:
+            listing.files.append(Listed(folder.at(info.path), *folder.stamp(info)))
+        else:
+            listing.passed_over.append(folder / name)
+
+
+def _is_clutter(path: str, info: fs.FileInfo) -> bool:
+    return is_hidden(path) or _is_marker(info) or is_side_file(info.base_name)
+
+
+def _is_marker(info: fs.FileInfo) -> bool:
+    """Whether a file is a marker, such as READY. An empty file that is named like data is a failed delivery."""
+    return bool(info.is_file and info.size == 0 and "." not in info.base_name)

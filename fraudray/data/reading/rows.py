@@ -1,0 +1,246 @@
+"""Raw records to typed rows, whose columns are named by role.
+
+Always there: `row` and `problem` (0, or one more than an index into `problems(spec)`).
+Where the spec has them: `id`, `time`, `card`, `amount`, `label`, `version`, `merchant`, `category`,
+`birth_date`, `home_lat`, `home_lon`, `merchant_lat`, `merchant_lon`, `input.NAME` for each listed column,
+`tracked.NAME`, `entity.NAME`, and `applies`, which is true for a row that can get a label.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraudray.clock import DAY, NO_TIME
+from fraudray.config.specs import Spec, normalize_name
+from fraudray.config.specs.names import APPLIES
+from fraudray.data.reading.batch import ColumnError, RawBatch, clean_text, decoded, encoded, is_text
+from fraudray.data.reading.identifiers import to_cards, to_categories, to_entities, to_ids
+from fraudray.data.reading.numbers import to_labels, to_numbers
+from fraudray.data.reading.source import Source
+from fraudray.data.reading.times import TimeRules, to_times
+from fraudray.data.reading.values.card_numbers import mask_cards
+from fraudray.data.reading.values.currencies import contradicts_code, has_odd_sign, to_rates
+from fraudray.data.reading.values.file_columns import FileColumns
+from fraudray.data.reading.values.placeholders import without_placeholders
+from fraudray.data.reading.values.single_precision import to_single
+from fraudray.data.reading.values.versions import to_versions
+from fraudray.data.reading.values.whole_column import WholeColumn
+from fraudray.errors import FraudrayError
+
+LARGEST_AMOUNT = 1e12
+RAGGED, DUPLICATE = 1, 2
+KEPT, ENTITY, TRACKED = "kept.", "entity.", "tracked."
+_CENTURY = 36_525 * DAY
+_NO_RATE = "not a currency that has one of the spec's rates"
+_NOT_DERIVED = "not computable from the row's values"
+# A parser takes a batch's values and their whole column. It gives the typed values, and a mask of the unusable ones.
+Parser = Callable[[pa.Array, WholeColumn], tuple[Any, np.ndarray | None]]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A role, the column that has it, and its parser. `complaint` is the reason given for a row that it rejects."""
+
+    role: str
+    column: str
+    parse: Parser
+    complaint: str = ""
+    repetitive: bool = False
+    is_category: bool = False  # whether its text can reach a model
+
+
+def fields(spec: Spec) -> list[Field]:
+    """A field for each column that the spec names."""
+
+    def key(role: str, column: str | None, parse: Callable[[pa.Array], pa.Array]) -> Field:
+        return Field(role, column or "", partial(_key, parse), repetitive=role != "id")
+
+    def category(role: str, column: str | None) -> Field:
+        return Field(role, column or "", lambda values, _: (to_categories(values), None), "", True, is_category=True)
+
+    def measured(role: str, column: str, flags: bool = False) -> Field:
+        return Field(role, column, partial(_measure, spec, role, flags), "not a number")
+
+    birth = TimeRules(format=spec.birth_date_format, format_key="birth_date_format", epochs=False)
+    version = TimeRules(spec.timezone, format=spec.time_format, decimal=spec.decimal)
+    found = [
+        key("card", spec.card, to_cards),
+        key("id", spec.id, to_ids),
+        Field("time", spec.time or "", partial(_time, TimeRules.of(spec)), "missing or not a time"),
+        Field("amount", spec.amount or "", partial(_amount, spec), "missing or not an amount"),
+        Field("label", spec.label or "", lambda values, _: to_labels(values), "not 0/1, true/false or yes/no"),
+        Field("birth_date", spec.birth_date or "", partial(_birth_date, birth), "not a date", True),
+        key("merchant", spec.merchant, to_categories),
+        category("category", spec.category),
+        *map(measured, ("home_lat", "home_lon"), spec.home_location or ()),
+        *map(measured, ("merchant_lat", "merchant_lon"), spec.merchant_location or ()),
+        *(measured(f"input.{column}", column, flags=True) for column in spec.numeric),
+        *(category(f"input.{column}", column) for column in spec.categorical),
+        *(measured(TRACKED + column, column, flags=True) for column in spec.tracked),
+        Field("applies", APPLIES if spec.label_applies else "", _condition, "not true or false"),
+        # After all that features show, since rows of one instant are ordered by these columns, and keys are salted.
+        *(key(ENTITY + name, column, to_entities) for name, column in spec.entities.items()),
+        Field("version", spec.version or "", partial(to_versions, version), "not a number or a time"),
+    ]
+    return [field for field in found if field.column]
+
+
+def problems(spec: Spec) -> list[tuple[str | None, str]]:
+    """The column and reason behind each problem code, from code 1."""
+    found = [(None, "wrong number of fields"), (spec.id, "duplicate of another row")]
+    found += [(field.column, field.complaint) for field in fields(spec)]
+    found += [(spec.currency_column, _NO_RATE)] if spec.currency_column else []
+    return found + [(name, _NOT_DERIVED) for name in spec.derived_columns]
+
+
+def has_role(source: Source, spec: Spec, role: str) -> bool:
+    """Whether the spec has a role, and the file has all the columns that it is read or derived from."""
+    named = [field.column for field in fields(spec) if field.role == role]
+    needed = _as_written_in(source, spec).lineage.file_columns(_with_currency(spec, named, [role]))
+    return bool(named) and len(source.find(needed)) == len(needed)
+
+
+def require_role(source: Source, spec: Spec, role: str, cure: str) -> None:
+    """Refuse a file that lacks a column which the id or the label is read or derived from."""
+    if not has_role(source, spec, role):
+        source.require(spec.lineage.file_columns([getattr(spec, role) or role]), cure)
+
+
+def read_rows(
+    source: Source,
+    groups: Sequence[int],
+    spec: Spec,
+    roles: Sequence[str],
+    keep: Sequence[str] = (),
+    needs_label: bool = True,
+) -> Iterator[pa.Table]:
+    """Typed rows with the given roles, and the `keep` columns as they are, under `kept.NAME`."""
+    coded = [(code, field) for code, field in enumerate(fields(spec), DUPLICATE + 1) if field.role in roles]
+    # Where the label is only history, an unreadable one is unknown, and costs no row its score.
+    coded = [(code * (needs_label or field.role != "label"), field) for code, field in coded]
+    file = FileColumns(
+        source, _as_written_in(source, spec), _with_currency(spec, [field.column for _, field in coded], roles)
+    )
+    repetitive = {field.column for _, field in coded if field.repetitive}
+    for raw in file.read(groups, keep, repetitive):
+        try:
+            columns = _typed(file, raw, spec, coded)
+        except ColumnError as error:
+            raise FraudrayError(f"Cannot use {source}. {error}") from None
+        _mask_card_numbers(columns, spec, [field for _, field in coded if field.is_category])
+        if "birth_date" in columns and "%y" in (spec.birth_date_format or ""):
+            # A two-digit year takes the century that puts it before the row's own time.
+            born = columns["birth_date"]
+            born[born > columns["time"]] -= _CENTURY
+        yield pa.table(columns | {KEPT + name: decoded(raw.columns[name]) for name in keep})
+
+
+def _as_written_in(source: Source, spec: Spec) -> Spec:
+    """The spec for a file that holds a derived label or id ready-made, as a label file does, and not its parts."""
+    derive = dict(spec.derive)
+    for name in filter(None, (spec.lineage.derived(column) for column in (spec.label, spec.id) if column)):
+        parts = spec.lineage.file_columns([name])
+        if source.find([name]) and len(source.find(parts)) < len(parts):
+            del derive[name]
+    return spec.model_copy(update={"derive": derive})
+
+
+def _with_currency(spec: Spec, columns: list[str], roles: Sequence[str]) -> list[str]:
+    return [*columns, spec.currency_column] if spec.currency_column and "amount" in roles else columns
+
+
+def _typed(file: FileColumns, raw: RawBatch, spec: Spec, coded: list[tuple[int, Field]]) -> dict[str, Any]:
+    problem = np.zeros(raw.size, np.int16)
+
+    def reject(rows: np.ndarray | None, code: int) -> None:
+        if rows is not None:
+            problem[rows & (problem == 0)] = code
+
+    def values_of(column: str, is_needed: bool = True) -> pa.Array:
+        values, failed = file.values(raw, column)
+        if failed is not None and is_needed:
+            reject(failed, problems(spec).index((spec.lineage.derived(column), _NOT_DERIVED)) + 1)
+        return values
+
+    reject(raw.ragged, RAGGED)
+    columns = {"row": raw.rows, "problem": problem}
+    refusals = []
+    for code, field in coded:
+        try:
+            values = values_of(field.column, is_needed=bool(code))
+            typed, unusable = field.parse(values, file.whole(field.column))
+            reject(unusable, code)
+            if field.role == "amount":
+                if currency := spec.currency_column:
+                    codes = values_of(currency)
+                    rates = to_rates(codes, spec.rates)
+                    reject(np.isnan(rates), problems(spec).index((currency, _NO_RATE)) + 1)
+                    reject(contradicts_code(decoded(values), codes) if _may_have_signs(values) else None, code)
+                    typed = typed * rates
+                reject(~(np.abs(typed) <= LARGEST_AMOUNT), code)
+                typed = to_single(typed, spec.thresholds.get("amount", ()))
+            columns[field.role] = typed
+        except ColumnError as error:
+            refusals.append(f"Column '{field.column}' {error}.")
+    if refusals:
+        raise ColumnError(" ".join(refusals[:4]))
+    return columns
+
+
+def _mask_card_numbers(columns: dict[str, Any], spec: Spec, categories: Sequence[Field]) -> None:
+    unmasked = set(map(normalize_name, spec.unmasked))
+    for field in categories:
+        if (name := normalize_name(field.column)) not in unmasked:
+            are_merchants = name == normalize_name(spec.merchant or "")
+            columns[field.role] = mask_cards(columns[field.role], columns.get("card"), are_merchants)
+
+
+def _key(parse: Callable[[pa.Array], pa.Array], values: pa.Array, column: WholeColumn) -> tuple[pa.Array, None]:
+    if pa.types.is_integer(values.type) and (pc.min(values).as_py() or 0) > 0 and str(pc.max(values)).strip("9"):
+        return parse(values), None
+    return without_placeholders(parse(values), column), None
+
+
+def _condition(values: pa.Array, _: WholeColumn) -> tuple[np.ndarray, np.ndarray]:
+    """As in SQL's WHERE, a condition on an empty value is not met."""
+    flags, unreadable = to_labels(values)
+    return flags == 1, unreadable
+
+
+def _time(rules: TimeRules, values: pa.Array, column: WholeColumn) -> tuple[np.ndarray, np.ndarray]:
+    times = to_times(values, rules, column)
+    return times, times == NO_TIME
+
+
+def _amount(spec: Spec, values: pa.Array, column: WholeColumn) -> tuple[np.ndarray, np.ndarray]:
+    """Float64 amounts in each row's own currency."""
+    odd = has_odd_sign(decoded(values), column) if not spec.currency_column and _may_have_signs(values) else False
+    amounts, _ = to_numbers(values, spec.decimal, flags=False, column=column, is_amount=True)
+    return amounts, np.isnan(amounts) | odd
+
+
+def _may_have_signs(amounts: pa.Array) -> bool:
+    """Whether amounts are text with more than digits and marks. It is far quicker than a regular expression."""
+    if not is_text((amounts := decoded(amounts)).type):
+        return False
+    content = np.frombuffer(amounts.buffers()[2] or b"", np.uint8)
+    return bool(np.any((content > ord("9")) | (content == ord("$"))))
+
+
+def _measure(spec: Spec, role: str, flags: bool, values: pa.Array, column: WholeColumn) -> tuple[Any, np.ndarray]:
+    numbers, unreadable = to_numbers(values, spec.decimal, flags=flags, column=column)
+    return to_single(numbers, spec.thresholds.get(role, ())), unreadable
+
+
+def _birth_date(rules: TimeRules, values: pa.Array, column: WholeColumn) -> tuple[np.ndarray, np.ndarray]:
+    coded = encoded(values)
+    dates = clean_text(coded.dictionary) if is_text(coded.dictionary.type) else coded.dictionary
+    times = np.append(to_times(dates, rules, column), NO_TIME)
+    unreadable = (times == NO_TIME) & np.append(dates.is_valid().to_numpy(False), False)
+    index = coded.indices.cast(pa.int32()).fill_null(len(dates)).to_numpy()
+    return times[index], unreadable[index]

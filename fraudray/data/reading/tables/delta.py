@@ -1,0 +1,112 @@
+"""Delta Lake tables. `deltalake` replays a local copy of the log, so it needs no keys and reaches no store."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+from deltalake import DeltaTable
+
+from fraudray.data.reading.tables.deletion_vectors import deleted_rows
+from fraudray.data.reading.tables.snapshot import Snapshot, TableColumn, TableFile, cannot_apply, locate, table_name
+from fraudray.data.storage.location import Location
+from fraudray.errors import FraudrayError
+
+_LOG = "_delta_log"
+_LOG_FILE = re.compile(r"(\d{20})\.(?:json|(checkpoint)\.(?:\d{10}\.(\d{10})\.|[\w-]+\.)?(?:parquet|json))")
+_NEWEST_READER = 3
+_READER_FEATURES = {
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "typeWidening",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantType",
+}
+
+
+def load_delta(root: Location, version: int | None) -> Snapshot:
+    """A Delta table at a version, by default its latest."""
+    with TemporaryDirectory() as copy:
+        _copy_log(root, version, Path(copy, _LOG))
+        table = DeltaTable(copy)
+        if version not in (None, table.version()):
+            raise FraudrayError(f"The table {table_name(root)} no longer has version {version}.")
+        _require_known_features(root, table)
+        version, columns, actions = table.version(), _columns(table), pa.table(table.get_add_actions())
+        partitioned = table.metadata().partition_columns
+    files, name = [], table_name(root)
+    facts = [column for column in ("path", "size_bytes", "deletion_vector") if column in actions.column_names]
+    for number, action in enumerate(actions.select(facts).to_pylist()):
+        path = unquote(action["path"])
+        files.append(
+            TableFile(
+                locate(root, path) if re.match(r"/|\w+:/", action["path"]) else root / path,
+                action["size_bytes"],
+                modified_ns=0,
+                table=name,
+                version=version,
+                columns=columns,
+                partition={key: actions["partition"][number][key] for key in partitioned},
+                deleted_rows=partial(deleted_rows, root, action.get("deletion_vector")),
+                value_range=partial(_value_range, actions, number),
+            )
+        )
+    return Snapshot(root, version, files)
+
+
+def _copy_log(root: Location, version: int | None, copy: Path) -> None:
+    log = root / _LOG
+
+    def fetch(name: str) -> None:
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        (copy / name).write_bytes((log / name).read_bytes())
+
+    if not (names := _needed_for(version, log.files())):
+        wanted = "a finished commit" if version is None else f"version {version}"
+        raise FraudrayError(f"The log of the table {table_name(root)} does not hold {wanted}.")
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(fetch, names))
+
+
+def _needed_for(version: int | None, names: Collection[str]) -> list[str]:
+    """The log's files from the last whole checkpoint up to `version`."""
+    files = [file for file in map(_LOG_FILE.fullmatch, names) if file and (version is None or int(file[1]) <= version)]
+    parts = Counter((file[1], int(file[3] or 1)) for file in files if file[2])
+    start = max((number for (number, expected), found in parts.items() if found >= expected), default="")
+    sidecars = [name for name in names if start and name.startswith("_sidecars/")]
+    return [file[0] for file in files if file[1] >= start] + sidecars
+
+
+def _require_known_features(root: Location, table: DeltaTable) -> None:
+    protocol = table.protocol()
+    if protocol.min_reader_version > _NEWEST_READER:
+        raise cannot_apply(root, f"version {protocol.min_reader_version} of Delta's reader protocol")
+    if unknown := {name.removesuffix("-preview") for name in protocol.reader_features or ()} - _READER_FEATURES:
+        raise cannot_apply(root, f"the feature {', '.join(sorted(unknown))}")
+
+
+def _columns(table: DeltaTable) -> list[TableColumn]:
+    mapping, schema = table.metadata().configuration.get("delta.columnMapping.mode", "none").lower(), table.schema()
+    columns = []
+    for field, kind in zip(schema.fields, pa.schema(schema.to_arrow()).types, strict=True):
+        metadata: dict[str, Any] = field.metadata
+        stored = field.name if mapping == "none" else metadata["delta.columnMapping.physicalName"]
+        field_id = int(metadata["delta.columnMapping.id"]) if mapping == "id" else None
+        columns.append(TableColumn(field.name, kind, (stored,), field_id))
+    return columns
+
+
+def _value_range(actions: pa.Table, number: int, column: TableColumn) -> pa.Array | None:
+    least, greatest, nulls = (
+        (actions[name][number].as_py() or {}).get(column.stored_names[0]) if name in actions.column_names else None
+        for name in ("min", "max", "null_count")
+    )
+    return pa.array([least, greatest], column.type) if nulls == 0 and None not in (least, greatest) else None

@@ -1,0 +1,163 @@
+"""One file's columns as a spec names them: its own, and those derived from them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fraudray.clock import NO_TIME
+from fraudray.config.specs import Spec, normalize_name
+from fraudray.config.specs.composite import parts_of
+from fraudray.config.specs.expressions import Reference
+from fraudray.data.reading.batch import ColumnError, RawBatch, decoded, is_text
+from fraudray.data.reading.formats.base import Source
+from fraudray.data.reading.identifiers import to_categories, whole_numbers
+from fraudray.data.reading.times import TimeRules, to_times
+from fraudray.data.reading.values.currencies import has_odd_sign
+from fraudray.data.reading.values.deriving import bind, evaluate, nested_type
+from fraudray.data.reading.values.operands import as_text, as_type, own_type
+from fraudray.data.reading.values.placeholders import without_placeholder_words
+from fraudray.data.reading.values.whole_column import CHUNK_ROWS, WholeColumn
+
+_SHORTEST_CARD_NUMBER = 12
+
+
+@lru_cache(maxsize=256)
+def _findings(file: str, spec: str) -> defaultdict[tuple[str, bool], dict[Any, Any]]:
+    """What this process has found in a file's whole columns, so that its tasks need not each look again."""
+    return defaultdict(dict)
+
+
+class FileColumns:
+    """Reads some of a spec's `columns` from a file, batch by batch, and any one of them as a whole."""
+
+    def __init__(self, source: Source, spec: Spec, columns: Sequence[str]) -> None:
+        self._source, self._spec, self._lineage = source, spec, spec.lineage
+        self._needed = self._lineage.file_columns(columns)
+        self._recorded = {normalize_name(name): form for name, form in spec.recorded_formats.items()}
+        self._findings = _findings(repr((source.fingerprint(), source.header)), spec.model_dump_json())
+        self._opening: list[RawBatch] | None = None  # the file's first batches, which settle most questions
+        self._has_more = True
+        self._derived: dict[str, tuple[RawBatch, pa.Array, np.ndarray]] = {}
+
+    def read(self, groups: Sequence[int], keep: Sequence[str], repetitive: Collection[str]) -> Iterator[RawBatch]:
+        """The records of some row groups, with the file's own columns that are needed, and those to `keep`."""
+        self._source.require(self._needed, "The spec needs it.")
+        batches = (raw for raw in self._source.read([*self._needed, *keep], groups, repetitive) if raw.size)
+        if list(groups) == list(range(len(groups))):
+            opening, has_more = _opening_of(batches)
+            has_more = has_more or len(groups) < len(self._source.group_rows)
+            self._opening, self._has_more = opening, has_more
+            yield from opening
+        yield from batches
+
+    def values(self, raw: RawBatch, column: str, within: str | None = None) -> tuple[pa.Array, np.ndarray | None]:
+        """A column of a batch and, if it is derived, a mask of the rows on which that failed."""
+        if not (name := self._lineage.derived(column, within)):
+            return raw.columns[column], None
+        if name not in self._derived or self._derived[name][0] is not raw:
+            self._derived[name] = (raw, *self._derive(raw, name))
+        return self._derived[name][1:]
+
+    def whole(self, column: str, within: str | None = None) -> WholeColumn:
+        """A column over the whole file, whichever groups are being read."""
+        key = normalize_name(column), bool(self._lineage.derived(column, within))
+        return WholeColumn(partial(self._batches_of, column, within), self._recorded.get(key[0]), self._findings[key])
+
+    def _batches_of(self, column: str, within: str | None) -> Iterator[pa.Array]:
+        groups = range(len(self._source.group_rows))
+        if self._opening is None:
+            self._opening, self._has_more = _opening_of(self._source.read(self._needed, groups))
+        yield from (self.values(raw, column, within)[0] for raw in self._opening)
+        seen = sum(raw.size for raw in self._opening)
+        needed = self._lineage.file_columns([column]) if self._lineage.derived(column, within) else [column]
+        for raw in self._source.read(needed or self._needed, groups) if self._has_more else ():
+            if raw.size > seen:
+                yield self.values(raw, column, within)[0][seen:]
+            seen = max(seen - raw.size, 0)
+
+    def _derive(self, raw: RawBatch, name: str) -> tuple[pa.Array, np.ndarray]:
+        expression, zone = self._lineage.expression(name), self._spec.timezone
+        references, failed = expression.references, np.zeros(raw.size, bool)
+        given = [self.values(raw, reference.column, name) for reference in references]
+        preferred = tuple(self._type_for(one, name, values) for one, (values, _) in zip(references, given, strict=True))
+        types, query = bind(expression.sql, preferred, zone)
+        # An expression that also looks at a column's text deals with its odd values itself.
+        guarded = {reference.column for reference in references if reference.wanted == "text"}
+        operands = []
+        for reference, kind, (values, failed_before) in zip(references, types, given, strict=True):
+            try:
+                operand, unreadable = self._operand(reference, name, kind, values)
+            except ColumnError as error:
+                raise ColumnError(f"is derived from '{reference.column}', which {error}") from None
+            operands.append(operand)
+            for mask in (failed_before, None if reference.column in guarded else unreadable):
+                failed |= False if mask is None else mask
+        result, failed_here = evaluate(query, operands, raw.size, zone)
+        failed |= failed_here
+        return (result.take(pa.array(np.arange(raw.size), mask=failed)) if failed.any() else result), failed
+
+    def _type_for(self, reference: Reference, name: str, values: pa.Array) -> str:
+        if pa.types.is_nested(values.type):
+            return nested_type(values, self._spec.timezone)
+        is_name = reference.wanted == "result" and name in map(self._lineage.derived, self._spec.naming_columns)
+        if is_name or reference.wanted in ("text", "comparable"):
+            return "VARCHAR"
+        if reference.wanted == "integer":
+            return "BIGINT"
+        return self.whole(reference.column, name).found_by(own_type) or "DOUBLE"
+
+    def _operand(
+        self, reference: Reference, name: str, kind: str, values: pa.Array
+    ) -> tuple[pa.Array, np.ndarray | None]:
+        if pa.types.is_nested(values.type):
+            return values, None
+        if kind != "VARCHAR":
+            column = self.whole(reference.column, name)
+            amounts = self._lineage.file_columns([self._spec.amount] if self._spec.amount else [])
+            is_money = reference.column in amounts and is_text(decoded(values).type)
+            rules = self._time_rules(kind, column)
+            typed, unreadable = as_type(values, kind, column, rules, is_amount=is_money and len(amounts) == 1)
+            if is_money and not self._spec.currency_column:
+                unreadable |= has_odd_sign(decoded(values), column)
+            return typed, unreadable
+        text = as_text(values, comparable=reference.wanted == "comparable")
+        with_a_past = list(filter(None, (self._spec.card, *self._spec.entities.values())))
+        if parts_of(name, self._lineage):  # 0742 in a text file is 742 in a typed one
+            text = to_categories(text).dictionary_decode() if name != self._spec.id else whole_numbers(text)
+        if reference.wanted != "comparable" and name in map(self._lineage.derived, with_a_past):
+            text = without_placeholder_words(text)  # or `bank || card` would make one busy card of each bank's N/A
+        keys = {normalize_name(key) for key in (self._spec.card, self._spec.id) if key}
+        if reference.shows == "prefix" and normalize_name(reference.column) in keys - {normalize_name(name)}:
+            # The first digits of a card number name its issuer. Those of a short key are the key.
+            text = pc.if_else(pc.less(pc.utf8_length(text), _SHORTEST_CARD_NUMBER), None, text)
+        return text, None
+
+    def _time_rules(self, kind: str, column: WholeColumn) -> TimeRules:
+        """The spec's rules for times, with whichever of its formats reads this column, if any."""
+        rules = replace(TimeRules.of(self._spec), format=None)
+        stated = (self._spec.time_format, self._spec.birth_date_format) if kind in ("TIMESTAMPTZ", "DATE") else ()
+        for form in filter(None, stated):
+            first = column.found_by(_first_values)
+            if np.sum(to_times(first, replace(rules, format=form)) != NO_TIME) * 2 > len(first):
+                return replace(rules, format=form)
+        return rules
+
+
+def _first_values(chunks: Iterator[pa.Array]) -> pa.Array:
+    return next((chunk.drop_null()[:100] for chunk in chunks if chunk.null_count < len(chunk)), pa.nulls(0))
+
+
+def _opening_of(batches: Iterator[RawBatch]) -> tuple[list[RawBatch], bool]:
+    """The batches that hold the first chunk of rows, and whether more may follow."""
+    opening = []
+    for raw in batches:
+        opening += [raw] if raw.size else []
+        if sum(one.size for one in opening) >= CHUNK_ROWS:
+            return opening, True
+    return opening, False

@@ -1,0 +1,128 @@
+"""The facts of scored transactions (time, card, amount, category, whether a label applies), read back from files."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+
+from fraudray.clock import HOUR, NO_TIME
+from fraudray.config.specs import Spec
+from fraudray.data.keys import keys_of
+from fraudray.data.reading.listing import Listed, list_again
+from fraudray.data.reading.rows import KEPT, has_role, read_rows
+from fraudray.data.reading.source import Source, inspect_all
+from fraudray.errors import FraudrayError
+from fraudray.evaluation.served import ROWS_A_FILE, Content, ServedScores, content_of, contents_of, is_blank
+from fraudray.history.copies import has_input_columns
+
+ROLES = ("time", "card", "amount", "category", "applies")
+WHERE_FACTS_ARE = "The scored files have it; if they have moved or were rewritten, name them with --data."
+Sources = Mapping[Content, Source]
+
+
+def find_sources(served: ServedScores, at_hand: Sequence[Source], moved: Sequence[Listed]) -> Sources:
+    """The folders' inputs and history, as far as they are unchanged: `at_hand`, among `moved`, or where they were."""
+    found = {content_of(source.fingerprint()): source for source in at_hand}
+    for folder in served.folders:
+        files = [file for file in folder.manifest.inputs + folder.manifest.history if content_of(file) not in found]
+        sizes, wanted = {file["size"] for file in files}, contents_of(files)
+        for source in inspect_all([*list_again(files), *(file for file in moved if file.size in sizes)], folder.spec):
+            if (content := content_of(source.fingerprint())) in wanted:
+                found[content] = source
+    return {content: source for content, source in found.items() if content in served.files}
+
+
+def folders_by_spec(served: ServedScores) -> dict[Spec, list[int]]:
+    """The numbers of the folders that read their files alike."""
+    found: dict[Spec, list[int]] = {}
+    for number, folder in enumerate(served.folders):
+        found.setdefault(folder.spec, []).append(number)
+    return found
+
+
+def read_batches(source: Source, spec: Spec, roles: Sequence[str], by: Sequence[str] = ()) -> Iterator[pa.Table]:
+    """A file's typed rows, with those of the `roles` and `by` columns that it has. The id becomes a `key`."""
+    its_roles = [role for role in roles if has_role(source, spec, role)]
+    for rows in read_rows(source, range(len(source.group_rows)), spec, its_roles, list(source.find(by))):
+        if "card" in its_roles:
+            rows = rows.drop_columns("card").append_column("card", [keys_of(rows["card"].combine_chunks())])
+        if "id" in its_roles:
+            rows = rows.drop_columns("id").append_column("key", [keys_of(rows["id"].combine_chunks())])
+        if len(rows):
+            yield rows
+
+
+def as_stored(served: ServedScores, rows: pa.Table) -> dict[str, np.ndarray]:
+    """The facts among some typed rows' columns, in the form that `served` stores."""
+    facts = {name: rows[name].to_numpy() for name in ROLES if name in rows.column_names and name != "category"}
+    if "amount" in facts:
+        facts["amount"] = np.where(np.isinf(facts["amount"]), np.nan, facts["amount"])
+    texts = [name for name in rows.column_names if name == "category" or name.startswith(KEPT)]
+    return facts | {name: served.coded(name, rows[name].combine_chunks()) for name in texts}
+
+
+def fill_blanks(served: ServedScores, ours: np.ndarray, rows: pa.Table, theirs: np.ndarray) -> None:
+    """Give our rows the facts that they still lack, from the typed `rows` at the positions `theirs`."""
+    for name, values in as_stored(served, rows).items() if len(ours) else ():
+        lacking = is_blank(name, served[name][ours])
+        served[name][ours[lacking]] = values[theirs[lacking]]
+
+
+def rows_of(served: ServedScores, file: int, rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    """The scored rows that came from a batch of the file with this number, and their positions in the batch."""
+    places = file * ROWS_A_FILE + rows["row"].to_numpy()
+    ours = served.rows_between(places[0], places[-1])
+    return ours, np.searchsorted(places, served["place"][ours])
+
+
+def renew_ids(served: ServedScores, sources: Sources) -> None:
+    """Give the nights whose spec had another id the latest spec's, by which the labels are read.
+
+    A file without the new id's columns keeps its ids, since then a column was only renamed.
+    """
+    spec = served.spec
+    numbers = [number for number, one in enumerate(served.folders) if spec.id and one.spec.id not in (spec.id, None)]
+    files = {content_of(file): file["path"] for number in numbers for file in served.folders[number].manifest.inputs}
+    for content, path in files.items():
+        if content not in sources:
+            raise FraudrayError(
+                f"{path} was scored under another id than '{spec.id}', and is needed to find its rows' labels. Name "
+                "it with --data if it has moved, or evaluate the nights of each id apart."
+            )
+        for rows in read_batches(sources[content], spec, ["id"]) if has_role(sources[content], spec, "id") else ():
+            ours, theirs = rows_of(served, served.files[content], rows)
+            served["key"][ours] = rows["key"].to_numpy()[theirs]
+
+
+def add_facts(served: ServedScores, sources: Sources, roles: Sequence[str], by: Sequence[str] = ()) -> None:
+    """Fill in each row's facts from its own file, as the spec that scored it reads that file.
+
+    Which rows can get a label is a fact of the data, so where a spec does not say, the latest one that does decides.
+    """
+    for spec, numbers in folders_by_spec(served).items():
+        inputs = contents_of(file for number in numbers for file in served.folders[number].manifest.inputs)
+        for content in sorted(inputs & sources.keys(), key=served.files.__getitem__):
+            batches = read_batches(sources[content], spec, roles, by)
+            if "applies" in roles and not spec.label_applies and (other := served.spec_with("label_applies")):
+                batches = chain(batches, read_batches(sources[content], other, ["applies"]))
+            for rows in batches:
+                ours, theirs = rows_of(served, served.files[content], rows)
+                its_own = np.isin(served["folder"][ours], numbers)
+                fill_blanks(served, ours[its_own], rows, theirs[its_own])
+
+
+def add_facts_by_id(served: ServedScores, files: Sequence[Source], roles: Sequence[str], by: Sequence[str]) -> None:
+    """Fill in the facts that are still blank from other files that have the rows' ids, such as a newer export."""
+    spec, periods = served.spec, np.array([one.period for one in served.folders])
+    for source in files:
+        # A chargeback's status is not its payment's.
+        its_roles = [role for role in roles if role != "applies" or has_input_columns(source, spec)]
+        if has_role(source, spec, "id") and (its_roles or source.find(by)):
+            for rows in read_batches(source, spec, ["id", *its_roles], by):
+                theirs, ours = served.by_key.matches(rows["key"].to_numpy())
+                if "time" in rows.column_names:  # an id that is used again on another day is another transaction's
+                    times, (first, last) = rows["time"].to_numpy()[theirs], periods[served["folder"][ours]].T
+                    fits = (times == NO_TIME) | (times >= first - HOUR) & (times <= last + HOUR)
+                    theirs, ours = theirs[fits], ours[fits]
+                fill_blanks(served, ours, rows, theirs)

@@ -1,0 +1,136 @@
+"""Choosing the scored rows that can fairly be judged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fraudray import clock
+from fraudray.clock import NO_TIME
+from fraudray.config.specs import Spec, normalize_name
+from fraudray.data.keys import NO_KEY, draws
+from fraudray.data.labels.maturity import Maturity, maturity_of
+from fraudray.data.reading.rows import KEPT
+from fraudray.data.reading.values.card_numbers import mask_long_numbers
+from fraudray.errors import FraudrayError
+from fraudray.evaluation.facts import WHERE_FACTS_ARE
+from fraudray.evaluation.joining import LabelledScores
+from fraudray.evaluation.scores_folder import Scorer
+from fraudray.evaluation.served import NO_DAY, ServedScores, contents_of
+from fraudray.training.split import has_collapsed
+
+# A row counts under the first reason that applies. The column `why` holds that reason's number, from 1, or JUDGED.
+WHY_LEFT_OUT = {
+    "repeated": "that had been scored on an earlier night, where they count",
+    "not_applicable": "outside label_applies, which cannot get a label",
+    "without_shadow": "that the shadow did not score, or was trained on",
+    "without_label": "that have no usable label",
+    "training_period": "from the model's own training period",
+    "immature": "that are too young to have a label",
+}
+JUDGED, IMMATURE = 0, len(WHY_LEFT_OUT)
+
+
+@dataclass(frozen=True)
+class JudgedRows:
+    """The first scores of the rows that have a mature label and that their model did not learn from."""
+
+    frame: pd.DataFrame  # for `team_measures`; with `folder`, and `champion` and `shadow` if there are any
+    segments: dict[str, pd.Categorical]
+    clusters: np.ndarray  # a number for each card, and for each row without one
+
+
+def find_maturity(labelled: LabelledScores) -> Maturity:
+    """From when rows are too young. Where no maturity is known, it shows in young rows that lack frauds."""
+    served, files, findings = labelled.served, labelled.plan.labels, labelled.findings
+    if not served.spec.time:
+        return Maturity()
+    newest = findings.newest if files.complete_until is None and findings.newest != NO_TIME else None
+    trained_days = max(one.manifest.model.training.maturity_days for one in served.folders)
+    maturity, delay = (
+        maturity_of(served.spec, newest, files, findings.delays, trained_days),
+        served.spec.label_delay_span,
+    )
+    if maturity.before == clock.LATEST and delay and newest is not None:
+        usable = (served["label"] >= 0) & (served["time"] != NO_TIME) & (served["applies"] != 0)
+        if has_collapsed((served["time"] > newest - delay)[usable], served["label"][usable], served["card"][usable]):
+            since = clock.show(newest - delay, served.spec.timezone)
+            sentence = f"Rows from {since} on are within label_delay of the newest, and too young: they lack frauds."
+            return replace(maturity, before=newest - delay, days=delay / clock.DAY, sentence=sentence)
+    return maturity
+
+
+def in_training(served: ServedScores, scorers: Sequence[Scorer | None]) -> np.ndarray:
+    """A mask of the rows that their folder's scorer learnt from: by its training period, or else by its files."""
+    found = np.zeros(served.size, bool)
+    for model_id, training in {one.model_id: one.training for one in scorers if one and one.training}.items():
+        numbers = [number for number, one in enumerate(scorers) if one and one.model_id == model_id]
+        rows = served.from_folders(numbers)
+        if training.first_time is None or training.last_time is None or not served.folders[numbers[0]].spec.time:
+            found |= rows & served.from_files(contents_of(training.files))
+            continue
+        times, first, last = served["time"], training.first_time, training.last_time
+        periods = {number: served.folders[number].period for number in numbers}
+        overlapping = [number for number, (start, end) in periods.items() if start <= last and end >= first]
+        _require_times(served, served.from_folders(overlapping), "the model's training period")
+        found |= rows & (times >= first) & (times <= last)
+    return found
+
+
+def _require_times(served: ServedScores, rows: np.ndarray | bool, reason: str) -> None:
+    if (rows & (served["label"] >= 0) & (served["time"] == NO_TIME)).any():
+        raise FraudrayError(
+            f"Each row's '{served.spec.time}' is needed, to leave rows out by {reason}. {WHERE_FACTS_ARE}"
+        )
+
+
+def mark_left_out(labelled: LabelledScores, maturity: Maturity) -> None:
+    """Add the column `why`."""
+    served = labelled.served
+    if maturity.before != clock.LATEST:
+        _require_times(served, True, "their age")
+    masks = {
+        "repeated": labelled.repeated,
+        "not_applicable": served["applies"] == 0,
+        "without_shadow": np.isnan(served["score"]),
+        "without_label": served["label"] < 0,
+        "training_period": in_training(served, [one.served for one in served.folders]),
+        "immature": served["time"] >= maturity.before,
+    }
+    served["why"] = np.full(served.size, JUDGED, np.int8)
+    for number, why in reversed(list(enumerate(WHY_LEFT_OUT, 1))):
+        served["why"][masks[why]] = number
+
+
+def take_judged_rows(served: ServedScores, by: Sequence[str]) -> JudgedRows:
+    """Drop the rows that are left out, and hand over the rest."""
+    served.keep(served["why"] == JUDGED)
+    names = ["score", "alert", "label", "folder", *({"champion", "shadow"} & served.columns.keys())]
+    columns, clusters = {name: served[name] for name in names}, served["card"]
+    if (clusters != NO_KEY).any():
+        columns["card"] = clusters
+    clusters[clusters == NO_KEY] = draws(0, np.flatnonzero(clusters == NO_KEY))
+    if not (served["day"] == NO_DAY).any():
+        columns["day"] = served["day"]
+    currencies = {one.spec.reporting_currency for one in served.folders}
+    if len(currencies) == 1 and not np.isnan(served["amount"]).any():
+        columns["amount"] = served["amount"]
+    segments = {"category": served.take_segment("category", served.texts("category"))}
+    for name in by:
+        segments[name] = served.take_segment(KEPT + name, _masked(served.texts(KEPT + name), name, served.spec))
+    segments = {name: values for name, values in segments.items() if values.notna().any()}
+    if served.size and (missing := [name for name in by if name not in segments]):
+        raise FraudrayError(
+            f"--by '{missing[0]}' is empty or in none of the files. If the scored files have moved, give --data."
+        )
+    return JudgedRows(pd.DataFrame(columns, copy=False), segments, clusters)
+
+
+def _masked(texts: pa.Array, column: str, spec: Spec) -> pa.Array:
+    """A `--by` column's texts without card numbers, since they name the groups of the report."""
+    name = normalize_name(column)
+    if name in map(normalize_name, spec.unmasked):
+        return texts
+    return mask_long_numbers(texts, are_merchants=name == normalize_name(spec.merchant or ""))

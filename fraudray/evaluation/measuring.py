@@ -1,0 +1,86 @@
+"""Measuring judged rows, alone and against another model's scores."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fraudray.errors import FraudrayError
+from fraudray.evaluation.judged_rows import JudgedRows
+from fraudray.evaluation.scores_folder import Scorer
+from fraudray.reporting.measures.metrics import curve_of, intervals, measure, resampled_average_precision
+
+Value = TypeVar("Value")
+
+
+def measure_rows(judged: JudgedRows, notes: Sequence[str]) -> dict[str, Any]:
+    """The headline measures and their intervals. `notes` say why rows were left out."""
+    score, alert, label = (judged.frame[name].to_numpy() for name in ("score", "alert", "label"))
+    _refuse_one_class(label, " ".join([*notes, "Score rows from after the training period, and give their labels."]))
+    has_cards = "card" in judged.frame
+    return measure(score, alert, label) | {
+        "intervals": intervals(score, alert, label, judged.clusters if has_cards else None),
+        "resampled": "cards" if has_cards else "rows",
+    }
+
+
+def describe(scorers: Sequence[Scorer]) -> dict[str, Any]:
+    """What is common to some models. What differs between them is None."""
+    return {
+        "threshold": _sole([one.threshold for one in scorers]),
+        "model": ", ".join(dict.fromkeys(one.name for one in scorers)),
+        "model_id": _sole([one.model_id for one in scorers]),
+        "hindsight": next((one.hindsight for one in scorers if one.hindsight), None),
+    }
+
+
+def _sole(values: Sequence[Value]) -> Value | None:
+    return values[0] if len(set(values)) == 1 else None
+
+
+def compare(
+    judged: JudgedRows, columns: tuple[str, str], hindsight: tuple[str | None, str | None], names: tuple[str, str]
+) -> dict[str, Any]:
+    """Compare average precision on the rows that have both scores. Each pair is the challenger's and the champion's."""
+    scores = [judged.frame[name].to_numpy() for name in columns]
+    has_both = ~(np.isnan(scores[0]) | np.isnan(scores[1]))
+    shared = slice(None) if has_both.all() else has_both
+    labels, clusters = judged.frame["label"].to_numpy()[shared], judged.clusters[shared]
+    cure = f"Have {names[0]} and {names[1]} score the same rows, with the same ids, from after both training periods."
+    _refuse_one_class(labels, cure)
+    curves = [curve_of(its[shared], labels) for its in scores]
+    ours, theirs = (curve.average_precision for curve in curves)
+    samples = np.subtract(*(resampled_average_precision(its[shared], labels, clusters) for its in scores))
+    low, high = np.quantile(samples, [0.025, 0.975]).tolist()
+    verdict = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told apart from"
+    sentence = (
+        f"{names[0].capitalize()} {verdict} {names[1]}: average precision {ours:.4f} against {theirs:.4f} on "
+        f"{len(labels):,} shared rows (95% interval of the difference: {low:+.4f} to {high:+.4f})."
+    )
+    if seeing := [name for name, its in zip(names, hindsight, strict=True) if its]:
+        sentence += (
+            " Both use hindsight: day."
+            if len(seeing) > 1
+            else f" Only {seeing[0]} is known to use hindsight: day, which a real-time score cannot, so it has an edge."
+        )
+    return {
+        "rows": len(labels),
+        "frauds": int(labels.sum()),
+        "challenger_average_precision": ours,
+        "champion_average_precision": theirs,
+        "champion_roc_auc": curves[1].measures()["roc_auc"],
+        "challenger_hindsight": hindsight[0],
+        "champion_hindsight": hindsight[1],
+        "difference": ours - theirs,
+        "interval": [low, high],
+        "is_better": low > 0,
+        "verdict": sentence,
+    }
+
+
+def _refuse_one_class(labels: np.ndarray, cure: str) -> None:
+    if labels.all() or not labels.any():
+        raise FraudrayError(
+            f"Cannot evaluate: {len(labels):,} row(s) remain, {labels.sum():,} of them frauds, and both classes are "
+            f"needed. {cure}"
+        )

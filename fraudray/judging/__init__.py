@@ -1,1 +1,0 @@
-"""Published scores joined to their labels, ready to be measured."""

@@ -1,0 +1,106 @@
+"""What every network is made of: the encoding of raw features, and the last layer."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fraudray.models.scaling import Scaling
+
+_FARTHEST = 10.0  # deviations
+
+
+class Encoding(nn.Module):
+    """A network's first layer: it scales numbers, flags the missing ones, and looks up a vector for each category."""
+
+    numeric: Tensor
+    categorical: Tensor
+    counts: Tensor
+    offsets: Tensor
+    scaling: Tensor
+    was_missing: Tensor
+    gates: Tensor | None = None  # for attribution: a factor for each of the network's features, in each row
+
+    def __init__(
+        self, codes: Sequence[int], vector_size: int = 8, arrange: Callable[[Tensor], Tensor] | None = None
+    ) -> None:
+        """`arrange` picks this encoding's features out of a whole row, if they are not its first."""
+        super().__init__()
+        self.arrange = arrange or nn.Identity()
+        all_counts = torch.tensor(codes, dtype=torch.int64)
+        counts = all_counts[all_counts > 0]
+        self.register_buffer("numeric", torch.nonzero(all_counts == 0)[:, 0], persistent=False)
+        self.register_buffer("categorical", torch.nonzero(all_counts)[:, 0], persistent=False)
+        self.register_buffer("counts", counts, persistent=False)
+        self.register_buffer("offsets", (counts + 1).cumsum(0) - counts - 1, persistent=False)
+        self.register_buffer("scaling", torch.ones(4, len(self.numeric)))
+        self.register_buffer("was_missing", torch.zeros(len(self.numeric)))
+        # From zero, so that a code that training never met adds nothing.
+        self.vectors = nn.Parameter(torch.zeros(int((counts + 1).sum()), vector_size))
+        self.width = 2 * len(self.numeric) + vector_size * len(counts)
+
+    def adapt(self, rows: np.ndarray) -> None:
+        """Fit the scaling to training rows."""
+        numbers = rows[:, self.numeric.numpy()]
+        self.scaling.copy_(torch.from_numpy(np.stack(Scaling.fit(numbers))))
+        self.was_missing.copy_(torch.from_numpy(np.isnan(numbers).any(axis=0)))
+
+    def numbers(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Scaled values, with the mean where one is missing, and flags for those."""
+        raw, (pivot, unit, mean, deviation) = rows.index_select(-1, self.numeric), self.scaling
+        size = ((raw - pivot) / unit).clamp(-1e15, 1e15)
+        # asinh, written out because torch's own is not vectorised on CPUs.
+        squeezed = (size.abs() + (size * size + 1).sqrt()).log().copysign(size)
+        values = ((squeezed - mean) / deviation).clamp(-_FARTHEST, _FARTHEST).nan_to_num()
+        missing = raw.isnan() * self.was_missing
+        if self.gates is None:
+            return values, missing
+        gates = self.arrange(self.gates).index_select(-1, self.numeric)
+        return values * gates, missing * gates
+
+    def categories(self, rows: Tensor) -> Tensor:
+        """The vector of each category in each row."""
+        codes = rows.index_select(-1, self.categorical)
+        places = torch.where(codes.isnan(), self.counts, codes.long()) + self.offsets
+        vectors = nn.functional.embedding(places, self.vectors)
+        if self.gates is None:
+            return vectors
+        return vectors * self.arrange(self.gates).index_select(-1, self.categorical)[..., None]
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.cat([*self.numbers(rows), self.categories(rows).flatten(-2)], dim=-1)
+
+
+class Output(nn.Linear):
+    """A network's last layer, which gives log-odds. It keeps full precision, since half would tie many scores."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, 1)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        with torch.autocast(hidden.device.type, enabled=False):
+            return super().forward(hidden.float())[:, 0]
+
+
+class Network(nn.Module):
+    """The base of all networks, which turn rows of raw features into log-odds of fraud."""
+
+    gpu_batch = 32_768
+    cpu_batch = 1024  # small enough to stay in the cache
+    encoding: Encoding
+    prior_shift: Tensor
+    penalty: Tensor | float = 0.0  # what the last forward pass adds to the training loss
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Training sees more fraud than there is. Added to the output, this undoes that.
+        self.register_buffer("prior_shift", torch.zeros(()))
+
+    def adapt(self, rows: np.ndarray) -> None:
+        """Fit the encoding to training rows."""
+        self.encoding.adapt(rows)
+
+    def parameter_groups(self, learning_rate: float) -> list[dict]:
+        """The optimiser's groups of parameters, each with its learning rate."""
+        return [{"params": list(self.parameters()), "lr": learning_rate}]

@@ -1,0 +1,34 @@
+"""Fewer legitimate rows, weighted so that every loss and gradient keeps its expected value."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fraudray.features.examples import Examples
+
+# Each row's chance of being kept, if it is legitimate.
+Chances = Callable[[Examples], np.ndarray]
+_LEGITIMATE_A_FRAUD = 20
+_ALWAYS_KEPT_FROM, _SMALLEST_CHANCE = 0.03, 0.01
+_WORTH_A_COPY = 0.5  # of the rows
+
+
+def evenly(rows: Examples) -> np.ndarray:
+    """The same chance for every row, which keeps about 20 legitimate rows a fraud."""
+    return np.full(len(rows.labels), _LEGITIMATE_A_FRAUD * np.mean(rows.labels))
+
+
+def by_risk(log_odds: Callable[[np.ndarray], np.ndarray]) -> Chances:
+    """Chances by the root of a rough model's odds, so that possible frauds stay even where that model is far off."""
+    return lambda rows: np.sqrt(np.exp(log_odds(rows.features).clip(max=0)) / _ALWAYS_KEPT_FROM)
+
+
+def thinned(rows: Examples, chances: Chances | None, random: np.random.Generator) -> tuple[Examples, np.ndarray | None]:
+    """The rows that stay, and their weights; or all of them, if few would go."""
+    if chances is None:
+        return rows, None
+    chance = np.where(rows.labels == 1, 1, chances(rows).clip(_SMALLEST_CHANCE, 1))
+    if chance.mean() > _WORTH_A_COPY:
+        return rows, None
+    keep = random.random(len(chance)) < chance
+    return rows.where(keep), 1 / chance[keep]

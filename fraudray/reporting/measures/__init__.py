@@ -1,0 +1,1 @@
+"""Measures of scores against their labels."""

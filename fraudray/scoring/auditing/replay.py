@@ -1,0 +1,157 @@
+"""Computing one scored row's features again, by the stages that scored it."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fraudray import clock
+from fraudray.config.options.auditing import ExplainOptions
+from fraudray.config.options.common import LabelOptions
+from fraudray.config.options.scoring import ScoringOptions
+from fraudray.config.specs import Spec
+from fraudray.data.labels.files import LabelFiles
+from fraudray.data.reading.formats.json_lines import share_keys
+from fraudray.data.reading.listing import Listing
+from fraudray.data.reading.rows import read_rows
+from fraudray.data.reading.source import Source
+from fraudray.data.reading.span import Span
+from fraudray.data.storage.location import Location
+from fraudray.data.storage.publishing import Staging, claim
+from fraudray.errors import FraudrayError
+from fraudray.features.feature_set import FeatureSet
+from fraudray.history.bucketing import bucket_rows
+from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
+from fraudray.history.entities import EntityFeatures, compute_entities
+from fraudray.models.bundle import Bundle
+from fraudray.runtime.resources import is_loopback_cluster, require, require_shared
+from fraudray.runtime.session import ray_session
+from fraudray.runtime.tasks import run_tasks
+from fraudray.scoring.auditing.lineage import RunFiles
+from fraudray.scoring.auditing.related import Nearest, Window, described, windows_of
+from fraudray.scoring.auditing.served import Served
+from fraudray.scoring.inputs import Inputs
+from fraudray.scoring.plan import plan_dump
+from fraudray.scoring.setup import Setup
+from fraudray.scoring.stages import begin_reading
+
+# The run has already passed these checks, or was told to accept them.
+_LABEL_FAULTS = LabelOptions(accept_stalled_labels=True, accept_shared_ids=True).accepted_faults
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """A row's features as the files give them now, and the rows that they rest on."""
+
+    values: np.ndarray
+    time: int | None
+    amount: float | None
+    related: dict[str, dict[str, Any]]
+
+
+def replay(served: Served, bundle: Bundle, files: RunFiles, options: ExplainOptions) -> Replayed:
+    """Read what is left of the run's files, and build the row's features."""
+    features, manifest, progress = bundle.manifest.features, served.manifest, options.progress
+    if not (source := files.sources.get(served.source_file)):
+        raise FraudrayError("The row's own file is not at hand.")
+    spec, sources = features.spec, share_keys(files.of(manifest.inputs), features.spec)
+    number = list(map(str, sources)).index(str(source))
+    row, span = _locate(served, sources[number], spec)
+    scoring = ScoringOptions((), model=bundle.id, progress=progress)
+    setup = Setup(bundle, scoring, _labels(served, files, spec), [], time.monotonic())
+    inputs, archive = Inputs(span, Listing(), sources, False, []), files.listing(manifest.history)
+    with ray_session(options.address, options.verbose), _scratch(served, options) as staging:
+        require("CPU", 1, "--workers", progress)
+        require_shared(staging.lock, [source.location])
+        history = bucket_rows(begin_reading(plan_dump(setup, inputs, archive, staging, 0, False)), progress)
+        buckets = history.buckets
+        slices = buckets.slices(history.stats.by_partition) if buckets.spills else []
+        found = run_tasks(partial(_find, buckets, (number, row)), slices, "Finding the row", progress)
+        if not (target := next(filter(None, found), None)):
+            raise FraudrayError("The row would now be rejected.")
+        entities, windows = compute_entities(history, slices, features, progress), windows_of(target, features)
+        gather = _Gatherer(buckets, entities, features, (number, row), windows, options.rows)
+        matrices, parts = zip(*run_tasks(gather, list(enumerate(slices)), "Gathering rows", progress), strict=True)
+    nearest = [window.merged([part[at] for part in parts], options.rows) for at, window in enumerate(windows)]
+    related = described(windows, nearest, spec, buckets.rule.origins)
+    return Replayed(np.concatenate(matrices)[0], target.get("time"), target.get("amount"), related)
+
+
+def _locate(served: Served, source: Source, spec: Spec) -> tuple[int, Span]:
+    """The row's place in its file, which may have changed, and a part of the run's span that surely holds it."""
+    recorded, places = served.manifest.options, []
+    for rows in read_rows(source, range(len(source.group_rows)), spec, ["id", "time"]):
+        is_same = pc.equal(rows["id"], served.id) if served.id else pc.equal(rows["row"], served.source_row)
+        places += rows.filter(is_same).to_pylist()
+    if not places:
+        raise FraudrayError(f"The row is no longer in {source}.")
+    place = min(places, key=lambda its: abs(its["row"] - served.source_row))
+    span = Span.chosen(spec, recorded.get("since"), recorded.get("until"))
+    # With `version`, a correction of any time in the span may have been scored in the row's place.
+    if not spec.version and place.get("time", clock.NO_TIME) != clock.NO_TIME:
+        near = Span(place["time"], place["time"] + 1).with_copies()
+        span = Span(max(span.start, near.start), min(span.stop, near.stop))
+    return place["row"], span
+
+
+def _labels(served: Served, files: RunFiles, spec: Spec) -> LabelFiles | None:
+    if not (recorded := served.manifest.labels):
+        return None
+    if not (sources := share_keys(files.of(recorded["files"]), spec)):
+        raise FraudrayError("The run's label files are not at hand.")
+    return LabelFiles(
+        files.listing(recorded["files"]), sources, spec, recorded["time"], recorded["until"], _LABEL_FAULTS
+    )
+
+
+@contextmanager
+def _scratch(served: Served, options: ExplainOptions) -> Iterator[Staging]:
+    """A claim that is never published. Nodes on several machines share nothing but the storage of the scores."""
+    with ExitStack() as stack:
+        folder = served.folder.parent
+        if options.scratch or is_loopback_cluster():
+            folder = Location.parse(options.scratch or stack.enter_context(TemporaryDirectory(prefix="fraudray-")))
+        try:
+            staging = stack.enter_context(claim(folder / f".explain-{uuid4().hex}", "an explanation", False))
+        except FraudrayError as error:
+            raise FraudrayError(f"{error}. Name a folder for temporary files with --scratch.") from None
+        yield staging
+
+
+def _is_at(place: tuple[int, int], found: OrderedRows) -> np.ndarray:
+    """A mask of the row to explain."""
+    file, row, wanted = (found.rows[name].to_numpy() for name in ("file", "row", "wanted"))
+    return (file == place[0]) & (row == place[1]) & wanted & found.in_slice
+
+
+def _find(buckets: Buckets, place: tuple[int, int], part: PartitionSlice) -> dict[str, Any] | None:
+    found = buckets.read(part)
+    rows = found.rows.take(found.order[_is_at(place, found)[found.order]])
+    return rows.to_pylist()[0] if len(rows) else None
+
+
+@dataclass(frozen=True)
+class _Gatherer:
+    """The work of one task: the row's features if it is in this slice, and the slice's part of each window."""
+
+    buckets: Buckets
+    entities: EntityFeatures
+    features: FeatureSet
+    place: tuple[int, int]
+    windows: Sequence[Window]
+    most: int
+
+    def __call__(self, task: tuple[int, PartitionSlice]) -> tuple[np.ndarray, list[Nearest]]:
+        found = self.buckets.read(task[1])
+        is_row = _is_at(self.place, found)
+        at, columns = np.flatnonzero(is_row[found.order]), self.features.columns_of(found.rows, found.order)
+        others = found.rows.filter((found.rows["problem"].to_numpy() == 0) & found.in_slice & ~is_row)
+        matrix = self.features.matrix(columns, at, self.entities.of(task[0], at))
+        return matrix, [window.nearest(others, self.most) for window in self.windows]

@@ -1,0 +1,139 @@
+"""What the card and each entity add on the latest training rows, and which of them a model does without."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fraudray.features.examples import Examples
+from fraudray.features.feature_set import FeatureSet, key_of
+from fraudray.models.forest.importing import from_lightgbm
+from fraudray.models.forest.scorer import ForestScorer
+from fraudray.reporting.measures.metrics import Curve, curve_of
+from fraudray.training.experiments.feature_store import FeatureStore
+from fraudray.training.experiments.trainers import FoldRows
+from fraudray.training.folds import END, Timeline
+
+_JUDGED_ON = 0.3  # the share of frauds, the latest. A tenth may hold none of the attacks that an entity shows.
+_FRAUDS_TO_MEASURE, FRAUDS_TO_DROP = 20, 200  # among the judged rows
+# The probes learn from a sample and are judged on one, so their time and memory do not grow with the table.
+_MOST_FRAUDS, _LEGITIMATE_A_FRAUD, _LEGITIMATE_LEARNT, _LEGITIMATE_JUDGED = 20_000, 10, (20_000, 100_000), 150_000
+_PROBE = {"objective": "binary", "learning_rate": 0.1, "max_delta_step": 2.0, "lambda_l2": 5.0, "max_bin": 63}
+_PROBE |= {"feature_fraction": 0.5, "deterministic": True, "force_col_wise": True, "verbosity": -1}
+_PROBE |= {"num_threads": 1}  # on a busy node, threads spend most of a small fit waiting for each other
+_PROBE_TREES = 150
+_NEGLIGIBLE = 0.01  # of the average precision, or of what it lacks to 1
+_FRAUDS_BY_CHANCE = 3  # two fits can differ by this many frauds' worth of average precision
+
+
+@dataclass(frozen=True)
+class EntityChoice:
+    """Which keys, of the card and the entities, are dropped, and why."""
+
+    worth: dict[str, float] = field(default_factory=dict)  # the average precision lost without this key alone
+    dropped: tuple[str, ...] = ()
+    frauds: int = 0  # that the worth was measured on
+
+    def record(self) -> dict[str, Any]:
+        """As manifests and results have it."""
+        entities = {key: {"worth": worth, "kept": key not in self.dropped} for key, worth in self.worth.items()}
+        return {"entities": entities, "entities_judged_on": self.frauds} if entities else {}
+
+    def applied_to(self, store: FeatureStore, features: FeatureSet) -> FeatureStore:
+        """The store of `features` as a model without the dropped keys reads it."""
+        kept = features.without(self.dropped)
+        places = tuple(map(features.names.index, kept.names))
+        return store.with_columns(places, kept.layout, kept.coded_like) if self.dropped else store
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Small LightGBM fits that do without some keys, and their average precision on later rows."""
+
+    learnt: Examples
+    judged: Examples  # in random order
+    weights: np.ndarray  # how many rows each judged one stands for, by label
+    keys: np.ndarray  # of each column
+    codes: np.ndarray  # likewise
+
+    def without(self, keys: Collection[str]) -> float:
+        """Of a probe that never saw these keys."""
+        columns = ~np.isin(self.keys, list(keys))
+        if not columns.any():
+            return 0
+        return self._precision(self._fit(columns) if keys else self._whole, self.judged.features[:, columns])
+
+    def scrambled(self, keys: Collection[str]) -> float:
+        """Of the probe that saw every key, when each row gets these keys' features from another row."""
+        features, columns = self.judged.features.copy(), np.isin(self.keys, list(keys))
+        features[:, columns] = np.roll(features[:, columns], 1, axis=0)
+        return 0 if columns.all() else self._precision(self._whole, features)
+
+    @cached_property
+    def _whole(self) -> ForestScorer:
+        return self._fit(np.ones(len(self.keys), bool))
+
+    def _fit(self, columns: np.ndarray) -> ForestScorer:
+        import lightgbm  # scoring does without it
+
+        coded = np.flatnonzero(self.codes[columns]).tolist()
+        train = lightgbm.Dataset(self.learnt.features[:, columns], self.learnt.labels, categorical_feature=coded)
+        return ForestScorer(from_lightgbm(lightgbm.train(_PROBE, train, _PROBE_TREES).model_to_string()))
+
+    def _precision(self, probe: ForestScorer, features: np.ndarray) -> float:
+        curve = curve_of(probe.margins(features), self.judged.labels)
+        return Curve(curve.frauds * self.weights[1], curve.others * self.weights[0]).average_precision
+
+
+def choose_entities(rows: FoldRows, features: FeatureSet) -> EntityChoice:
+    """Weigh each key on the fold's training rows alone."""
+    timeline, layout = rows.timeline(), rows.store.layout
+    is_known, is_fraud = timeline.order < rows.fold.validation_until, timeline.labels == 1
+    fraud_times = np.sort(timeline.order[is_known & is_fraud & timeline.natural])
+    is_late = timeline.order >= fraud_times[int(len(fraud_times) * (1 - _JUDGED_ON))]
+    early, late = is_known & ~is_late, is_known & is_late & timeline.natural
+    counts = [np.sum(part & (is_fraud == label)) for part in (early, late) for label in (0, 1)]
+    if not features.keys or min(counts) < _FRAUDS_TO_MEASURE:
+        return EntityChoice()
+    legitimate = int(np.clip(_LEGITIMATE_A_FRAUD * counts[1], *_LEGITIMATE_LEARNT))
+    samples = [_sample(timeline, early, legitimate), _sample(timeline, late, _LEGITIMATE_JUDGED)]
+    learnt, judged = rows.examples(timeline, samples, steps=0)
+    keys = np.array([key_of(name) or "" for name in features.names[: layout.own]])
+    probes = Probes(learnt, judged, counts[2:] / np.bincount(judged.labels), keys, np.array(layout.codes))
+    return eliminate(features.keys, probes, int(counts[3]))
+
+
+def eliminate(keys: Sequence[str], probes: Probes, frauds: int) -> EntityChoice:
+    """Drop the keys that the model does not use, and then those that it clearly does as well without.
+
+    A device and its IP each seem worthless beside the other. So each key is tried together with those already dropped.
+    """
+    best = whole = probes.without(())
+    alone = {key: probes.without([key]) for key in keys}
+    worth = {key: whole - alone[key] for key in keys}
+    if frauds < FRAUDS_TO_DROP:
+        return EntityChoice(worth, (), frauds)
+    # Two fits differ by chance, and losing a useful key costs more than keeping a useless one.
+    negligible, chance = _NEGLIGIBLE * min(whole, 1 - whole), _FRAUDS_BY_CHANCE / frauds
+    dropped: list[str] = []
+    for key in sorted(keys, key=worth.__getitem__):
+        if (lost := whole - probes.scrambled([*dropped, key])) <= negligible:
+            dropped.append(key)
+            worth[key] = min(worth[key], lost)
+    for key in sorted(keys, key=worth.__getitem__):
+        if key not in dropped and worth[key] + chance <= negligible:
+            found = probes.without([*dropped, key]) if dropped else alone[key]
+            if best - found + chance <= negligible:
+                dropped.append(key)
+                best = max(best, found)
+            else:
+                worth[key] = best - found
+    return EntityChoice(worth, tuple(dropped), frauds)
+
+
+def _sample(timeline: Timeline, rows: np.ndarray, legitimate: int) -> np.ndarray:
+    """A mask of about this many of the legitimate rows, and of the frauds up to their limit."""
+    chances = np.array([legitimate, _MOST_FRAUDS]) / np.bincount(timeline.labels[rows])
+    return rows & (timeline.index["draw"].to_numpy() <= END * chances[timeline.labels])

@@ -1,0 +1,118 @@
+"""Fitting a model's families on one fold."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fraudray.data.storage.location import UNFINISHED, Location
+from fraudray.data.storage.publishing import digest_of
+from fraudray.errors import FraudrayError
+from fraudray.features.examples import Examples, Period
+from fraudray.models.contract import Family, Files, Fitted, Fitting, Predictor, Trainer, with_lead
+from fraudray.training.experiments.feature_store import FeatureStore, in_draw_order, recoded
+from fraudray.training.folds import Fold, Timeline
+
+
+@dataclass(frozen=True)
+class FoldRows:
+    """The rows of a store, as one fold divides them."""
+
+    store: FeatureStore
+    fold: Fold
+
+    @property
+    def key(self) -> str:
+        """A name for files that are made from these rows."""
+        return digest_of([asdict(self.fold), self.store.columns])
+
+    def timeline(self) -> Timeline:
+        return self.store.timeline(self.fold.shuffle)
+
+    def examples(self, timeline: Timeline, masks: list[np.ndarray], steps: int) -> list[Examples]:
+        parts = self.store.examples(timeline, masks, self.store.layout.up_to(steps).width)
+        for column, new_codes in self.store.fold_codes(timeline, self.fold).items():
+            for part in parts:
+                if column < part.features.shape[1]:
+                    part.features[:, column] = recoded(part.features[:, column], new_codes)
+        return parts
+
+    def fitting(self, family: Family, period: Period, lead: Predictor | None, rank: int, workers: int) -> Fitting:
+        """One worker's rows: a random share, so that all see frauds at the same rate however the files were sorted."""
+        timeline, layout = self.timeline(), self.store.layout.up_to(family.steps_read)
+        learnt, is_fraud = timeline.learnt(self.fold, period), timeline.labels == 1
+        if not (learnt & is_fraud).any() or not (learnt & ~is_fraud).any():
+            raise FraudrayError(f"The {period} training rows lack frauds or legitimate rows. Give more data.")
+        shard = learnt & (timeline.index["draw"].to_numpy() % workers == rank)
+        parts = self.examples(timeline, [shard, timeline.held_out(self.fold), learnt & is_fraud], layout.steps)
+        if lead:
+            parts = [Examples(with_lead(p.features, layout.own, lead.margins(p.features)), p.labels) for p in parts]
+            layout = replace(layout, codes=(*layout.codes, 0))
+        is_refit = period == "with held-out"
+        return Fitting(parts[0], parts[1], layout, parts[2].features, is_refit=is_refit, rank=rank, workers=workers)
+
+
+@dataclass
+class FoldTrainer:
+    """What every `Trainer` has: a fold's rows, and the labels of those that are held out."""
+
+    rows: FoldRows
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        timeline = self.rows.timeline()
+        return timeline.labels[in_draw_order(timeline.index, timeline.held_out(self.rows.fold))]
+
+
+@dataclass
+class LocalTrainer(FoldTrainer):
+    """A trainer that fits in this process."""
+
+    pretrained: Mapping[str, Files]
+    threads: int = 1
+    device: str = "cpu"
+
+    def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
+        fitting = replace(
+            self.rows.fitting(family, period, lead, rank=0, workers=1),
+            pretrained=self.pretrained[family.starts_from],
+            threads=self.threads,
+            device=self.device if family.is_neural else "cpu",
+        )
+        files = family.fit(fitting)
+        return Fitted(files, family.load(files).margins(fitting.validation.features, fitting.device))
+
+
+@dataclass
+class SharingTrainer(FoldTrainer):
+    """A trainer that fits a family once for all the models that have it as a member."""
+
+    trainer: Trainer
+    shared: Collection[str]  # the families worth keeping
+    seconds_spared: float = 0
+
+    def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
+        if family.name not in self.shared or lead:
+            return self.trainer.fit(family, period, lead)
+        key = digest_of([family.name, family.model_dump(), self.rows.key, period])
+        folder = self.rows.store.folder / "shared" / key
+        if (folder / "seconds.json").exists():
+            self.seconds_spared += (folder / "seconds.json").read_json()
+            return Fitted(files_in(folder / "files"), np.frombuffer((folder / "margins").read_bytes()))
+        started = time.monotonic()
+        fitted = self.trainer.fit(family, period)
+        write_files(folder / "files", fitted.files)
+        (folder / "margins").write_bytes(fitted.margins.tobytes())
+        (folder / "seconds.json").write_json(time.monotonic() - started)
+        return fitted
+
+
+def write_files(folder: Location, files: Files) -> None:
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+
+
+def files_in(folder: Location) -> Files:
+    return {name: (folder / name).read_bytes() for name in folder.files() if not name.endswith(UNFINISHED)}

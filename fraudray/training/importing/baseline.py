@@ -1,0 +1,140 @@
+"""What a trained model knows of its rows, for an imported one: from `--data`, or as little as is safe to assume."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fraudray import clock
+from fraudray.config.options.exchanging import ImportOptions
+from fraudray.config.specs import Spec
+from fraudray.data.coverage import LONGEST_GAP, longest_usual_gap
+from fraudray.data.keys import NO_KEY
+from fraudray.data.reading.listing import as_list, list_files
+from fraudray.data.reading.rows import has_role
+from fraudray.data.reading.source import inspect_all
+from fraudray.data.storage.location import Location
+from fraudray.errors import FraudrayError
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.profile import Profile
+from fraudray.models.bundle import Training
+from fraudray.models.calibration import choose_threshold, sigmoid
+from fraudray.models.contract import Files
+from fraudray.models.ensemble import load_predictor
+from fraudray.models.imported import Imported
+from fraudray.models.lightgbm import LightGBM
+from fraudray.reporting.card import Assessment
+from fraudray.reporting.measures.metrics import measure
+from fraudray.runtime.tasks import run_tasks
+from fraudray.training.assessing import assess_rows
+from fraudray.training.experiments.feature_store import in_draw_order
+from fraudray.training.folds import END
+from fraudray.training.rows import LabelledData, TrainingRows
+
+DEFAULT_THRESHOLD = 0.5
+_NEEDS_PROFILE = [
+    "drift of the features, scores and alert rate",
+    "the size and sign of amounts against training",
+    "the shares of empty values against training",
+    "the hours of the day against training",
+]
+_NEEDS_COUNTS = ["a day's rows against training", "the share of rows without a card, or without its past"]
+_NO_LABEL = "label_not_given"
+_ROWS_PROFILED, _FEW_FRAUDS = 100_000, 20
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The parts of the manifest and the card that do not come from the model's file."""
+
+    features: FeatureSet
+    training: Training
+    threshold: float = DEFAULT_THRESHOLD
+    profile: Profile | None = None
+    validation: dict[str, Any] = field(default_factory=dict)
+    checks_off: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    assessment: Assessment | None = None
+
+
+def assumed(features: FeatureSet, table: Training | None) -> Baseline:
+    """Without rows. What the model of `--features-of` found out about the `table` holds for this one too."""
+    unknown: dict[str, Any] = {"workers": [], "alert_rate": None, "files": []}
+    if table is None:
+        training = Training(longest_gap=LONGEST_GAP, rows=0, frauds=0, **unknown)
+        return Baseline(features, training, checks_off=_NEEDS_PROFILE + _NEEDS_COUNTS)
+    not_its_own = dict.fromkeys(("first_time", "last_time", "validation_from", "settings"))
+    return Baseline(features, table.model_copy(update=unknown | not_its_own), checks_off=_NEEDS_PROFILE)
+
+
+def checked_data(options: ImportOptions, spec: Spec) -> LabelledData:
+    """`--data`. If it has no labels, its rows are read as legitimate, which gives a profile and no best F1."""
+    listing = list_files(options.data)
+    has_labels = as_list(options.labels) or any(
+        has_role(one, spec, "label") for one in inspect_all(listing.files, spec)
+    )
+    if not has_labels and not spec.uses_labels:
+        constant = f'CASE WHEN "{spec.input_columns[0]}" IS NULL THEN 0 ELSE 0 END'
+        changes = {"label": _NO_LABEL, "derive": spec.derive | {_NO_LABEL: constant}, "label_maturity": None}
+        spec = spec.model_copy(update=changes)
+    return LabelledData.checked(replace(options, spec=spec, features_of=None), listing)
+
+
+def measured(
+    data: LabelledData, features: FeatureSet, files: Files, scratch: Location, options: ImportOptions
+) -> Baseline:
+    """From the rows of `--data`, whose features are built as `train` builds them."""
+    reading = features.model_copy(update={"spec": data.spec})
+    rows = data.build(scratch, [LightGBM.model_validate({})], options.progress, reading)
+    [found] = run_tasks(partial(_measure, files, options.alert_rate), [rows], "Scoring --data", options.progress)
+    spec = features.spec.model_copy(update={"recorded_formats": data.spec.recorded_formats})
+    return replace(found, features=features.model_copy(update={"spec": spec}))
+
+
+def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Baseline:
+    timeline, features, warnings = rows.store.timeline(), rows.features, list(rows.warnings)
+    chosen, is_timed = timeline.natural, bool(features.spec.time)
+    if not chosen.any():
+        raise FraudrayError("No row of --data has a label. Give --labels, or files without the label's column.")
+    # As a night's rows do, those that are measured have a whole look-back behind them.
+    if features.reads_past and rows.data.span.start <= clock.EARLIEST:  # with --since, earlier rows are history
+        settled = chosen & (timeline.order >= timeline.order.min() + features.spec.past_span)
+        chosen = settled if settled.any() else chosen
+    drawn = chosen & (timeline.index["draw"].to_numpy() <= END * min(_ROWS_PROFILED / chosen.sum(), 1.0))
+    everything, sample = rows.store.examples(timeline, [chosen, drawn], len(features.names))
+    predictor = load_predictor([Imported.name], files)
+    scores, labels = sigmoid(predictor.margins(everything.features)), everything.labels
+    frauds = int(labels.sum())
+    has_both = 0 < frauds < len(labels)
+    if has_both and alert_rate is None:
+        rows.refuse_unreported_frauds()
+    threshold = choose_threshold(scores, labels, alert_rate) if has_both or alert_rate else DEFAULT_THRESHOLD
+    if alert_rate is None and not has_both:
+        warnings.append("The threshold is 0.5, since --data lacks frauds or legitimate rows. --alert-rate needs none.")
+    elif alert_rate is None and frauds < _FEW_FRAUDS:
+        warnings.append(f"The threshold rests on only {frauds} fraud(s).")
+    # `evaluate` leaves out the rows whose labels chose the threshold.
+    is_fitted, times = has_both and alert_rate is None, timeline.order[chosen]
+    training = Training(
+        first_time=int(times.min()) if is_fitted and is_timed else None,
+        last_time=int(times.max()) if is_fitted and is_timed else None,
+        longest_gap=longest_usual_gap(rows.days) if is_timed else LONGEST_GAP,
+        rows_a_day=rows.days.typical_day,
+        without_card=float(np.mean(timeline.index["card"].to_numpy()[chosen] == NO_KEY)),
+        without_past=float(np.mean(~timeline.index["has_past"].to_numpy()[chosen])),
+        labelled_share=rows.labelled_share,
+        rows=len(labels),
+        frauds=frauds,
+        workers=[],
+        alert_rate=alert_rate,
+        files=rows.data.plan["inputs"] if is_fitted else [],
+        labels=rows.lineage if frauds else None,
+    )
+    profile = Profile.of(features, np.asfortranarray(sample.features), rows.input_counts).with_scores(scores, threshold)
+    if not has_both:
+        return Baseline(features, training, threshold, profile, warnings=warnings)
+    index = timeline.index.take(in_draw_order(timeline.index, chosen))
+    found = assess_rows(predictor, features, everything, index, scores, threshold)
+    validation = measure(scores, scores >= threshold, labels)
+    return Baseline(features, training, threshold, profile, validation, [], warnings, found)

@@ -1,1 +1,0 @@
-"""The public verbs. Each reads as the list of its stages."""

@@ -1,0 +1,49 @@
+"""LightGBM learns from fewer easy rows, and its probabilities do not notice."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.metrics import average_precision_score
+
+from fraudray.features.examples import Examples, Layout
+from fraudray.models.contract import ADAPTED_FILE, Fitting
+from fraudray.models.lightgbm import LightGBM
+from fraudray.models.sampling.thinning import by_risk, evenly, thinned
+
+
+def log_odds(features):
+    return 9 * (features[:, 0] - 2.4)
+
+
+def examples(seed, rows=150_000):
+    random = np.random.default_rng(seed)
+    features = random.normal(size=(rows, 3)).astype(np.float32)
+    return Examples(features, (random.random(rows) < expit(log_odds(features))).astype(np.int8))
+
+
+@pytest.mark.parametrize("chances", [evenly, by_risk(log_odds)])
+def test_frauds_stay_and_weights_make_up_for_the_rest(chances):
+    rows = examples(0)
+    kept, weights = thinned(rows, chances, np.random.default_rng(1))
+    assert len(kept.labels) < len(rows.labels) / 4
+    assert kept.labels.sum() == rows.labels.sum() == weights[kept.labels == 1].sum()
+    assert weights.sum() == pytest.approx(len(rows.labels), rel=0.06)
+
+
+def test_rows_that_all_could_be_fraud_are_not_copied():
+    rows = examples(0)
+    kept, weights = thinned(rows, by_risk(lambda features: np.full(len(features), -4.0)), np.random.default_rng(1))
+    assert kept is rows and weights is None
+
+
+def test_a_thinned_fit_ranks_and_predicts_as_a_whole_one():
+    train, validation, test = map(examples, range(3))
+    fitting = Fitting(train, validation, Layout((0, 0, 0)), train.features[train.labels == 1])
+    thin, whole = (LightGBM(adapt=adapt, learning_rate=0.2).fit(fitting) for adapt in (True, False))
+    assert set(json.loads(whole[ADAPTED_FILE])) == {"trees"} and "learning_rate" not in json.loads(thin[ADAPTED_FILE])
+    ours, theirs = (expit(LightGBM.load(files).margins(test.features)) for files in (thin, whole))
+    assert not np.array_equal(ours, theirs)
+    assert average_precision_score(test.labels, ours) > average_precision_score(test.labels, theirs) - 0.005
+    assert ours.mean() == pytest.approx(test.labels.mean(), rel=0.1)
