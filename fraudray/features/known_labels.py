@@ -8,7 +8,6 @@ Rows outside `label_applies` do not count at all.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +16,7 @@ from fraudray import clock
 from fraudray.compiling import compiled, read_only
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
+from fraudray.data.labels.changes import due_days, label_changes
 from fraudray.features.row import Columns, Features
 
 KNOWN = "known."
@@ -29,48 +29,13 @@ _RECENCY = ("days_since_fraud", "days_since_first_fraud", "days_since_clean", "r
 _AMOUNTS = ("fraud_amount", "run_amount")
 
 
-def _days(spec: Spec, times: np.ndarray) -> np.ndarray:
-    return clock.local_days(times, spec.timezone)
-
-
-def _due_days(spec: Spec, times: np.ndarray) -> np.ndarray:
-    return _days(spec, times + spec.label_delay_span) + 1
-
-
-@dataclass(frozen=True)
-class FraudTurns:
-    """Each occasion on which a transaction begins or ceases to count as a fraud."""
-
-    rows: np.ndarray
-    due: np.ndarray
-    usable: np.ndarray  # the day from which it has effect
-    signs: np.ndarray  # 1 for a report, and -1 for a reversal
-
-
-def fraud_turns(spec: Spec, columns: Columns) -> FraudTurns:
-    """The turns of the rows with these `time` and `LABEL_COLUMNS`."""
-    has_changed = columns["changes"].astype(bool)
-    frauds = np.flatnonzero(((columns["label"] == 1) | has_changed) & columns.get("applies", np.True_))
-    changes = [its or b"" for its in columns["changes"][frauds]]
-    sizes = np.array([len(its) // 8 + 1 for its in changes], np.int64)
-    rows = np.repeat(frauds, sizes)
-    step = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    times, known = columns["time"][rows], columns["known"][rows]
-    known[step > 0] = np.frombuffer(b"".join(changes), np.int64)
-    due = _due_days(spec, times)
-    usable = np.where(known == clock.NO_TIME, due, _days(spec, np.maximum(known, times)) + 1)
-    while len(early := np.flatnonzero((step > 0) & (usable < np.roll(usable, 1)))):  # where one has no time
-        usable[early] = usable[early - 1]
-    return FraudTurns(rows, due, usable, 1 - 2 * (step % 2))
-
-
 def daily_totals(spec: Spec, columns: Columns, role: str) -> pa.Table:
     """For each value of `role` and each day: small, and mergeable with `summed`."""
-    keys, due, turns = columns[role], _due_days(spec, columns["time"]), fraud_turns(spec, columns)
-    amounts = columns["amount"][turns.rows].astype(np.float64) if spec.amount else np.zeros(len(turns.rows))
+    keys, due, changes = columns[role], due_days(spec, columns["time"]), label_changes(spec, columns)
+    amounts = columns["amount"][changes.rows].astype(np.float64) if spec.amount else np.zeros(len(changes.rows))
     fixed, none = np.rint(amounts * _FIXED_POINT).astype(np.int64), np.zeros(len(keys), np.int64)
     transactions = [keys, due, due, none + columns.get("applies", 1), none, none]
-    frauds = [keys[turns.rows], turns.due, turns.usable, none[turns.rows], turns.signs, fixed * turns.signs]
+    frauds = [keys[changes.rows], changes.due, changes.usable, none[changes.rows], changes.signs, fixed * changes.signs]
     totals = pa.concat_tables(pa.table(part, _KEYS + _SUMS) for part in (transactions, frauds))
     return summed(totals.filter(totals["key"].to_numpy() != NO_KEY))
 
@@ -87,7 +52,7 @@ def label_features(spec: Spec, role: str, keys: np.ndarray, times: np.ndarray, t
     windows = np.array([*(days for days in _WINDOWS if days < longest), longest])
     found = np.full((2 * len(windows) + len(_RECENCY) + len(_AMOUNTS), len(keys)), np.nan, np.float32)
     found[: 2 * len(windows)] = 0
-    days, delay_days = _days(spec, times), spec.label_delay_span // clock.DAY + 2
+    days, delay_days = clock.local_days(times, spec.timezone), spec.label_delay_span // clock.DAY + 2
     for part in totals:
         _scan(keys, days, windows, delay_days, *(read_only(column.to_numpy()) for column in part.columns), found)
     found[:, keys == NO_KEY] = np.nan

@@ -1,9 +1,9 @@
 """Columns that are filled in after a fraud is known. A model that saw one would look perfect, and find nothing."""
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from fraudray.data.infer_spec.profile import Column
-from fraudray.reporting.measures.metrics import curve_of
 
 ABOUT_THE_PAST = r"prev(ious)?|prior|past|hist(ory|orical)?"
 _AFTERWARDS = (
@@ -46,4 +46,4 @@ def gives_away(column: Column, labels: np.ndarray | None) -> bool:
     wanted = max(_FEWEST_FRAUDS * 2, labels.sum() / 4)
     if any(labels[mark].sum() >= max(wanted, mark.sum() * _PURE) for mark in marks):
         return True
-    return any(curve_of(signal, labels).measures()["roc_auc"] >= _PURE for signal in signals)
+    return any(roc_auc_score(labels, signal) >= _PURE for signal in signals)

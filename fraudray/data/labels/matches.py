@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from fraudray.clock import HOUR, NO_TIME
 from fraudray.config.specs import Spec
+from fraudray.data.labels.changes import label_changes
 from fraudray.data.labels.shards import read_shard
 from fraudray.data.storage.batches import read_batch
 from fraudray.data.storage.location import Location
-from fraudray.features.known_labels import fraud_turns
 
 MATCHES = pa.schema(
     {"key": pa.uint64(), "time": pa.int64(), "card": pa.uint64(), "applies": pa.bool_(), "usable": pa.bool_()}
@@ -69,7 +69,9 @@ def _checksums(spec: Spec, rows: pa.Table, index: pa.RecordBatch) -> Counter[tup
     keys = rows["key"].to_numpy()
     labels = index.take(np.searchsorted(index["key"].to_numpy(), keys))
     columns = {name: labels[name].to_numpy(False) for name in ("label", "known", "changes")}
-    turns = fraud_turns(spec, columns | {"time": rows["time"].to_numpy()})
-    signed = pa.table({"due": turns.due, "usable": turns.usable, "key": keys[turns.rows].view(np.int64) * turns.signs})
+    changes = label_changes(spec, columns | {"time": rows["time"].to_numpy()})
+    signed = pa.table(
+        {"due": changes.due, "usable": changes.usable, "key": keys[changes.rows].view(np.int64) * changes.signs}
+    )
     sums = signed.group_by(["due", "usable"], use_threads=False).aggregate([("key", "sum")]).to_pylist()
     return Counter({(its["due"], its["usable"]): its["key_sum"] for its in sums})
