@@ -26,7 +26,7 @@ from fraudray.checks.baseline import Baseline
 from fraudray.checks.counting import Summaries, summarise
 from fraudray.checks.delivery import CompletenessCheck, repeated_delivery
 from fraudray.checks.faults import Fault, describe
-from fraudray.checks.layout import Layout
+from fraudray.checks.layout import RunLayout
 from fraudray.checks.search import find_faults
 from fraudray.data.reading.listing import list_files
 from fraudray.data.reading.rows import fields, read_rows
@@ -139,13 +139,13 @@ class Lake:
             days[day].add(self.summarised(name, self.typed.take(rows), False))
         return days
 
-    def layout_of(self, history: list[Summaries], inputs: list[Summaries]) -> Layout:
+    def layout_of(self, history: list[Summaries], inputs: list[Summaries]) -> RunLayout:
         run = Summaries()
         for part in history:
             run.add(part)
         for part in inputs:
             run.add(Summaries(part.files, part.file_days, set(part.files), part.history_days))
-        return Layout(run, self.baseline.features)
+        return RunLayout(run, self.baseline.features)
 
     def judge_night(self, history: list[Summaries], inputs: list[Summaries], day: int) -> tuple[list[Fault], str]:
         """A night's faults under --expect-rows, and all that it would be told."""

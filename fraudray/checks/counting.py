@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from fraudray import clock
 from fraudray.checks.summary import AMOUNTS, EMPTY, HOURS, NEGATIVE, ROWS, TRANSACTION, ZERO, Sample, Summary
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY, ODD, keys_of
 from fraudray.data.reading.rows import ENTITY, TRACKED, fields
@@ -56,12 +57,12 @@ def _add_each(totals: dict[Key, Summary], parts: dict[Key, Summary]) -> None:
 def key_roles(spec: Spec) -> list[str]:
     """The roles that have many values and no vocabulary."""
     entities = [ENTITY + name for name, column in spec.entities.items() if column != spec.merchant]
-    return [*(role for role in ("card", "merchant") if getattr(spec, role)), *entities]
+    return [*(role for role in (Col.CARD, Col.MERCHANT) if getattr(spec, role)), *entities]
 
 
 def optional_roles(spec: Spec) -> dict[str, str]:
     """The column of each role that a usable row may leave empty."""
-    named = {*key_roles(spec), *categorical_roles(spec), "birth_date", *(f"input.{name}" for name in spec.numeric)}
+    named = {*key_roles(spec), *categorical_roles(spec), Col.BIRTH_DATE, *(f"input.{name}" for name in spec.numeric)}
     named |= {TRACKED + name for name in spec.tracked if name not in spec.numeric}
     return {its.role: its.column for its in fields(spec) if its.role in named or its.role.endswith(("_lat", "_lon"))}
 
@@ -70,11 +71,11 @@ def summarise(spec: Spec, file: str, rows: pa.Table, wanted: np.ndarray, used: n
     """The summaries of the `used` rows of a batch. Those that are not `wanted` are history."""
     if not used.any():
         return Summaries()
-    roles = dict.fromkeys([*(role for role in ("time", "amount") if getattr(spec, role)), *optional_roles(spec)])
+    roles = dict.fromkeys([*(role for role in (Col.TIME, Col.AMOUNT) if getattr(spec, role)), *optional_roles(spec)])
     rows = rows.select(list(roles))
     if not used.all():
         rows, wanted = rows.filter(used), wanted[used]
-    times = rows["time"].to_numpy() if spec.time else np.zeros(len(rows), np.int64)
+    times = rows[Col.TIME].to_numpy() if spec.time else np.zeros(len(rows), np.int64)
     hours = clock.wall_clock(times, spec.timezone) // clock.HOUR
     days = hours // 24
     # A part is the input or the history of one day.
@@ -88,7 +89,7 @@ def summarise(spec: Spec, file: str, rows: pa.Table, wanted: np.ndarray, used: n
     for role in (*key_roles(spec), *categorical_roles(spec)):
         size = _KEYS_A_DAY if role in key_roles(spec) else _VALUES_A_FILE
         of_file[role], of_parts[role] = _value_samples(rows[role].combine_chunks(), edges, size)
-    of_parts[TRANSACTION] = _transaction_samples(times, rows["amount"].to_numpy() if spec.amount else None, edges)
+    of_parts[TRANSACTION] = _transaction_samples(times, rows[Col.AMOUNT].to_numpy() if spec.amount else None, edges)
 
     found = Summaries({file: Summary(counts.sum(axis=0), of_file)}, {file: Counter()})
     for number, part in enumerate(parts[edges[:-1]].tolist()):
@@ -113,7 +114,7 @@ def _counts(spec: Spec, rows: pa.Table, hours: np.ndarray, edges: np.ndarray) ->
 
     counts[:, ROWS], counts[:, HOURS] = sizes, histograms(hours, 24)
     if spec.amount:
-        amounts = rows["amount"].to_numpy()
+        amounts = rows[Col.AMOUNT].to_numpy()
         counts[:, NEGATIVE], counts[:, ZERO] = totals(amounts < 0), totals(amounts == 0)
         counts[:, AMOUNTS] = histograms(amount_bins(amounts), AMOUNT_BINS)
         counts[:, AMOUNTS.start] -= counts[:, ZERO]
@@ -126,7 +127,7 @@ def _counts(spec: Spec, rows: pa.Table, hours: np.ndarray, edges: np.ndarray) ->
                 )
         else:
             numbers = values.to_numpy(False)
-            counts[:, place] = totals(numbers == clock.NO_TIME if role == "birth_date" else np.isnan(numbers))
+            counts[:, place] = totals(numbers == clock.NO_TIME if role == Col.BIRTH_DATE else np.isnan(numbers))
     return counts
 
 

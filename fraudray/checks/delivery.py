@@ -9,7 +9,7 @@ from fraudray import clock
 from fraudray.checks.baseline import Baseline
 from fraudray.checks.chance import ENOUGH_EVIDENCE
 from fraudray.checks.faults import show_days
-from fraudray.checks.layout import FEWEST_DAYS, Layout, main_days
+from fraudray.checks.layout import FEWEST_DAYS, RunLayout, main_days
 from fraudray.checks.summary import TRANSACTION
 
 # Shares of a day's rows.
@@ -19,7 +19,7 @@ _ACTIVE, _SILENT = 0.25, 0.05
 _NEARLY_ALL = 0.98
 
 
-def repeated_delivery(layout: Layout, day: int, is_copied: bool = False) -> str | None:
+def repeated_delivery(layout: RunLayout, day: int, is_copied: bool = False) -> str | None:
     """What shows that the input, which is for `day`, is an earlier dump that the history already holds.
 
     `is_copied` says that the history has copies of the input's files, which may have gone unread.
@@ -44,7 +44,7 @@ def repeated_delivery(layout: Layout, day: int, is_copied: bool = False) -> str 
 class CompletenessCheck:
     """The search for an input that ends before its day does."""
 
-    layout: Layout
+    layout: RunLayout
     baseline: Baseline
     one_day: int | None  # the day that `--date` chose
     inner_day: int | None = None  # the day to judge, if it is not the input's last

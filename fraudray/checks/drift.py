@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fraudray.columns import Col
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.reading.rows import fields
 from fraudray.errors import FraudrayError, suggestion
@@ -21,7 +22,7 @@ _NAMED = 4
 
 def accepted_columns(spec: Spec, names: Sequence[str]) -> list[str]:
     """The input columns that `--accept-drift` means, given by their own names or their features'."""
-    known = {name: f.column for f in fields(spec) if f.role not in ("id", "label") for name in (f.role, f.column)}
+    known = {name: f.column for f in fields(spec) if f.role not in (Col.ID, Col.LABEL) for name in (f.role, f.column)}
     known |= {name: column for name, column in spec.entities.items() if name not in known}
     known |= {"age": spec.birth_date} if spec.birth_date else {}
     by_plain = {normalize_name(name): column for name, column in known.items()}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from fraudray import clock
-from fraudray.checks.layout import File, Layout
+from fraudray.checks.layout import File, RunLayout
 
 _NAMED = 3
 
@@ -31,7 +31,7 @@ class Fault:
         return all(any(day in days for day in side) for side in sides)
 
 
-def describe(faults: Iterable[Fault], layout: Layout, has_times: bool = True) -> dict[str, str]:
+def describe(faults: Iterable[Fault], layout: RunLayout, has_times: bool = True) -> dict[str, str]:
     """For each column, sentences that say what is wrong and name the files and days."""
     alike = defaultdict(list)
     for fault in faults:

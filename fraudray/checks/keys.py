@@ -8,7 +8,7 @@ import numpy as np
 
 from fraudray.checks.chance import ENOUGH_EVIDENCE, evidence
 from fraudray.checks.faults import Fault
-from fraudray.checks.layout import FEWEST_DAYS, File, Group, Layout
+from fraudray.checks.layout import FEWEST_DAYS, File, Group, RunLayout
 from fraudray.checks.summary import Sample
 
 _WEEK, _MOST_OF_A_WEEK, _DAYS_FOR_A_RATE = 7, 5, 16
@@ -52,7 +52,7 @@ class KeyCheck:
 
     role: str
     column: str
-    layout: Layout
+    layout: RunLayout
 
     @cached_property
     def _days(self) -> dict[int, Sample]:

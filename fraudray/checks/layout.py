@@ -73,7 +73,7 @@ def main_days(files: Iterable[File]) -> set[int]:
     return {day for file in files for day in file.main_days}
 
 
-class Layout:
+class RunLayout:
     """A run's files and days.
 
     Attributes

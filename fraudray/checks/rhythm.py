@@ -9,7 +9,7 @@ import numpy as np
 
 from fraudray.checks.chance import ENOUGH_EVIDENCE
 from fraudray.checks.faults import Fault
-from fraudray.checks.layout import FEWEST_DAYS, NEARLY_ALL, File, Layout
+from fraudray.checks.layout import FEWEST_DAYS, NEARLY_ALL, File, RunLayout
 
 # Summer time moves a rhythm by one hour, and a weekend may move it by two.
 _FEWEST_HOURS, _FEWEST_HOURS_IF_STEADY, _STEADY_DAYS = 3, 2, 14
@@ -53,7 +53,7 @@ class RhythmCheck:
     """The search for days whose rows follow the usual daily rhythm, but some hours early or late."""
 
     column: str
-    layout: Layout
+    layout: RunLayout
     trained: np.ndarray | None
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 
 from fraudray.checks.chance import ENOUGH_EVIDENCE, FEWEST_ROWS
 from fraudray.checks.faults import Fault
-from fraudray.checks.layout import NEARLY_ALL, File, Group, Layout
+from fraudray.checks.layout import NEARLY_ALL, File, Group, RunLayout
 from fraudray.checks.summary import Summary
 from fraudray.features.profile import AMOUNT_BINS, BINS_A_DECADE
 
@@ -71,7 +71,7 @@ class ScaleCheck:
     """The search for amounts in another unit."""
 
     column: str
-    layout: Layout
+    layout: RunLayout
     trained: np.ndarray | None
 
     @cached_property

@@ -7,7 +7,7 @@ from fraudray.checks.baseline import Baseline
 from fraudray.checks.counting import key_roles, optional_roles
 from fraudray.checks.faults import Fault
 from fraudray.checks.keys import KeyCheck
-from fraudray.checks.layout import Layout
+from fraudray.checks.layout import RunLayout
 from fraudray.checks.rhythm import RhythmCheck
 from fraudray.checks.scale import ScaleCheck
 from fraudray.checks.summary import pooled
@@ -19,7 +19,7 @@ _SMALL_DAY = 200  # rows
 _GOOD_PART = 0.2
 
 
-def find_faults(layout: Layout, baseline: Baseline) -> list[Fault]:
+def find_faults(layout: RunLayout, baseline: Baseline) -> list[Fault]:
     """The files and days in which a column looks broken."""
     spec, faults = baseline.spec, list[Fault]()
     for symptom in symptoms(layout, baseline):
@@ -41,7 +41,7 @@ def unused_columns(features: FeatureSet) -> set[str]:
     return dropped - set(features.spec.feature_columns)
 
 
-def _by_file_and_day(column: str, check: ValueCheck | ScaleCheck, layout: Layout) -> Iterator[Fault]:
+def _by_file_and_day(column: str, check: ValueCheck | ScaleCheck, layout: RunLayout) -> Iterator[Fault]:
     """The broken files; then the broken days that they do not explain; and failing both, a broken input or history."""
     faults = [fault for group in layout.groups for fault in check.in_files(group)]
     explained = Counter[int]()

@@ -12,8 +12,9 @@ from fraudray.checks.baseline import Baseline
 from fraudray.checks.chance import ENOUGH_EVIDENCE, FEWEST_ROWS, evidence
 from fraudray.checks.counting import optional_roles
 from fraudray.checks.faults import Fault
-from fraudray.checks.layout import FEWEST_DAYS, NEARLY_ALL, File, Group, Layout, main_days
+from fraudray.checks.layout import FEWEST_DAYS, NEARLY_ALL, File, Group, RunLayout, main_days
 from fraudray.checks.summary import EMPTY, NEGATIVE, ZERO, Summary
+from fraudray.columns import Col
 
 IS_EMPTY = "is empty in every row of"
 _RARELY = 0.05
@@ -42,12 +43,12 @@ class Symptom:
     excuse: Callable[[File, Group], bool] = _no_excuse
 
 
-def symptoms(layout: Layout, baseline: Baseline) -> Iterator[Symptom]:
+def symptoms(layout: RunLayout, baseline: Baseline) -> Iterator[Symptom]:
     """Everything to look for, given the model's columns."""
     spec = baseline.spec
     for place, (role, column) in enumerate(optional_roles(spec).items(), EMPTY):
         empty = partial(_counted, place)
-        yield Symptom(column, IS_EMPTY, empty, baseline.empty_share(role, column), may_mark_a_slice=role != "card")
+        yield Symptom(column, IS_EMPTY, empty, baseline.empty_share(role, column), may_mark_a_slice=role != Col.CARD)
         if role in layout.vocabularies:
             trained = baseline.unseen_share(role)
             share = partial(_respelt, role, layout.vocabularies[role], trained)
@@ -73,7 +74,7 @@ def _respelt(role: str, vocabulary: frozenset[int], trained: float | None, summa
         return 0
     if unknown.all():
         # Other columns than the category may have one value at a time, such as a month or a version.
-        return float(sample.rows.sum() >= FEWEST_ROWS and (len(unknown) > 1 or role == "category"))
+        return float(sample.rows.sum() >= FEWEST_ROWS and (len(unknown) > 1 or role == Col.CATEGORY))
     # Some values survive a respelling: `home` does, when `gas_transport` becomes `Gas Transport`.
     is_respelling = sample.is_complete and unknown.sum() >= max(_FEWEST_NEW_VALUES, len(unknown) / 2)
     return float(sample.rows[unknown].sum() / sample.rows.sum()) if is_respelling else 0
@@ -83,7 +84,7 @@ def _is_new_slice(role: str, file: File, group: Group) -> bool:
     return group.is_slice and len(file.summary.samples[role].hashes) == 1
 
 
-def _flipped_sign(column: str, layout: Layout, baseline: Baseline) -> Symptom:
+def _flipped_sign(column: str, layout: RunLayout, baseline: Baseline) -> Symptom:
     """Amounts whose sign is the rarer one. In a ledger of debits, that is the plus sign."""
 
     def positive(summary: Summary) -> float:
@@ -119,7 +120,7 @@ class ValueCheck:
     """The search for one symptom."""
 
     symptom: Symptom
-    layout: Layout
+    layout: RunLayout
 
     @cached_property
     def _day_shares(self) -> np.ndarray:

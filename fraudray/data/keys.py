@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from pandas.util import hash_array
 
+from fraudray.columns import Col
 from fraudray.data.siphash import siphash
 
 NO_KEY = np.uint64(0)
@@ -32,7 +33,7 @@ def keys_of(names: pa.Array | Sequence[str], salt: str = STABLE_SALT) -> np.ndar
 
 def id_keys(rows: pa.Table) -> np.ndarray:
     """The key of each row's id, which narrow history has in its place."""
-    return rows[ID_KEY].to_numpy() if ID_KEY in rows.column_names else keys_of(rows["id"].combine_chunks())
+    return rows[ID_KEY].to_numpy() if ID_KEY in rows.column_names else keys_of(rows[Col.ID].combine_chunks())
 
 
 def with_keys(rows: pa.Table, salts: Mapping[str, str]) -> pa.Table:

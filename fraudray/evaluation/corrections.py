@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.reading.source import Source
 from fraudray.evaluation.facts import ROLES, Sources, as_stored, folders_by_spec, read_batches
@@ -24,12 +25,12 @@ def find_repeats(served: ServedScores) -> tuple[np.ndarray, np.ndarray]:
     rows = rows[~repeated[rows]]
     # In several steps, since ids that restart each day make this nearly every row.
     for some in (rows[served["key"][rows] % 16 == step] for step in range(16)):
-        keys, cards, times = (served[name][some] for name in ("key", "card", "time"))
+        keys, cards, times = (served[name][some] for name in ("key", Col.CARD, Col.TIME))
         by_id = Groups.of(np.arange(len(some)), [keys], None)
         if not len(by_id.members):
             continue
         # Where a copy's card and time are not at hand, its id has to do.
-        unknown = by_id.members[by_id.highest((is_blank("card", cards) & is_blank("time", times))[by_id.members])]
+        unknown = by_id.members[by_id.highest((is_blank(Col.CARD, cards) & is_blank(Col.TIME, times))[by_id.members])]
         cards[unknown], times[unknown] = 0, 0
         copies = Groups.of(some, [keys], None) if served.spec.version else Groups.of(some, [keys, cards], times)
         is_copy = np.zeros(served.size, bool)
@@ -59,7 +60,7 @@ def add_corrected_facts(served: ServedScores, sources: Sources) -> None:
         files = {n: one for inputs, history in read.values() for n, one in (inputs | history).items()}
         if (rows := read_copies(keys, files, spec, ROLES)) is not None:
             for number, (inputs, history) in read.items():
-                its_rows = rows.filter(pc.is_in(rows["file"], pa.array([*inputs, *history], pa.int64())))
+                its_rows = rows.filter(pc.is_in(rows[Col.FILE], pa.array([*inputs, *history], pa.int64())))
                 _correct(served, number, its_rows, copy_rule(files, spec))
 
 
@@ -68,36 +69,36 @@ def read_copies(keys: np.ndarray, files: Mapping[int, Source], spec: Spec, roles
     wanted, tables = KeyIndex(keys), []
     for file, source in files.items() if len(keys) else ():
         if has_input_columns(source, spec):
-            for rows in read_batches(source, spec, list({"id", "card", "time", "version", *roles})):
+            for rows in read_batches(source, spec, list({Col.ID, Col.CARD, Col.TIME, Col.VERSION, *roles})):
                 chosen = np.sort(wanted.matches(rows["key"].to_numpy())[0])
-                chosen = chosen[rows["problem"].to_numpy()[chosen] == 0]
-                tables.append(rows.take(chosen).append_column("file", [np.full(len(chosen), file)]))
+                chosen = chosen[rows[Col.PROBLEM].to_numpy()[chosen] == 0]
+                tables.append(rows.take(chosen).append_column(Col.FILE, [np.full(len(chosen), file)]))
     return pa.concat_tables(tables, promote_options="permissive") if sum(map(len, tables)) else None
 
 
 def copy_rule(files: Mapping[int, Source], spec: Spec) -> CopyRule:
-    return CopyRule("card", bool(spec.version), {file: Origin.of(source) for file, source in files.items()})
+    return CopyRule(Col.CARD, bool(spec.version), {file: Origin.of(source) for file, source in files.items()})
 
 
 def group_copies(rows: pa.Table, rule: CopyRule) -> tuple[pa.Table, Groups]:
     """Those of the rows that have a copy among them, and their groups."""
     names = () if rule.by_version else rows.column_names
-    keys = [rows[name].to_numpy() for name in ("key", "card") if name == "key" or name in names]
-    groups = Groups.of(np.arange(len(rows)), keys, rows["time"].to_numpy() if "time" in names else None)
+    keys = [rows[name].to_numpy() for name in ("key", Col.CARD) if name == "key" or name in names]
+    groups = Groups.of(np.arange(len(rows)), keys, rows[Col.TIME].to_numpy() if Col.TIME in names else None)
     return rows.take(groups.members), groups
 
 
 def places_of(rows: pa.Table) -> np.ndarray:
-    return rows["file"].to_numpy() * ROWS_A_FILE + rows["row"].to_numpy()
+    return rows[Col.FILE].to_numpy() * ROWS_A_FILE + rows[Col.ROW].to_numpy()
 
 
 def _keys_with_copies(served: ServedScores, files: Mapping[int, Source], spec: Spec) -> np.ndarray:
     """The keys of the scored rows whose id is also at another place in these files."""
     found = [np.zeros(0, np.uint64)]
     for file, source in files.items():
-        for rows in read_batches(source, spec, ["id"]) if has_input_columns(source, spec) else ():
+        for rows in read_batches(source, spec, [Col.ID]) if has_input_columns(source, spec) else ():
             theirs, ours = served.by_key.matches(rows["key"].to_numpy())
-            elsewhere = served["place"][ours] != file * ROWS_A_FILE + rows["row"].to_numpy()[theirs]
+            elsewhere = served["place"][ours] != file * ROWS_A_FILE + rows[Col.ROW].to_numpy()[theirs]
             found.append(served["key"][ours[elsewhere]])
     return distinct(np.concatenate(found))
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY
 from fraudray.data.labels.files import FRAUDS_ONLY, LabelFiles
 from fraudray.data.reading.source import Source
@@ -31,7 +32,7 @@ def add_dump_labels(
     if not served.spec.id:
         _refuse_other_files(served, files)
     said, strangers, without_id = _read_labels(served, numbered)
-    by_id, labels = ~served.from_files(contents), served["label"]
+    by_id, labels = ~served.from_files(contents), served[Col.LABEL]
     accepted = []
     if count := len(distinct(served["key"][by_id & ambiguous & (said > 0)])):
         finding = f"{count:,} value(s) of '{served.spec.id}' each fit several different scored transactions."
@@ -59,11 +60,11 @@ def _read_labels(served: ServedScores, files: dict[int, Source]) -> tuple[np.nda
     """
     said, strangers, unmatched, has_legitimate = np.zeros(served.size, np.uint8), [np.zeros(0, np.uint64)], 0, False
     for file, source in files.items():
-        for rows in read_batches(source, served.spec, ["id", "label"]):
-            labels = rows["label"].to_numpy()
+        for rows in read_batches(source, served.spec, [Col.ID, Col.LABEL]):
+            labels = rows[Col.LABEL].to_numpy()
             has_legitimate |= bool((labels == 0).any())
             ours, theirs = rows_of(served, file, rows)
-            served["label"][ours] = labels[theirs]
+            served[Col.LABEL][ours] = labels[theirs]
             is_unmatched = labels >= 0
             is_unmatched[theirs] = False
             if "key" not in rows.column_names:
@@ -86,15 +87,15 @@ def _note(said: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> None:
 
 def _settle(served: ServedScores, files: dict[int, Source], keys: np.ndarray, said: np.ndarray) -> None:
     """Give all copies of a transaction with one of these keys the label of the newest, as training does."""
-    if (rows := read_copies(keys, files, served.spec, ("label",))) is None:
+    if (rows := read_copies(keys, files, served.spec, (Col.LABEL,))) is None:
         return
-    labels, rule = rows["label"].to_numpy().copy(), copy_rule(files, served.spec)
+    labels, rule = rows[Col.LABEL].to_numpy().copy(), copy_rule(files, served.spec)
     copies, groups = group_copies(rows, rule)
     if len(copies):
         labels[groups.members] = rule.labels(copies, groups)
     theirs, ours = served.by_key.matches(rows["key"].to_numpy())
     its_own = served["place"][ours] == places_of(rows)[theirs]
-    served["label"][ours[its_own]] = labels[theirs[its_own]]
+    served[Col.LABEL][ours[its_own]] = labels[theirs[its_own]]
     said[ours] = 0
     _note(said, ours, labels[theirs])
 

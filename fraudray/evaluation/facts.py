@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import HOUR, NO_TIME
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import keys_of
 from fraudray.data.reading.listing import Listed, list_again
@@ -16,7 +17,7 @@ from fraudray.errors import FraudrayError
 from fraudray.evaluation.served import ROWS_A_FILE, Content, ServedScores, content_of, contents_of, is_blank
 from fraudray.history.copies import has_input_columns
 
-ROLES = ("time", "card", "amount", "category", "applies")
+ROLES = (Col.TIME, Col.CARD, Col.AMOUNT, Col.CATEGORY, Col.APPLIES)
 WHERE_FACTS_ARE = "The scored files have it; if they have moved or were rewritten, name them with --data."
 Sources = Mapping[Content, Source]
 
@@ -45,20 +46,20 @@ def read_batches(source: Source, spec: Spec, roles: Sequence[str], by: Sequence[
     """A file's typed rows, with those of the `roles` and `by` columns that it has. The id becomes a `key`."""
     its_roles = [role for role in roles if has_role(source, spec, role)]
     for rows in read_rows(source, range(len(source.group_rows)), spec, its_roles, list(source.find(by))):
-        if "card" in its_roles:
-            rows = rows.drop_columns("card").append_column("card", [keys_of(rows["card"].combine_chunks())])
-        if "id" in its_roles:
-            rows = rows.drop_columns("id").append_column("key", [keys_of(rows["id"].combine_chunks())])
+        if Col.CARD in its_roles:
+            rows = rows.drop_columns(Col.CARD).append_column(Col.CARD, [keys_of(rows[Col.CARD].combine_chunks())])
+        if Col.ID in its_roles:
+            rows = rows.drop_columns(Col.ID).append_column("key", [keys_of(rows[Col.ID].combine_chunks())])
         if len(rows):
             yield rows
 
 
 def as_stored(served: ServedScores, rows: pa.Table) -> dict[str, np.ndarray]:
     """The facts among some typed rows' columns, in the form that `served` stores."""
-    facts = {name: rows[name].to_numpy() for name in ROLES if name in rows.column_names and name != "category"}
-    if "amount" in facts:
-        facts["amount"] = np.where(np.isinf(facts["amount"]), np.nan, facts["amount"])
-    texts = [name for name in rows.column_names if name == "category" or name.startswith(KEPT)]
+    facts = {name: rows[name].to_numpy() for name in ROLES if name in rows.column_names and name != Col.CATEGORY}
+    if Col.AMOUNT in facts:
+        facts[Col.AMOUNT] = np.where(np.isinf(facts[Col.AMOUNT]), np.nan, facts[Col.AMOUNT])
+    texts = [name for name in rows.column_names if name == Col.CATEGORY or name.startswith(KEPT)]
     return facts | {name: served.coded(name, rows[name].combine_chunks()) for name in texts}
 
 
@@ -71,7 +72,7 @@ def fill_blanks(served: ServedScores, ours: np.ndarray, rows: pa.Table, theirs: 
 
 def rows_of(served: ServedScores, file: int, rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """The scored rows that came from a batch of the file with this number, and their positions in the batch."""
-    places = file * ROWS_A_FILE + rows["row"].to_numpy()
+    places = file * ROWS_A_FILE + rows[Col.ROW].to_numpy()
     ours = served.rows_between(places[0], places[-1])
     return ours, np.searchsorted(places, served["place"][ours])
 
@@ -90,7 +91,7 @@ def renew_ids(served: ServedScores, sources: Sources) -> None:
                 f"{path} was scored under another id than '{spec.id}', and is needed to find its rows' labels. Name "
                 "it with --data if it has moved, or evaluate the nights of each id apart."
             )
-        for rows in read_batches(sources[content], spec, ["id"]) if has_role(sources[content], spec, "id") else ():
+        for rows in read_batches(sources[content], spec, [Col.ID]) if has_role(sources[content], spec, Col.ID) else ():
             ours, theirs = rows_of(served, served.files[content], rows)
             served["key"][ours] = rows["key"].to_numpy()[theirs]
 
@@ -104,8 +105,8 @@ def add_facts(served: ServedScores, sources: Sources, roles: Sequence[str], by: 
         inputs = contents_of(file for number in numbers for file in served.folders[number].manifest.inputs)
         for content in sorted(inputs & sources.keys(), key=served.files.__getitem__):
             batches = read_batches(sources[content], spec, roles, by)
-            if "applies" in roles and not spec.label_applies and (other := served.spec_with("label_applies")):
-                batches = chain(batches, read_batches(sources[content], other, ["applies"]))
+            if Col.APPLIES in roles and not spec.label_applies and (other := served.spec_with("label_applies")):
+                batches = chain(batches, read_batches(sources[content], other, [Col.APPLIES]))
             for rows in batches:
                 ours, theirs = rows_of(served, served.files[content], rows)
                 its_own = np.isin(served["folder"][ours], numbers)
@@ -117,12 +118,12 @@ def add_facts_by_id(served: ServedScores, files: Sequence[Source], roles: Sequen
     spec, periods = served.spec, np.array([one.period for one in served.folders])
     for source in files:
         # A chargeback's status is not its payment's.
-        its_roles = [role for role in roles if role != "applies" or has_input_columns(source, spec)]
-        if has_role(source, spec, "id") and (its_roles or source.find(by)):
-            for rows in read_batches(source, spec, ["id", *its_roles], by):
+        its_roles = [role for role in roles if role != Col.APPLIES or has_input_columns(source, spec)]
+        if has_role(source, spec, Col.ID) and (its_roles or source.find(by)):
+            for rows in read_batches(source, spec, [Col.ID, *its_roles], by):
                 theirs, ours = served.by_key.matches(rows["key"].to_numpy())
-                if "time" in rows.column_names:  # an id that is used again on another day is another transaction's
-                    times, (first, last) = rows["time"].to_numpy()[theirs], periods[served["folder"][ours]].T
+                if Col.TIME in rows.column_names:  # an id that is used again on another day is another transaction's
+                    times, (first, last) = rows[Col.TIME].to_numpy()[theirs], periods[served["folder"][ours]].T
                     fits = (times == NO_TIME) | (times >= first - HOUR) & (times <= last + HOUR)
                     theirs, ours = theirs[fits], ours[fits]
                 fill_blanks(served, ours, rows, theirs)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fraudray.clock import NO_TIME
+from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.labels.files import LabelFiles
 from fraudray.data.labels.indexing import LabelIndex, index_labels
@@ -82,10 +83,10 @@ def join_scores(plan: JoinPlan, scratch: Location) -> LabelledScores:
         findings = _add_listed_labels(served, index_labels(files, scratch), repeated, sources)
     else:
         findings = LabelFindings(*add_dump_labels(served, files, ambiguous, sources))
-    times = [(served["time"][rows] for rows in served.steps())]
+    times = [(served[Col.TIME][rows] for rows in served.steps())]
     if served.spec.label_maturity and files.complete_until is None:
-        batches = (rows for one in files.sources for rows in read_batches(one, served.spec, ["time"]))
-        times.append(rows["time"].to_numpy() for rows in batches if "time" in rows.column_names)
+        batches = (rows for one in files.sources for rows in read_batches(one, served.spec, [Col.TIME]))
+        times.append(rows[Col.TIME].to_numpy() for rows in batches if Col.TIME in rows.column_names)
     newest = max(findings.newest, *(_newest(_days_of(its, served.spec.timezone)) for its in times))
     return LabelledScores(plan, served, repeated, ambiguous, replace(findings, newest=newest))
 
@@ -100,7 +101,7 @@ def _add_all_facts(served: ServedScores, plan: JoinPlan) -> Sources:
     others = [*inspect_all(plan.moved.files if roles else (), served.spec), *plan.labels.sources]
     add_facts_by_id(served, [one for one in others if content_of(one.fingerprint()) not in scored], roles, plan.by)
     add_corrected_facts(served, sources)
-    if (spec := served.spec_with("label_applies")) and (unknown := int(np.sum(served["applies"] < 0))):
+    if (spec := served.spec_with("label_applies")) and (unknown := int(np.sum(served[Col.APPLIES] < 0))):
         raise FraudrayError(
             f"{unknown:,} scored row(s) lack a column of label_applies ({spec.label_applies}), which says which rows "
             f"can be judged. {WHERE_FACTS_ARE} To judge every row, give --set label_applies= with no value."
@@ -123,15 +124,17 @@ def _add_listed_labels(
     delays: Delays = Counter()
     with index.joining("scores") as join:
         for rows in served.steps():
-            keys, times, is_first = served["key"][rows], served["time"][rows], ~repeated[rows]
-            applies, is_due = served["applies"][rows] != 0, index.files.complete_until is not None
-            found = join(keys, times, is_due, served["card"][rows], applies, is_first)
-            served["label"][rows] = found.labels
+            keys, times, is_first = served["key"][rows], served[Col.TIME][rows], ~repeated[rows]
+            applies, is_due = served[Col.APPLIES][rows] != 0, index.files.complete_until is not None
+            found = join(keys, times, is_due, served[Col.CARD][rows], applies, is_first)
+            served[Col.LABEL][rows] = found.labels
             delays += count_delays(found.labels[is_first], found.known[is_first], times[is_first])
     matches, reversals = index.matches(join.spills), 0
     suspects = []
     for labels in map(read_batch, index.shards):
-        keys, label, known, is_reversed = (labels[n].to_numpy(False) for n in ("key", "label", "known", "is_reversed"))
+        keys, label, known, is_reversed = (
+            labels[n].to_numpy(False) for n in ("key", Col.LABEL, Col.KNOWN, "is_reversed")
+        )
         is_scored = np.zeros(len(keys), bool)
         is_scored[served.by_key.matches(keys)[0]] = True
         reversals += int(np.sum(is_scored & is_reversed))

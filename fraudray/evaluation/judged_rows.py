@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.clock import NO_TIME
+from fraudray.columns import Col
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.keys import NO_KEY, draws
 from fraudray.data.labels.maturity import Maturity, maturity_of
@@ -17,7 +18,7 @@ from fraudray.data.reading.values.card_numbers import mask_long_numbers
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.facts import WHERE_FACTS_ARE
 from fraudray.evaluation.joining import LabelledScores
-from fraudray.evaluation.scores_folder import Scorer
+from fraudray.evaluation.scores_folder import ScoringModel
 from fraudray.evaluation.served import NO_DAY, ServedScores, contents_of
 from fraudray.training.split import has_collapsed
 
@@ -54,15 +55,17 @@ def find_maturity(labelled: LabelledScores) -> Maturity:
         served.spec.label_delay_span,
     )
     if maturity.before == clock.LATEST and delay and newest is not None:
-        usable = (served["label"] >= 0) & (served["time"] != NO_TIME) & (served["applies"] != 0)
-        if has_collapsed((served["time"] > newest - delay)[usable], served["label"][usable], served["card"][usable]):
+        usable = (served[Col.LABEL] >= 0) & (served[Col.TIME] != NO_TIME) & (served[Col.APPLIES] != 0)
+        if has_collapsed(
+            (served[Col.TIME] > newest - delay)[usable], served[Col.LABEL][usable], served[Col.CARD][usable]
+        ):
             since = clock.show(newest - delay, served.spec.timezone)
             sentence = f"Rows from {since} on are within label_delay of the newest, and too young: they lack frauds."
             return replace(maturity, before=newest - delay, days=delay / clock.DAY, sentence=sentence)
     return maturity
 
 
-def in_training(served: ServedScores, scorers: Sequence[Scorer | None]) -> np.ndarray:
+def in_training(served: ServedScores, scorers: Sequence[ScoringModel | None]) -> np.ndarray:
     """A mask of the rows that their folder's scorer learnt from: by its training period, or else by its files."""
     found = np.zeros(served.size, bool)
     for model_id, training in {one.model_id: one.training for one in scorers if one and one.training}.items():
@@ -71,7 +74,7 @@ def in_training(served: ServedScores, scorers: Sequence[Scorer | None]) -> np.nd
         if training.first_time is None or training.last_time is None or not served.folders[numbers[0]].spec.time:
             found |= rows & served.from_files(contents_of(training.files))
             continue
-        times, first, last = served["time"], training.first_time, training.last_time
+        times, first, last = served[Col.TIME], training.first_time, training.last_time
         periods = {number: served.folders[number].period for number in numbers}
         overlapping = [number for number, (start, end) in periods.items() if start <= last and end >= first]
         _require_times(served, served.from_folders(overlapping), "the model's training period")
@@ -80,7 +83,7 @@ def in_training(served: ServedScores, scorers: Sequence[Scorer | None]) -> np.nd
 
 
 def _require_times(served: ServedScores, rows: np.ndarray | bool, reason: str) -> None:
-    if (rows & (served["label"] >= 0) & (served["time"] == NO_TIME)).any():
+    if (rows & (served[Col.LABEL] >= 0) & (served[Col.TIME] == NO_TIME)).any():
         raise FraudrayError(
             f"Each row's '{served.spec.time}' is needed, to leave rows out by {reason}. {WHERE_FACTS_ARE}"
         )
@@ -93,11 +96,11 @@ def mark_left_out(labelled: LabelledScores, maturity: Maturity) -> None:
         _require_times(served, True, "their age")
     masks = {
         "repeated": labelled.repeated,
-        "not_applicable": served["applies"] == 0,
+        "not_applicable": served[Col.APPLIES] == 0,
         "without_shadow": np.isnan(served["score"]),
-        "without_label": served["label"] < 0,
+        "without_label": served[Col.LABEL] < 0,
         "training_period": in_training(served, [one.served for one in served.folders]),
-        "immature": served["time"] >= maturity.before,
+        "immature": served[Col.TIME] >= maturity.before,
     }
     served["why"] = np.full(served.size, JUDGED, np.int8)
     for number, why in reversed(list(enumerate(WHY_LEFT_OUT, 1))):
@@ -108,16 +111,16 @@ def take_judged_rows(served: ServedScores, by: Sequence[str]) -> JudgedRows:
     """Drop the rows that are left out, and hand over the rest."""
     served.keep(served["why"] == JUDGED)
     names = ["score", "alert", "label", "folder", *({"champion", "shadow"} & served.columns.keys())]
-    columns, clusters = {name: served[name] for name in names}, served["card"]
+    columns, clusters = {name: served[name] for name in names}, served[Col.CARD]
     if (clusters != NO_KEY).any():
         columns["card"] = clusters
     clusters[clusters == NO_KEY] = draws(0, np.flatnonzero(clusters == NO_KEY))
     if not (served["day"] == NO_DAY).any():
         columns["day"] = served["day"]
     currencies = {one.spec.reporting_currency for one in served.folders}
-    if len(currencies) == 1 and not np.isnan(served["amount"]).any():
+    if len(currencies) == 1 and not np.isnan(served[Col.AMOUNT]).any():
         columns["amount"] = served["amount"]
-    segments = {"category": served.take_segment("category", served.texts("category"))}
+    segments = {Col.CATEGORY: served.take_segment(Col.CATEGORY, served.texts(Col.CATEGORY))}
     for name in by:
         segments[name] = served.take_segment(KEPT + name, _masked(served.texts(KEPT + name), name, served.spec))
     segments = {name: values for name, values in segments.items() if values.notna().any()}

@@ -7,7 +7,7 @@ import numpy as np
 
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.judged_rows import JudgedRows
-from fraudray.evaluation.scores_folder import Scorer
+from fraudray.evaluation.scores_folder import ScoringModel
 from fraudray.reporting.measures.metrics import curve_of, intervals, measure, resampled_average_precision
 
 Value = TypeVar("Value")
@@ -24,7 +24,7 @@ def measure_rows(judged: JudgedRows, notes: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def describe(scorers: Sequence[Scorer]) -> dict[str, Any]:
+def describe(scorers: Sequence[ScoringModel]) -> dict[str, Any]:
     """What is common to some models. What differs between them is None."""
     return {
         "threshold": _sole([one.threshold for one in scorers]),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fraudray.arguments import Paths
+from fraudray.columns import Col
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.reading.batch import ColumnError
 from fraudray.data.reading.listing import Listing, as_list, list_files
@@ -20,7 +21,7 @@ from fraudray.evaluation.facts import add_facts, find_sources, read_batches
 from fraudray.evaluation.finding import find_folders, holds_scores
 from fraudray.evaluation.joining import LabelledScores
 from fraudray.evaluation.judged_rows import in_training
-from fraudray.evaluation.scores_folder import Scorer, ScoresFolder, common_folder
+from fraudray.evaluation.scores_folder import ScoresFolder, ScoringModel, common_folder
 from fraudray.evaluation.served import ROWS_A_FILE, ServedScores, read_served
 from fraudray.reporting.measures.metrics import distinct
 from fraudray.scoring.shadowing.challenger import SHADOW_SCORE
@@ -57,9 +58,9 @@ def add_champion(labelled: LabelledScores, champion: Champion) -> None:
         theirs = read_served([folder])
         pairs = [_same_places(served, theirs), _same_ids(served, theirs, labelled.ambiguous)]
         for rows, ours in pairs:
-            theirs["time"][rows], theirs["label"][rows] = served["time"][ours], served["label"][ours]
+            theirs[Col.TIME][rows], theirs[Col.LABEL][rows] = served[Col.TIME][ours], served[Col.LABEL][ours]
         if not served.spec.time:
-            add_facts(theirs, find_sources(theirs, labelled.plan.labels.sources, labelled.plan.moved.files), ["time"])
+            add_facts(theirs, find_sources(theirs, labelled.plan.labels.sources, labelled.plan.moved.files), [Col.TIME])
         theirs["score"][in_training(theirs, [folder.served])] = np.nan
         for rows, ours in pairs:
             is_first = ~is_seen[ours]
@@ -93,17 +94,17 @@ def _add_file(labelled: LabelledScores, source: Source, named: str | None) -> No
     served, spec = labelled.served, labelled.served.spec
     if not has_role(source, spec, "id") and source.find(["id"]):
         spec = spec.model_copy(update={"id": "id"})
-    require_role(source, spec, "id", "The champion's scores are joined to the transactions by it.")
+    require_role(source, spec, Col.ID, "The champion's scores are joined to the transactions by it.")
     column = _score_column(source, spec, named)
     whole = FileColumns(source, spec, [column]).whole(column)
-    for rows in read_batches(source, spec, ["id"], [column]):
+    for rows in read_batches(source, spec, [Col.ID], [column]):
         try:
             scores, unreadable = to_numbers(rows[KEPT + column].combine_chunks(), column=whole)
         except ColumnError as error:
             raise FraudrayError(f"Cannot use {source}. Column '{column}' {error}.") from None
-        if (unreadable := unreadable | (rows["problem"].to_numpy() != 0)).any():
+        if (unreadable := unreadable | (rows[Col.PROBLEM].to_numpy() != 0)).any():
             raise FraudrayError(
-                f"Record {rows['row'][int(unreadable.argmax())].as_py() + 1:,} of {source} has the wrong number of "
+                f"Record {rows[Col.ROW][int(unreadable.argmax())].as_py() + 1:,} of {source} has the wrong number of "
                 f"fields, or a '{column}' that is not a number or yes/no. Mend it, or give --champion-score COLUMN."
             )
         theirs, ours = served.by_key.matches(np.where(np.isnan(scores), 0, rows["key"].to_numpy()))
@@ -134,7 +135,7 @@ def _score_column(source: Source, spec: Spec, named: str | None) -> str:
     raise FraudrayError(f"Which column of {source} is the champion's score? Name it with --champion-score COLUMN.")
 
 
-def choose_shadow(served: ServedScores) -> tuple[Scorer | None, list[str]]:
+def choose_shadow(served: ServedScores) -> tuple[ScoringModel | None, list[str]]:
     """The latest shadow that scored any row, and notes. The column `shadow` keeps only what of it can be judged."""
     if "shadow" not in served.columns:
         return None, []
@@ -149,7 +150,7 @@ def choose_shadow(served: ServedScores) -> tuple[Scorer | None, list[str]]:
     return latest, notes
 
 
-def promote_shadow(served: ServedScores, shadow: Scorer | None) -> Scorer:
+def promote_shadow(served: ServedScores, shadow: ScoringModel | None) -> ScoringModel:
     """Make the shadow's scores those that are judged, and the served ones the champion's."""
     if not shadow:
         raise FraudrayError(f"--shadow needs scores with a column {SHADOW_SCORE}. `score --shadow MODEL` writes it.")

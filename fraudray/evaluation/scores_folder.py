@@ -23,7 +23,7 @@ _JUDGING_KEYS = ("label_applies", "label_maturity")  # that --set may give, besi
 
 
 @dataclass(frozen=True)
-class Scorer:
+class ScoringModel:
     """A model that gave scores. Of a shadow, little may be on record."""
 
     model_id: str | None
@@ -72,16 +72,16 @@ class ScoresFolder:
         return (clock.EARLIEST, clock.LATEST) if first is None or last is None else (first, last)
 
     @property
-    def served(self) -> Scorer:
+    def served(self) -> ScoringModel:
         model, threshold = self.manifest.model, self.manifest.options["threshold"]
-        return Scorer(self.manifest.model_id, model.name, threshold, self.spec.hindsight, model.training)
+        return ScoringModel(self.manifest.model_id, model.name, threshold, self.spec.hindsight, model.training)
 
     @property
-    def shadow(self) -> Scorer:
+    def shadow(self) -> ScoringModel:
         """The model behind `shadow_score`."""
         its = self.manifest.shadow or ShadowRecord()
         threshold = self.served.threshold if its.threshold is None else its.threshold
-        return Scorer(its.model_id, its.name or "the shadow", threshold, its.hindsight, its.training)
+        return ScoringModel(its.model_id, its.name or "the shadow", threshold, its.hindsight, its.training)
 
     def read(self, by: Sequence[str]) -> Iterator[pa.Table]:
         """Each file's scores, with their ids, the shadow's scores if it has any, and the kept `by` columns."""

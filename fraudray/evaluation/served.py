@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from fraudray import clock
 from fraudray.clock import NO_TIME
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY, keys_of
 from fraudray.data.reading.rows import KEPT
@@ -33,11 +34,11 @@ _BLANKS: dict[str, np.generic] = {
     "key": NO_KEY,
     "folder": np.int16(-1),
     "alert": np.False_,
-    "time": np.int64(NO_TIME),
+    Col.TIME: np.int64(NO_TIME),
     "day": NO_DAY,
-    "card": NO_KEY,
-    "amount": np.float32("nan"),
-    **dict.fromkeys(["label", "applies"], np.int8(-1)),
+    Col.CARD: NO_KEY,
+    Col.AMOUNT: np.float32("nan"),
+    **dict.fromkeys([Col.LABEL, Col.APPLIES], np.int8(-1)),
     **dict.fromkeys(["score", "shadow", "champion"], np.float64("nan")),
 }
 _NO_TEXT = np.int32(-1)
@@ -165,9 +166,9 @@ class ServedScores:
         vars(self).pop("by_key", None)
         self.columns = {name: values for name, values in self.columns.items() if name not in ("place", "key")}
         for rows in self.steps():
-            times = self["time"][rows]
+            times = self[Col.TIME][rows]
             self["day"][rows][times != NO_TIME] = clock.local_days(times[times != NO_TIME], self.spec.timezone)
-        self.columns.pop("time", None)
+        self.columns.pop(Col.TIME, None)
 
 
 def read_served(folders: Sequence[ScoresFolder], by: Sequence[str] = ()) -> ServedScores:

@@ -11,7 +11,7 @@ from fraudray import clock
 from fraudray.data.labels.maturity import Maturity
 from fraudray.evaluation.finding import FoundFolders, night_in_name
 from fraudray.evaluation.judged_rows import IMMATURE, JUDGED, WHY_LEFT_OUT
-from fraudray.evaluation.scores_folder import Scorer
+from fraudray.evaluation.scores_folder import ScoringModel
 from fraudray.evaluation.served import NO_DAY, ServedScores
 from fraudray.reporting.measures.groups import measure_group, split_by
 
@@ -24,7 +24,7 @@ def _measure(served: ServedScores, rows: np.ndarray) -> dict[str, Any]:
     return measure_group(*(served[name][rows] for name in ("score", "alert", "label")))
 
 
-def by_night(served: ServedScores, scorers: Sequence[Scorer]) -> list[dict[str, Any]]:
+def by_night(served: ServedScores, scorers: Sequence[ScoringModel]) -> list[dict[str, Any]]:
     """For each folder: its model, how many rows were left out and why, and the measures of the rest."""
     found = []
     for number, (folder, scorer) in enumerate(zip(served.folders, scorers, strict=True)):
@@ -39,7 +39,7 @@ def by_night(served: ServedScores, scorers: Sequence[Scorer]) -> list[dict[str, 
     return found
 
 
-def by_model(served: ServedScores, scorers: Sequence[Scorer]) -> list[dict[str, Any]]:
+def by_model(served: ServedScores, scorers: Sequence[ScoringModel]) -> list[dict[str, Any]]:
     """For each model, in the order of their first nights: its nights, and the measures of its judged rows."""
     found = []
     for model_id, scorer in {one.model_id: one for one in scorers}.items():

@@ -6,6 +6,7 @@ import numpy as np
 
 from fraudray import clock
 from fraudray.clock import DAY, NO_TIME
+from fraudray.columns import Col
 from fraudray.data.labels.files import LabelFiles
 from fraudray.data.labels.maturity import Delays
 from fraudray.data.reading.rows import has_role
@@ -39,11 +40,11 @@ def count_unknown_ids(served: ServedScores, keys: np.ndarray, files: LabelFiles,
     index, is_unknown = KeyIndex(keys), np.ones(len(keys), bool)
     with suppress(FraudrayError):  # nothing else may need these times, so they may be spelt in any way
         for source in files.sources:
-            for rows in read_batches(source, spec, ["id", "time"]) if has_role(source, spec, "time") else ():
-                times = rows["time"].to_numpy()
+            for rows in read_batches(source, spec, [Col.ID, Col.TIME]) if has_role(source, spec, Col.TIME) else ():
+                times = rows[Col.TIME].to_numpy()
                 is_outside = (times != NO_TIME) & ((times < first) | (times > last))
                 is_unknown[index.matches(rows["key"].to_numpy()[is_outside])[1]] = False
     for source in sources.values():
-        for rows in read_batches(source, spec, ["id"]) if is_unknown.any() and has_role(source, spec, "id") else ():
+        for rows in read_batches(source, spec, [Col.ID]) if is_unknown.any() and has_role(source, spec, Col.ID) else ():
             is_unknown[index.matches(rows["key"].to_numpy())[1]] = False
     return int(is_unknown.sum())

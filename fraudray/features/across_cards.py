@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
 from fraudray.data.reading.rows import ENTITY, TRACKED
@@ -27,7 +28,7 @@ class Entity:
     @classmethod
     def all_in(cls, spec: Spec) -> Sequence["Entity"]:
         has_merchant = spec.uses_labels and spec.merchant and spec.merchant not in spec.entities.values()
-        return [cls(spec, name) for name in dict.fromkeys([*(["merchant"] if has_merchant else []), *spec.entities])]
+        return [cls(spec, name) for name in dict.fromkeys([*([Col.MERCHANT] if has_merchant else []), *spec.entities])]
 
     @property
     def has_windows(self) -> bool:
@@ -38,13 +39,13 @@ class Entity:
         return ENTITY + self.name if self.has_windows else self.name
 
     def pairs(self, columns: Columns) -> Pairs:
-        return Pairs(columns["card"], columns["time"], columns[self.role])
+        return Pairs(columns[Col.CARD], columns[Col.TIME], columns[self.role])
 
     def rows_of(self, columns: Columns) -> dict[str, np.ndarray]:
         """What `as_events` needs, from columns in card and time order."""
-        rows = {role: values for role, values in columns.items() if role == "amount" or role.startswith(TRACKED)}
+        rows = {role: values for role, values in columns.items() if role == Col.AMOUNT or role.startswith(TRACKED)}
         rows |= {"previous": self.pairs(columns).previous} if self.spec.card else {}
-        return {"key": columns[self.role], "time": columns["time"]} | rows
+        return {"key": columns[self.role], Col.TIME: columns[Col.TIME]} | rows
 
     def label_totals(self, columns: Columns) -> pa.Table:
         return daily_totals(self.spec, columns, self.role)
@@ -52,7 +53,7 @@ class Entity:
     def features(self, events: Columns, rows: np.ndarray, label_totals: Iterable[pa.Table]) -> Features:
         """Of the rising `rows` of events in key and time order."""
         if self.spec.uses_labels:
-            yield from label_features(self.spec, self.name, events["key"][rows], events["time"][rows], label_totals)
+            yield from label_features(self.spec, self.name, events["key"][rows], events[Col.TIME][rows], label_totals)
         if self.has_windows:
             for name, values in entity_features(Windows(self.spec, events, rows)):
                 yield f"{self.name}.{name}", values
@@ -60,7 +61,7 @@ class Entity:
     def features_among(self, columns: Columns, rows: np.ndarray) -> Features:
         """Of `rows`, where `columns` hold every card's rows."""
         own = self.rows_of(columns)
-        order = by_key_and_time(own["key"], own["time"])
+        order = by_key_and_time(own["key"], own[Col.TIME])
         events, places = as_events({name: values[order] for name, values in own.items()}), np.argsort(order)[rows]
         totals = [self.label_totals(columns)] if self.spec.uses_labels else []
         back, has_key = np.argsort(np.argsort(places)), own["key"][rows] != NO_KEY
@@ -70,9 +71,9 @@ class Entity:
 
 def card_and_pair_features(spec: Spec, columns: Columns, rows: np.ndarray, entities: Iterable[Entity]) -> Features:
     """What the card has in common with an entity, and how familiar it is with each of its own."""
-    card = Windows(spec, as_events({**columns, "key": columns["card"]}), rows)
-    found = [("card", tracked_and_ahead(card))]
+    card = Windows(spec, as_events({**columns, "key": columns[Col.CARD]}), rows)
+    found = [(Col.CARD, tracked_and_ahead(card))]
     found += [(entity.name, entity.pairs(columns).features(card)) for entity in entities if entity.has_windows]
-    has_card = columns["card"][rows] != NO_KEY
+    has_card = columns[Col.CARD][rows] != NO_KEY
     for key, features in found:
         yield from ((f"{key}.{name}", np.where(has_card, values, np.nan)) for name, values in features)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.reading.rows import TRACKED
 from fraudray.features.events import FILLED, FIXED_POINT, window_start
@@ -32,7 +33,7 @@ class Windows:
 
     def __init__(self, spec: Spec, events: Columns, rows: np.ndarray) -> None:
         self.spec, self.events, self.rows = spec, events, rows
-        self.times = events["time"][rows]
+        self.times = events[Col.TIME][rows]
         spans = {name: clock.duration(name) for name in _WINDOWS if clock.duration(name) < spec.lookback_span}
         since = {name: window_start(self.times, span) for name, span in (spans | {"all": spec.lookback_span}).items()}
         starts, start = {}, key_starts(events["key"], rows)
@@ -49,7 +50,7 @@ class Windows:
                 self.ahead[name] = Window(self.times, self.now, self._rows_from(until, self.now))
 
     def _rows_from(self, since: np.ndarray, wider: np.ndarray) -> np.ndarray:
-        return rows_from(self.events["key"], self.events["time"], self.rows, since, wider)
+        return rows_from(self.events["key"], self.events[Col.TIME], self.rows, since, wider)
 
     def mean(self, window: Window, role: str) -> np.ndarray:
         """Of a tracked column, where it is filled."""
@@ -60,7 +61,7 @@ class Windows:
         return newcomers(previous, self.events["count"], window.start, window.stop, (unseen_in or window).since)
 
     def seconds_to(self, positions: np.ndarray, exists: np.ndarray) -> np.ndarray:
-        gaps = np.abs(self.times - self.events["time"].take(positions, mode="clip")) / clock.SECOND
+        gaps = np.abs(self.times - self.events[Col.TIME].take(positions, mode="clip")) / clock.SECOND
         return np.where(exists, gaps, np.nan)
 
 
@@ -73,7 +74,7 @@ def entity_features(windows: Windows) -> Features:
         yield "count_share_24h", ratio(counts["24h"], counts["all"])
     yield "seconds_since_1_back", windows.seconds_to(whole.stop - 1, counts["all"] > 0)
     yield "seconds_since_first", windows.seconds_to(whole.start, counts["all"] > 0)
-    if "amount" in events:
+    if Col.AMOUNT in events:
         yield from _spending(windows, counts)
     if "previous" in events:
         for name, window in windows.past.items():
@@ -95,8 +96,8 @@ def tracked_and_ahead(windows: Windows) -> Features:
             yield f"average_{name}.{column}", windows.mean(window, TRACKED + column)
     for name, window in windows.ahead.items():
         yield f"count_{name}", window.stop - window.start - 1
-        if "amount" in events:
-            yield f"sum_{name}", (window.total(events["amount"]) - events["amount"][rows]) / FIXED_POINT
+        if Col.AMOUNT in events:
+            yield f"sum_{name}", (window.total(events[Col.AMOUNT]) - events[Col.AMOUNT][rows]) / FIXED_POINT
     if later := windows.ahead.get("later"):
         yield "seconds_to_next", windows.seconds_to(later.start + 1, later.stop - later.start > 1)
 
@@ -104,10 +105,10 @@ def tracked_and_ahead(windows: Windows) -> Features:
 def _spending(windows: Windows, counts: Columns) -> Features:
     events, rows, whole = windows.events, windows.rows, windows.past["all"]
     for name, window in windows.short.items():
-        yield f"sum_{name}", window.total(events["amount"]) / FIXED_POINT
-    mean = ratio(whole.total(events["amount"]), counts["all"])
+        yield f"sum_{name}", window.total(events[Col.AMOUNT]) / FIXED_POINT
+    mean = ratio(whole.total(events[Col.AMOUNT]), counts["all"])
     yield "mean_all", mean / FIXED_POINT
-    yield "amount_to_mean", ratio(events["amount"][rows], mean)
+    yield "amount_to_mean", ratio(events[Col.AMOUNT][rows], mean)
     usual, squares = (ratio(whole.total(events[name]), counts["all"]) for name in ("logs", "squares"))
     yield "amount_z", (events["logs"][rows] - usual) / log_spread(usual, squares)
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import DAY
+from fraudray.columns import Col
 from fraudray.compiling import compiled
 from fraudray.data.reading.rows import LARGEST_AMOUNT, TRACKED
 from fraudray.features.row import Columns
@@ -17,7 +18,7 @@ from fraudray.features.row import Columns
 FIXED_POINT = 10_000
 EXACT_SPAN = DAY  # how far back the times of single rows matter
 FILLED = "filled."
-_NOT_ADDED = ("key", "time", "previous")
+_NOT_ADDED = ("key", Col.TIME, "previous")
 
 
 def fixed_point(values: np.ndarray) -> np.ndarray:
@@ -39,9 +40,9 @@ def as_events(columns: Columns) -> dict[str, np.ndarray]:
     """
     events = {name: columns[name] for name in _NOT_ADDED if name in columns}
     events["count"] = np.ones(len(columns["key"]), np.int64)
-    if "amount" in columns:
-        logs = fixed_point_logs(columns["amount"])
-        events |= {"amount": fixed_point(columns["amount"]), "logs": logs, "squares": logs * logs}
+    if Col.AMOUNT in columns:
+        logs = fixed_point_logs(columns[Col.AMOUNT])
+        events |= {Col.AMOUNT: fixed_point(columns[Col.AMOUNT]), "logs": logs, "squares": logs * logs}
     for role in columns:
         if role.startswith(TRACKED):
             filled = ~np.isnan(columns[role])
@@ -66,8 +67,8 @@ def rolled_up(events: pa.Table) -> pa.Table:
     days = {f"{name}_day": events[name].to_numpy() // DAY for name in _NOT_ADDED[1:] if name in events.column_names}
     measures = {name: "sum" if name in added else "min" for name in events.column_names if name != "key"}
     grouped = pa.table(dict(zip(events.column_names, events.columns, strict=True)) | days)
-    grouped = grouped.group_by(["key", *days], use_threads=False).aggregate([*measures.items(), ("time", "max")])
+    grouped = grouped.group_by(["key", *days], use_threads=False).aggregate([*measures.items(), (Col.TIME, "max")])
     totals = {"key": grouped["key"]} | {name: grouped[f"{name}_{measure}"] for name, measure in measures.items()}
-    ends = totals | {"time": grouped["time_max"]} | dict.fromkeys(added, np.zeros(len(grouped), np.int64))
+    ends = totals | {Col.TIME: grouped["time_max"]} | dict.fromkeys(added, np.zeros(len(grouped), np.int64))
     is_later = grouped["time_max"].to_numpy() > grouped["time_min"].to_numpy()
     return pa.concat_tables([pa.table(totals), pa.table(ends).filter(is_later)]).select(events.column_names)

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from fraudray.columns import Col
 from fraudray.features.feature_set import FeatureSet, key_of
 from fraudray.features.known_labels import KNOWN
 from fraudray.features.past import STEP
@@ -16,7 +17,7 @@ _OF_THE_ROW = {
     r"(?:input|card\.share_of)\.(.*)": r"input.\1",
     r"amount|\w+\.amount_(to_\w+|z)": AMOUNT,
     r"hour|card\.(hour_share|hour_in_category|night_share)": "hour",
-    r"category|card\.category_share": "category",
+    r"category|card\.category_share": Col.CATEGORY,
     r"km_from_home|card\.km_from_previous": "distance",
 }
 _OF_A_KEY = {
@@ -41,12 +42,12 @@ class Fact:
 
 
 def _owner(name: str) -> str | None:
-    return "card" if name.startswith(STEP) else key_of(name)
+    return Col.CARD if name.startswith(STEP) else key_of(name)
 
 
 @cache
 def _fact_of(name: str) -> Fact:
-    owner = "merchant" if name == "card.merchant_share" else _owner(name)
+    owner = Col.MERCHANT if name == "card.merchant_share" else _owner(name)
     for key, subjects in ((None, _OF_THE_ROW), (owner, _OF_A_KEY)):
         for pattern, subject in subjects.items():
             if match := re.fullmatch(pattern, name, re.DOTALL):
@@ -58,13 +59,13 @@ class Facts:
     """The fact that each of a model's features states. It depends on the row: of a new device, all say that it is."""
 
     def __init__(self, features: FeatureSet) -> None:
-        self._names, self._keys = features.names, sorted(features.keys, key=lambda key: key == "card")
+        self._names, self._keys = features.names, sorted(features.keys, key=lambda key: key == Col.CARD)
         usual = list(map(_fact_of, self._names))
         special = [Fact(key, subject) for key in self._keys for subject in (MISSING, NO_PAST)]
         self.all = list(dict.fromkeys([*usual, *special]))
         self._numbers = {fact: number for number, fact in enumerate(self.all)}
         self._usual = np.array([self._numbers[fact] for fact in usual], np.int32)
-        self._as_the_cards = np.array([self._numbers.get(Fact("card", its.subject), -1) for its in usual], np.int32)
+        self._as_the_cards = np.array([self._numbers.get(Fact(Col.CARD, its.subject), -1) for its in usual], np.int32)
         self._is_past = np.array([not _AHEAD.fullmatch(name) for name in self._names])
         self._columns = {key: np.array([self._rests_on(key, name) for name in self._names]) for key in self._keys}
 
@@ -72,7 +73,7 @@ class Facts:
     def _rests_on(key: str, name: str) -> bool:
         """How many devices a card has used says nothing of this device, and a pair's count rests on both."""
         if _owner(name) and ".pair_" in name and not name.startswith(KNOWN):
-            return key == "card" or (_owner(name) == key and ".pair_count" in name)
+            return key == Col.CARD or (_owner(name) == key and ".pair_count" in name)
         return _owner(name) == key
 
     def of(self, matrix: np.ndarray) -> np.ndarray:
@@ -93,7 +94,7 @@ class Facts:
     def _is_missing(self, matrix: np.ndarray, key: str) -> np.ndarray:
         """Whether each row lacks the key. A count is NaN only then, though the card's plain counts are 0."""
         counts = [f"{key}.count_all", f"{KNOWN}{key}.count_all"]
-        if key == "card":
+        if key == Col.CARD:
             counts = [*(f"{other}.pair_choices_all" for other in self._keys), "card.count_later"]
         known = [name for name in counts if name in self._names]
         return np.isnan(self._column(matrix, known[0])) if known else np.zeros(len(matrix), bool)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict
 
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY, keys_of
 from fraudray.data.reading.rows import ENTITY, fields
@@ -27,7 +28,7 @@ _CARD_COUNT = "card.count_all"
 def categorical_roles(spec: Spec) -> list[str]:
     """The roles whose values become codes."""
     listed = [f"input.{column}" for column in spec.categorical]
-    return ["category", *listed] if spec.category else listed
+    return [Col.CATEGORY, *listed] if spec.category else listed
 
 
 def key_of(feature: str) -> str | None:
@@ -38,8 +39,8 @@ def key_of(feature: str) -> str | None:
 
 def blank_row(spec: Spec) -> Columns:
     """One keyed row of zeros, in each role's type."""
-    keyed = {"card", "merchant", *categorical_roles(spec), *(ENTITY + name for name in spec.entities)}
-    types = dict.fromkeys(keyed, np.uint64) | {"time": np.int64, "birth_date": np.int64, "applies": np.bool_}
+    keyed = {Col.CARD, Col.MERCHANT, *categorical_roles(spec), *(ENTITY + name for name in spec.entities)}
+    types = dict.fromkeys(keyed, np.uint64) | {Col.TIME: np.int64, Col.BIRTH_DATE: np.int64, Col.APPLIES: np.bool_}
     types |= LABEL_COLUMNS
     roles = [*(field.role for field in fields(spec)), *LABEL_COLUMNS]
     return {role: np.zeros(1, types.get(role, np.float32)) for role in roles}
@@ -68,7 +69,7 @@ class FeatureSet(BaseModel):
             common = sorted((-n, value) for value, n in counts[role].items() if n >= FEWEST_ROWS_A_VALUE)
             vocabularies[role] = tuple(value for _, value in common[:LARGEST_VOCABULARY])
         unnamed = cls(spec=spec, names=(), vocabularies=vocabularies, steps=steps * spec.uses_history)
-        keys = ["card", *(entity.name for entity in Entity.all_in(spec))]
+        keys = [Col.CARD, *(entity.name for entity in Entity.all_in(spec))]
         blank = blank_row(spec)
         names = tuple(name for name, _ in unnamed._features(blank, np.arange(1), blank, keys, None))
         return cls(spec=spec, names=names, vocabularies=vocabularies, steps=unnamed.steps)
@@ -77,7 +78,7 @@ class FeatureSet(BaseModel):
     def layout(self) -> Layout:
         codes = {role: len(values) + 1 for role, values in self.vocabularies.items()}
         earlier_categories = [f"{STEP}1.category", *(f"card.category_{lag}_back" for lag in LAGS)]
-        codes |= dict.fromkeys(earlier_categories, codes.get("category", 0))
+        codes |= dict.fromkeys(earlier_categories, codes.get(Col.CATEGORY, 0))
         own = tuple(codes.get(name, 0) for name in self.names if not name.startswith(STEP))
         return Layout(own, tuple(codes.get(name, 0) for name in self.names if name.startswith(f"{STEP}1.")), self.steps)
 
@@ -86,7 +87,7 @@ class FeatureSet(BaseModel):
         """For each categorical column, the one whose values make its vocabulary."""
         counts = (*self.layout.codes, *self.layout.step_codes * self.steps)
         return {
-            column: column if name in self.vocabularies else self.names.index("category")
+            column: column if name in self.vocabularies else self.names.index(Col.CATEGORY)
             for column, (name, count) in enumerate(zip(self.names, counts, strict=True))
             if count
         }
@@ -108,14 +109,14 @@ class FeatureSet(BaseModel):
 
     def columns_of(self, table: pa.Table, order: np.ndarray, without: Collection[str] = ()) -> Columns:
         """The columns that features are made from, in the given order."""
-        roles = [field.role for field in fields(self.spec) if field.role not in ("id", "label", *without)]
+        roles = [field.role for field in fields(self.spec) if field.role not in (Col.ID, Col.LABEL, *without)]
         roles += list(LABEL_COLUMNS) if self.spec.uses_labels else []
         return {role: table[role].to_numpy().take(order) for role in roles}
 
     @property
     def names_across_cards(self) -> dict[str, list[str]]:
         """For each entity in use, its features that need the rows of other cards."""
-        entities = [key for key in self.keys if key != "card"]
+        entities = [key for key in self.keys if key != Col.CARD]
         alone = [name for name in self.names if not is_of_a_pair(name)]
         return {key: names for key in entities if (names := [name for name in alone if key_of(name) == key])}
 
@@ -157,13 +158,13 @@ class FeatureSet(BaseModel):
             return
         if spec.entities or spec.tracked or spec.hindsight:
             yield from card_and_pair_features(spec, columns, rows, entities)
-        if spec.uses_labels and "card" in keys:
-            totals = [daily_totals(spec, columns, "card")]
-            yield from label_features(spec, "card", columns["card"][rows], columns["time"][rows], totals)
-        if "card" in keys or self.steps:
+        if spec.uses_labels and Col.CARD in keys:
+            totals = [daily_totals(spec, columns, Col.CARD)]
+            yield from label_features(spec, Col.CARD, columns[Col.CARD][rows], columns[Col.TIME][rows], totals)
+        if Col.CARD in keys or self.steps:
             habits = [name for name in spec.categorical if not self.names or f"card.{HABIT}{name}" in self.names]
-            codes = {"category": self._codes("category", columns["category"])} if spec.category else {}
-            yield from past_features(spec, "card", columns, codes, rows, self.steps, habits)
+            codes = {Col.CATEGORY: self._codes(Col.CATEGORY, columns[Col.CATEGORY])} if spec.category else {}
+            yield from past_features(spec, Col.CARD, columns, codes, rows, self.steps, habits)
 
     @cached_property
     def _vocabulary_keys(self) -> dict[str, pa.Array]:

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.compiling import compiled, read_only
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
@@ -21,20 +22,20 @@ from fraudray.features.row import Columns, Features
 
 KNOWN = "known."
 # The rows' columns that these features read. They are described with `LABELS` in labels/events.py.
-LABEL_COLUMNS: dict[str, type] = {"label": np.int8, "known": np.int64, "changes": object}
+LABEL_COLUMNS: dict[str, type] = {Col.LABEL: np.int8, Col.KNOWN: np.int64, "changes": object}
 _WINDOWS = (1, 3, 7, 14)  # in due days, and then the look-back
 _FIXED_POINT = 10_000
-_KEYS, _SUMS = ["key", "due", "usable"], ["rows", "frauds", "amount"]
+_KEYS, _SUMS = ["key", "due", "usable"], ["rows", "frauds", Col.AMOUNT]
 _RECENCY = ("days_since_fraud", "days_since_first_fraud", "days_since_clean", "run_frauds", "run_days")
 _AMOUNTS = ("fraud_amount", "run_amount")
 
 
 def daily_totals(spec: Spec, columns: Columns, role: str) -> pa.Table:
     """For each value of `role` and each day: small, and mergeable with `summed`."""
-    keys, due, changes = columns[role], due_days(spec, columns["time"]), label_changes(spec, columns)
-    amounts = columns["amount"][changes.rows].astype(np.float64) if spec.amount else np.zeros(len(changes.rows))
+    keys, due, changes = columns[role], due_days(spec, columns[Col.TIME]), label_changes(spec, columns)
+    amounts = columns[Col.AMOUNT][changes.rows].astype(np.float64) if spec.amount else np.zeros(len(changes.rows))
     fixed, none = np.rint(amounts * _FIXED_POINT).astype(np.int64), np.zeros(len(keys), np.int64)
-    transactions = [keys, due, due, none + columns.get("applies", 1), none, none]
+    transactions = [keys, due, due, none + columns.get(Col.APPLIES, 1), none, none]
     frauds = [keys[changes.rows], changes.due, changes.usable, none[changes.rows], changes.signs, fixed * changes.signs]
     totals = pa.concat_tables(pa.table(part, _KEYS + _SUMS) for part in (transactions, frauds))
     return summed(totals.filter(totals["key"].to_numpy() != NO_KEY))

@@ -8,6 +8,7 @@ a bank issues.
 import numpy as np
 
 from fraudray.clock import DAY
+from fraudray.columns import Col
 from fraudray.data.keys import draws
 from fraudray.features.row import Columns
 
@@ -17,14 +18,14 @@ _ONE_STRETCH_IN = 10
 
 def as_new_cards(columns: Columns, rows: np.ndarray, seed: int) -> tuple[Columns, np.ndarray]:
     """A few days here and there of each card, each as a card of its own, and the rows that they copy."""
-    cards, times = columns["card"][rows], columns["time"][rows]
+    cards, times = columns[Col.CARD][rows], columns[Col.TIME][rows]
     stretch = times // _STRETCH
     begins = np.ones(len(rows), bool)
     begins[1:] = (cards[1:] != cards[:-1]) | (stretch[1:] != stretch[:-1])
     number = np.cumsum(begins)
     # Drawn from the stretch's first row, since card keys differ from run to run.
-    first = [columns[role][rows[begins]] for role in ("time", "amount") if role in columns]
+    first = [columns[role][rows[begins]] for role in (Col.TIME, Col.AMOUNT) if role in columns]
     chosen = (draws(seed, *first) % _ONE_STRETCH_IN == 0)[number - 1] & (cards != 0)
     copied = rows[chosen]
     copies = {role: values[copied] for role, values in columns.items()}
-    return copies | {"card": number[chosen].astype(np.uint64)}, copied
+    return copies | {Col.CARD: number[chosen].astype(np.uint64)}, copied

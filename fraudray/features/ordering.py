@@ -4,18 +4,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fraudray.columns import Col
 from fraudray.compiling import compiled, read_only
 from fraudray.data.keys import ID_KEY, ODD
 from fraudray.data.reading.rows import KEPT
 from fraudray.features.known_labels import LABEL_COLUMNS
 
-_NOT_CONTENT = {"file", "row", "problem", "rival", "wanted", "id", ID_KEY, "version", *LABEL_COLUMNS}
+_NOT_CONTENT = {Col.FILE, Col.ROW, Col.PROBLEM, Col.RIVAL, Col.WANTED, Col.ID, ID_KEY, Col.VERSION, *LABEL_COLUMNS}
 ROW_ONLY_HASH = "row_only_hash"
 
 
 def row_only_columns(rows: pa.Table) -> list[str]:
     """The columns that give features only to their own row, and none to later ones. Categories make a card's habits."""
-    own = (column for column in rows.schema if column.name.startswith(("input.", "home_", "birth_date")))
+    own = (column for column in rows.schema if column.name.startswith(("input.", "home_", Col.BIRTH_DATE)))
     return [column.name for column in own if column.type != pa.uint64()]
 
 
@@ -30,9 +31,9 @@ def content_columns(rows: pa.Table) -> list[str]:
 def usable_in_order(rows: pa.Table, key: str, among: np.ndarray | np.bool_ = np.True_) -> np.ndarray:
     """Positions of the usable rows, by key and time. Rows of one key at one instant are ordered by content."""
     names = rows.column_names
-    order = np.flatnonzero(among & (rows["problem"].to_numpy() == 0))
-    sort_by = [rows[name].to_numpy() for name in ("time", key) if name in names]
-    if "time" in names:
+    order = np.flatnonzero(among & (rows[Col.PROBLEM].to_numpy() == 0))
+    sort_by = [rows[name].to_numpy() for name in (Col.TIME, key) if name in names]
+    if Col.TIME in names:
         order = order[np.argsort(sort_by[0].take(order), kind="stable")]
     if key in names:
         order = _grouped(order, *_ranks(sort_by[-1].take(order)))
@@ -41,11 +42,11 @@ def usable_in_order(rows: pa.Table, key: str, among: np.ndarray | np.bool_ = np.
         in_sequence = values.take(order)
         same_as_previous[1:] &= in_sequence[1:] == in_sequence[:-1]
     tied = np.flatnonzero(same_as_previous | np.roll(same_as_previous, -1))
-    if not len(tied) or not {key, "id"} & set(names):
+    if not len(tied) or not {key, Col.ID} & set(names):
         return order
 
-    content = [name for name in content_columns(rows) if name not in (key, "time")]
-    content += [name for name in ("id", "label", "file", "row") if name in names]
+    content = [name for name in content_columns(rows) if name not in (key, Col.TIME)]
+    content += [name for name in (Col.ID, Col.LABEL, Col.FILE, Col.ROW) if name in names]
     ties = rows.select(content).take(order[tied]).append_column("instant", [np.cumsum(~same_as_previous)[tied]])
     ranked = pc.sort_indices(ties, [(name, "ascending") for name in ("instant", *content)]).to_numpy()
     order[tied] = order[tied][ranked]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
 from fraudray.features.entities import log_spread
@@ -70,8 +71,8 @@ def past_features(
 
     `habits` are the categorical columns whose values to compare with the key's earlier ones.
     """
-    past = _Past(spec, columns[key], columns["time"], rows)
-    hours = hour_of(clock.wall_clock(columns["time"], spec.timezone))
+    past = _Past(spec, columns[key], columns[Col.TIME], rows)
+    hours = hour_of(clock.wall_clock(columns[Col.TIME], spec.timezone))
     yield from ((f"{key}.{name}", values) for name, values in _summaries(spec, past, columns, codes, hours))
     for column in habits:
         counts, _ = past.alike(f"input.{column}", columns[f"input.{column}"], hours)
@@ -81,13 +82,13 @@ def past_features(
 
 def _summaries(spec: Spec, past: _Past, columns: Columns, codes: Columns, hours: np.ndarray) -> Features:
     night = _NIGHT.take(hours)
-    yield from _pace(past, columns["time"])
+    yield from _pace(past, columns[Col.TIME])
     yield from _habits(spec, past, columns, hours, night)
     if spec.amount:
         yield from _spending(spec, past, columns, night)
     if spec.category:
         for lag in LAGS:
-            yield f"category_{lag}_back", past.earlier(codes["category"], lag)
+            yield f"category_{lag}_back", past.earlier(codes[Col.CATEGORY], lag)
     if spec.merchant_location:
         here = columns["merchant_lat"], columns["merchant_lon"]
         before = [past.earlier(degrees, 1) for degrees in here]
@@ -97,9 +98,11 @@ def _summaries(spec: Spec, past: _Past, columns: Columns, codes: Columns, hours:
 def _sequence(spec: Spec, past: _Past, columns: Columns, codes: Columns, hours: np.ndarray, steps: int) -> Features:
     """The key's last transactions, newest first, with NaN where it has no more."""
     channels = {"hour": hours} if "hour" in spec.calendar else {}
-    channels |= {role: source[role] for role, source in (("amount", columns), ("category", codes)) if role in source}
+    channels |= {
+        role: source[role] for role, source in ((Col.AMOUNT, columns), (Col.CATEGORY, codes)) if role in source
+    }
     for lag in range(1, steps + 1):
-        yield f"{STEP}{lag}.seconds_since", past.seconds_since(columns["time"], lag)
+        yield f"{STEP}{lag}.seconds_since", past.seconds_since(columns[Col.TIME], lag)
         for name, values in channels.items():
             yield f"{STEP}{lag}.{name}", past.earlier(values, lag)
 
@@ -120,18 +123,20 @@ def _habits(spec: Spec, past: _Past, columns: Columns, hours: np.ndarray, night:
             yield f"night_count_{window}", past.total(night, window)
         yield "night_share", ratio(past.total(night, "all"), past.count["all"])
         yield "hour_share", ratio(past.alike("band", _BAND.take(hours), night)[0], past.count["all"])
-    for role in ("category", "merchant"):
+    for role in (Col.CATEGORY, Col.MERCHANT):
         if role in columns:
             yield f"{role}_share", ratio(past.alike(role, columns[role], night)[0], past.count["all"])
     if "hour" in spec.calendar and spec.category:
         # The mean cosine of the angle, on a 24-hour dial, to the key's earlier rows in this category.
-        (counts, across), (_, up) = (past.alike("category", columns["category"], axis.take(hours)) for axis in _DIAL)
+        (counts, across), (_, up) = (
+            past.alike(Col.CATEGORY, columns[Col.CATEGORY], axis.take(hours)) for axis in _DIAL
+        )
         own_across, own_up = _DIAL[:, hours[past.rows]]
         yield "hour_in_category", ratio(own_across * across + own_up * up, counts * FIXED_POINT**2)
 
 
 def _spending(spec: Spec, past: _Past, columns: Columns, night: np.ndarray) -> Features:
-    amounts = columns["amount"]
+    amounts = columns[Col.AMOUNT]
     amount = amounts[past.rows]
     fixed = fixed_point(amounts)
     mean = {}
@@ -162,13 +167,13 @@ def _spending(spec: Spec, past: _Past, columns: Columns, night: np.ndarray) -> F
             yield f"night_sum_{window}", past.total(fixed * night, window) / FIXED_POINT
     yield from _large_amounts(past, columns, logs, usual)
     if spec.category:
-        counts, sums = past.alike("category", columns["category"], fixed)
+        counts, sums = past.alike(Col.CATEGORY, columns[Col.CATEGORY], fixed)
         yield "amount_to_category_mean", ratio(amount * counts, sums / FIXED_POINT)
 
 
 def _large_amounts(past: _Past, columns: Columns, logs: np.ndarray, usual: np.ndarray) -> Features:
     """Whether a spree is under way, and since when."""
-    times = columns["time"]
+    times = columns[Col.TIME]
     starts = first_rows(times, past.rows, _SPREE, past.start["all"])
     count, first, last = exceeding(logs, usual + _LARGE, np.maximum(starts, past.stop - _MOST_IN_A_SPREE), past.stop)
     yield "large_count", count

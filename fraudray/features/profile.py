@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fraudray.clock import NO_TIME
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
 from fraudray.data.reading.rows import fields
@@ -19,7 +20,8 @@ SCORE_EDGES = np.geomspace(1e-6, 1, 25)[1:-1]
 BINS_A_DECADE, _SMALLEST_DECADE, _DECADES = 10, -4, 17
 AMOUNT_BINS = _DECADES * BINS_A_DECADE
 _BINS = 10
-_NEVER_EMPTY = ("id", "label", "time", "amount", "version", "applies", "card")  # the card is checked before scoring
+# The card is checked before scoring.
+_NEVER_EMPTY = (Col.ID, Col.LABEL, Col.TIME, Col.AMOUNT, Col.VERSION, Col.APPLIES, Col.CARD)
 
 
 class Profile(BaseModel):
@@ -75,7 +77,7 @@ def count_inputs(spec: Spec, columns: Columns, rows: np.ndarray) -> Counts:
     """Counts of the filled and empty rows of each input column, and a histogram of the amounts that are not zero."""
     counts = {ROWS: [len(rows)]}
     if spec.amount:
-        amounts = columns["amount"][rows]
+        amounts = columns[Col.AMOUNT][rows]
         counts[AMOUNTS] = np.bincount(amount_bins(amounts[amounts != 0]), minlength=AMOUNT_BINS).tolist()
     for field in fields(spec):
         if field.role not in _NEVER_EMPTY:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.compiling import compiled
 from fraudray.config.specs import Spec
 
@@ -37,15 +38,15 @@ def kilometres(lat: np.ndarray, lon: np.ndarray, other_lat: np.ndarray, other_lo
 def row_features(spec: Spec, columns: Columns) -> Features:
     """The features of every row of `columns`, but for its categories."""
     if spec.amount:
-        yield "amount", columns["amount"]
+        yield Col.AMOUNT, columns[Col.AMOUNT]
     if spec.time:
-        wall_clock = clock.wall_clock(columns["time"], spec.timezone)
+        wall_clock = clock.wall_clock(columns[Col.TIME], spec.timezone)
         if "hour" in spec.calendar:
             yield "hour", hour_of(wall_clock)
         if "weekday" in spec.calendar:
             yield "weekday", (wall_clock // clock.DAY + _THURSDAY) % 7
         if spec.birth_date:
-            born = columns["birth_date"]
+            born = columns[Col.BIRTH_DATE]
             years = np.floor((wall_clock // clock.DAY - born // clock.DAY) / 365.25)
             yield "age", np.where(born == clock.NO_TIME, np.nan, years)
     if spec.home_location:

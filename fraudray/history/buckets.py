@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import LATEST, NO_TIME, local_days
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.batches import Spill
@@ -15,7 +16,7 @@ from fraudray.features.ordering import shares_key, usable_in_order
 from fraudray.history import read_plan
 from fraudray.history.copies import CONFLICT, CopyRule
 from fraudray.history.narrowing import widened
-from fraudray.history.set_aside import STRAY, Fault, count_faults
+from fraudray.history.set_aside import STRAY, RowFault, count_faults
 from fraudray.history.shuffle import Shuffle
 
 _SKEWED = 1.5  # times the mean partition
@@ -66,26 +67,26 @@ class Buckets:
         rows = self._with_strays_marked(rows if self.rule.by_version else self.rule.apply(rows))
         in_slice = np.ones(len(rows), bool)
         if part.of > 1:
-            times = rows["time"].to_numpy()
-            wanted = times[rows["wanted"].to_numpy()]
+            times = rows[Col.TIME].to_numpy()
+            wanted = times[rows[Col.WANTED].to_numpy()]
             places = len(wanted) * np.arange(1, part.of) // part.of
             edges = [NO_TIME, *np.partition(wanted, places)[places].tolist(), LATEST]
             own = Span(*edges[part.number : part.number + 2])
             needed = own.with_past(self.spec).holds(times)
             rows, in_slice = rows.filter(needed), own.holds(times[needed])
-        is_history = in_slice & ~rows["wanted"].to_numpy() & self.spec.uses_past
+        is_history = in_slice & ~rows[Col.WANTED].to_numpy() & self.spec.uses_past
         if self.spec.time:
-            is_history &= self.reach.holds(rows["time"].to_numpy())
+            is_history &= self.reach.holds(rows[Col.TIME].to_numpy())
         return OrderedRows(rows, self._order(rows, every_key), in_slice, is_history)
 
-    def history_faults(self, found: OrderedRows) -> Counter[Fault]:
+    def history_faults(self, found: OrderedRows) -> Counter[RowFault]:
         """A stray lies in no wanted row's look-back, so in the history only conflicts cost anything."""
-        problem = found.rows["problem"].to_numpy()
+        problem = found.rows[Col.PROBLEM].to_numpy()
         conflicts = np.flatnonzero(found.is_history & (problem == CONFLICT))
         return count_faults(found.rows, problem, conflicts, self.rule.origins)
 
     def _order(self, rows: pa.Table, every_key: bool) -> np.ndarray:
-        key, wanted = self.rule.key, rows["wanted"].to_numpy()
+        key, wanted = self.rule.key, rows[Col.WANTED].to_numpy()
         if key not in rows.column_names or wanted.all():
             return usable_in_order(rows, key)
         is_present = shares_key(rows[key].to_numpy(), wanted)
@@ -95,8 +96,8 @@ class Buckets:
     def _with_strays_marked(self, rows: pa.Table) -> pa.Table:
         if not self.stray_days:
             return rows
-        problem = rows["problem"].to_numpy().copy()
+        problem = rows[Col.PROBLEM].to_numpy().copy()
         usable = np.flatnonzero(problem == 0)
-        days = local_days(rows["time"].to_numpy()[usable], self.spec.timezone)
+        days = local_days(rows[Col.TIME].to_numpy()[usable], self.spec.timezone)
         problem[usable[np.isin(days, list(self.stray_days))]] = STRAY
-        return rows.set_column(rows.column_names.index("problem"), "problem", [problem])
+        return rows.set_column(rows.column_names.index(Col.PROBLEM), Col.PROBLEM, [problem])

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import ID_KEY
 from fraudray.data.reading.listing import Listed
@@ -52,19 +53,19 @@ class CopyRule:
 
         The copy that counts has the transaction's label. In a conflict, `rival` is a file that disagrees.
         """
-        problem, rival = rows["problem"].to_numpy(), np.zeros(len(rows), np.int32)
-        if not {"id", ID_KEY} & set(rows.column_names):
-            return rows.append_column("rival", [rival])
+        problem, rival = rows[Col.PROBLEM].to_numpy(), np.zeros(len(rows), np.int32)
+        if not {Col.ID, ID_KEY} & set(rows.column_names):
+            return rows.append_column(Col.RIVAL, [rival])
         groups = find_copies(rows, problem == 0, self.key, self.by_version)
         if not len(groups.members):
-            return rows.append_column("rival", [rival])
+            return rows.append_column(Col.RIVAL, [rival])
 
         copies = rows.take(groups.members)
-        files, newest = copies["file"].to_numpy(), self.newest(copies, groups)
+        files, newest = copies[Col.FILE].to_numpy(), self.newest(copies, groups)
         names = self._by_file(copies, lambda origins: np.argsort(np.argsort([origin.name for origin in origins])))
         leading = newest & ((files >= 0) | ~groups.highest(newest & (files >= 0)))
         # Among equals: a row to score, then the newest, then the first by its place.
-        preference = ~copies["wanted"].to_numpy(), ~newest, names, copies["row"].to_numpy()
+        preference = ~copies[Col.WANTED].to_numpy(), ~newest, names, copies[Col.ROW].to_numpy()
         leader = groups.first_by(~leading, *preference)
         agrees = _equal_content(copies, leader)
         dissenter = groups.first_by(~(leading & ~agrees), *preference)
@@ -73,13 +74,13 @@ class CopyRule:
         winner = groups.first_by(~agrees, *preference)
         verdict = np.where(winner == np.arange(len(copies)), 0, np.where(agrees, DUPLICATE, SUPERSEDED))
         rival[groups.members] = files[np.where(agrees, dissenter, leader)]
-        rows = _with_values(rows, "problem", groups.members, np.where(in_conflict, CONFLICT, verdict))
-        if "label" in rows.column_names:
-            rows = _with_values(rows, "label", groups.members, self.labels(copies, groups))
+        rows = _with_values(rows, Col.PROBLEM, groups.members, np.where(in_conflict, CONFLICT, verdict))
+        if Col.LABEL in rows.column_names:
+            rows = _with_values(rows, Col.LABEL, groups.members, self.labels(copies, groups))
         delivered = groups.first_by(*preference)
         chosen = groups.starts[self._stands_in(copies, winner, delivered)[groups.starts] & ~in_conflict[groups.starts]]
         rows = _with_places_swapped(rows, groups.members[winner[chosen]], groups.members[delivered[chosen]])
-        return rows.append_column("rival", [rival])
+        return rows.append_column(Col.RIVAL, [rival])
 
     def newest(self, copies: pa.Table, groups: Groups, among: np.ndarray | np.bool_ = np.True_) -> np.ndarray:
         """A mask of the members that no other `among` them beats by its version, or else by its folder's date."""
@@ -90,20 +91,20 @@ class CopyRule:
 
     def labels(self, copies: pa.Table, groups: Groups) -> np.ndarray:
         """For each member, the label of the newest copy that has one. Among equals, fraud wins."""
-        labels = copies["label"].to_numpy()
+        labels = copies[Col.LABEL].to_numpy()
         return groups.highest(np.where(self.newest(copies, groups, labels >= 0), labels, -1))
 
     def _by_file(self, copies: pa.Table, values: Callable[[list[Origin]], np.ndarray]) -> np.ndarray:
         """For each row, its file's entry in the `values` of the different files."""
-        files, place = np.unique(copies["file"].to_numpy(), return_inverse=True)
+        files, place = np.unique(copies[Col.FILE].to_numpy(), return_inverse=True)
         return values([self.origins[file] for file in files.tolist()])[place]
 
     def _stands_in(self, copies: pa.Table, winner: np.ndarray, delivered: np.ndarray) -> np.ndarray:
         """A mask of the members whose winner lies in the history, and is to be scored in a delivered row's place."""
-        stands_in = (copies["file"].to_numpy()[winner] < 0) & copies["wanted"].to_numpy()[delivered]
-        if "time" not in copies.column_names:
+        stands_in = (copies[Col.FILE].to_numpy()[winner] < 0) & copies[Col.WANTED].to_numpy()[delivered]
+        if Col.TIME not in copies.column_names:
             return stands_in
-        times = copies["time"].to_numpy()
+        times = copies[Col.TIME].to_numpy()
         in_one_span = [span.holds(times[winner]) & span.holds(times[delivered]) for span in self.spans]
         return stands_in & np.any(in_one_span, axis=0)
 
@@ -121,7 +122,7 @@ def has_input_columns(source: Source, spec: Spec) -> bool:
 
 def versions_of(rows: pa.Table) -> np.ndarray:
     """Each row's version. Without that column, all are the lowest."""
-    return rows["version"].to_numpy() if "version" in rows.column_names else np.full(len(rows), NO_VERSION)
+    return rows[Col.VERSION].to_numpy() if Col.VERSION in rows.column_names else np.full(len(rows), NO_VERSION)
 
 
 def _equal_content(copies: pa.Table, other: np.ndarray) -> np.ndarray:
@@ -146,6 +147,6 @@ def _with_places_swapped(rows: pa.Table, winners: np.ndarray, delivered: np.ndar
     source = np.arange(len(rows))
     source[winners], source[delivered] = delivered, winners
     for position, name in enumerate(rows.column_names):
-        if name in ("file", "row", "wanted") or name.startswith(KEPT):
+        if name in (Col.FILE, Col.ROW, Col.WANTED) or name.startswith(KEPT):
             rows = rows.set_column(position, name, rows[name].take(source))
     return rows

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.arguments import Progress
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import keys_of, parts_by_key
 from fraudray.data.reading.rows import read_rows
@@ -25,7 +26,7 @@ from fraudray.history import read_plan
 from fraudray.history.copies import has_input_columns, versions_of
 from fraudray.history.read_plan import Piece, read_tasks
 from fraudray.history.repeated_ids import Groups
-from fraudray.history.shuffle import PARTITION, Shuffle
+from fraudray.history.shuffle import Shuffle
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 
@@ -91,21 +92,21 @@ class _IdReader:
 
     def _keyed(self, pieces: Sequence[Piece]) -> Iterator[pa.Table]:
         spec = self.spec
-        roles = ["id", "time", "version" if spec.version else "card"]
+        roles = [Col.ID, Col.TIME, Col.VERSION if spec.version else Col.CARD]
         for source, group in ((piece.source, group) for piece in pieces for group in piece.groups):
             for rows in read_rows(source, [group], spec, roles):
-                rows = rows.filter((rows["problem"].to_numpy() == 0) & rows["id"].is_valid().to_numpy(False))
-                rows = rows if spec.version else rows.filter(self._is_near_an_edge(rows["time"].to_numpy()))
-                keys = keys_of(rows["id"].combine_chunks())
-                if "card" in rows.column_names:
-                    keys += keys_of(rows["card"].combine_chunks(), self.salt)
+                rows = rows.filter((rows[Col.PROBLEM].to_numpy() == 0) & rows[Col.ID].is_valid().to_numpy(False))
+                rows = rows if spec.version else rows.filter(self._is_near_an_edge(rows[Col.TIME].to_numpy()))
+                keys = keys_of(rows[Col.ID].combine_chunks())
+                if Col.CARD in rows.column_names:
+                    keys += keys_of(rows[Col.CARD].combine_chunks(), self.salt)
                 yield pa.table(
                     {
                         "key": keys,
                         "piece": np.full(len(rows), self.numbers[str(source), group], np.int32),
-                        "time": rows["time"],
-                        "version": versions_of(rows),
-                        PARTITION: parts_by_key(keys, self.shuffle.partitions),
+                        Col.TIME: rows[Col.TIME],
+                        Col.VERSION: versions_of(rows),
+                        Col.PARTITION: parts_by_key(keys, self.shuffle.partitions),
                     }
                 )
 
@@ -120,7 +121,7 @@ class _IdReader:
 def _compare(spec: Spec, shuffle: Shuffle, spills: Sequence[Spill], partition: int) -> list[tuple[int, int, bool]]:
     """Each piece with each day on which one of its rows has a copy elsewhere, and whether that is the newest copy."""
     rows = shuffle.read(spills, partition)
-    keys, pieces, times, versions = (rows[name].to_numpy() for name in ("key", "piece", "time", "version"))
+    keys, pieces, times, versions = (rows[name].to_numpy() for name in ("key", "piece", Col.TIME, Col.VERSION))
     groups = Groups.of(np.arange(len(rows)), [keys], None if spec.version else times)
     if not len(groups.members):
         return []

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.arguments import Progress
+from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.keys import NO_KEY, parts_by_key
 from fraudray.data.reading.span import Span
@@ -26,7 +27,7 @@ from fraudray.features.row import Columns
 from fraudray.history import read_plan
 from fraudray.history.bucketing import History
 from fraudray.history.buckets import Buckets, PartitionSlice
-from fraudray.history.shuffle import PARTITION, Shuffle
+from fraudray.history.shuffle import Shuffle
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 
@@ -131,12 +132,12 @@ def _route(
     found, each = buckets.read(part), rows.partitions // len(entities)
     unsent = *row_only_columns(found.rows), *categorical_roles(features.spec)
     columns, in_slice = features.columns_of(found.rows, found.order, unsent), found.in_slice[found.order]
-    is_wanted = in_slice & found.rows["wanted"].to_numpy()[found.order]
+    is_wanted = in_slice & found.rows[Col.WANTED].to_numpy()[found.order]
     is_history = in_slice & ~is_wanted
 
     def routed(table: pa.Table, entity: Entity) -> pa.Table:
         bucket = parts_by_key(table["key"].to_numpy(), each)
-        return table.append_column(PARTITION, [bucket + entities.index(entity) * each])
+        return table.append_column(Col.PARTITION, [bucket + entities.index(entity) * each])
 
     tables, totals, wanted = [], [], np.zeros(rows.partitions, np.int64)
     for entity in entities:
@@ -144,12 +145,12 @@ def _route(
         places = np.flatnonzero(is_wanted & has_key).astype(np.int32)
         origin = {"slice": np.full(len(places), number, np.int32), "place": places}
         tables.append(routed(pa.table(_taken(own, places) | origin), entity))
-        wanted += np.bincount(tables[-1][PARTITION].to_numpy(), minlength=len(wanted))
+        wanted += np.bincount(tables[-1][Col.PARTITION].to_numpy(), minlength=len(wanted))
         if entity.has_windows and len(past := np.flatnonzero(is_history & has_key)):
             tables.append(routed(pa.table(_taken(own, past)), entity))
         if features.spec.uses_labels:
             totals.append(routed(entity.label_totals({role: its[in_slice] for role, its in columns.items()}), entity))
-    days = Activity.of(columns["time"][is_wanted], "UTC")
+    days = Activity.of(columns[Col.TIME][is_wanted], "UTC")
     return rows.spill(number, tables), labels.spill(number, totals), wanted, days
 
 
@@ -172,14 +173,16 @@ class _Bucket:
         events = as_events(_taken(read, np.flatnonzero(shares_key(read["key"], np.arange(count)))))
         if rolled:
             events = {name: np.append(values, rolled[name].to_numpy()) for name, values in events.items()}
-        order = by_key_and_time(events["key"], events["time"])
+        order = by_key_and_time(events["key"], events[Col.TIME])
         ordered, rows = _taken(events, order), np.flatnonzero(order < count)
         totals = list(self.labels.batches(partition))
         found = dict(entity.features(ordered, rows, [summed(pa.Table.from_batches(totals))] if totals else []))
 
         names = self.names[entity.name]
         values = np.stack([found.pop(name) for name in names], dtype=np.float32).T.ravel()
-        origins = pa.Table.from_batches(wanted).select(_ORIGIN).take(order[rows]).rename_columns([PARTITION, "place"])
+        origins = (
+            pa.Table.from_batches(wanted).select(_ORIGIN).take(order[rows]).rename_columns([Col.PARTITION, "place"])
+        )
         result = origins.append_column("values", pa.FixedSizeListArray.from_arrays(values, len(names)))
         return self.results[entity.name].spill(number, [result])
 
@@ -190,7 +193,7 @@ class _Bucket:
         wanted, recent, older, rolled = Batches(), Batches(), Batches(), None
         older_rows = 0
         for batch in self.rows.batches(partition):
-            times = batch["time"].to_numpy()
+            times = batch[Col.TIME].to_numpy()
             is_wanted = span.holds(times) & ("place" in batch.column_names)
             wanted += _where(batch, is_wanted)
             recent += _where(batch, exact.holds(times) & ~is_wanted)

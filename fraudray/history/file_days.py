@@ -5,6 +5,7 @@ from functools import partial
 
 from fraudray.arguments import Progress
 from fraudray.clock import NO_TIME
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.coverage import Activity
 from fraudray.data.reading.rows import read_rows
@@ -26,7 +27,7 @@ def days_in_files(spec: Spec, pieces: Sequence[Piece], progress: Progress) -> di
 def _days_in(spec: Spec, pieces: Sequence[Piece]) -> list[tuple[str, Activity]]:
     found = []
     for piece in pieces:
-        for rows in read_rows(piece.source, piece.groups, spec, ["time"]):
-            times = rows["time"].to_numpy()
+        for rows in read_rows(piece.source, piece.groups, spec, [Col.TIME]):
+            times = rows[Col.TIME].to_numpy()
             found.append((str(piece.source), Activity.of(times[times != NO_TIME], spec.timezone)))
     return found

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.arguments import Progress
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import id_keys, with_keys
 from fraudray.data.labels.feed import FeedCounts
@@ -70,10 +71,10 @@ def labelling(spec: Spec, index: LabelIndex | None, task: int, salt: str, stats:
     with index.joining(str(task)) as join:
 
         def with_labels(rows: pa.Table) -> pa.Table:
-            cards = with_keys(rows.select(["card"]), {"card": salt})["card"].to_numpy() if spec.card else None
+            cards = with_keys(rows.select([Col.CARD]), {Col.CARD: salt})[Col.CARD].to_numpy() if spec.card else None
             found = _joined(index.files, join, rows, cards)
             stats.label_lags.update(count_delays(found.labels, found.known, _times(rows)))
-            rows = rows.append_column("label", [found.labels]).append_column("known", [found.known])
+            rows = rows.append_column(Col.LABEL, [found.labels]).append_column(Col.KNOWN, [found.known])
             return rows.append_column("changes", pa.array(found.changes, pa.binary())) if spec.uses_labels else rows
 
         yield with_labels
@@ -81,23 +82,23 @@ def labelling(spec: Spec, index: LabelIndex | None, task: int, salt: str, stats:
 
 
 def _with_own_labels(spec: Spec, rows: pa.Table) -> pa.Table:
-    labels = rows["label"].to_numpy() if "label" in rows.column_names else np.full(len(rows), -1, np.int8)
-    rows = rows.select([name for name in rows.column_names if name != "label"]).append_column("label", [labels])
+    labels = rows[Col.LABEL].to_numpy() if Col.LABEL in rows.column_names else np.full(len(rows), -1, np.int8)
+    rows = rows.select([name for name in rows.column_names if name != Col.LABEL]).append_column(Col.LABEL, [labels])
     if not spec.uses_labels:
         return rows
-    rows = rows.append_column("known", [np.full(len(rows), clock.NO_TIME)])
+    rows = rows.append_column(Col.KNOWN, [np.full(len(rows), clock.NO_TIME)])
     return rows.append_column("changes", pa.nulls(len(rows), pa.binary()))
 
 
 def _times(rows: pa.Table) -> np.ndarray:
-    return rows["time"].to_numpy() if "time" in rows.column_names else np.full(len(rows), clock.NO_TIME)
+    return rows[Col.TIME].to_numpy() if Col.TIME in rows.column_names else np.full(len(rows), clock.NO_TIME)
 
 
 def _joined(files: LabelFiles, join: Joiner, rows: pa.Table, cards: np.ndarray | None = None) -> JoinedLabels:
     times, until = _times(rows), files.complete_until
     due_before = clock.EARLIEST if until is None else until - files.spec.label_delay_span
-    applies = rows["applies"].to_numpy() if "applies" in rows.column_names else True
-    is_due, usable = (times != clock.NO_TIME) & (times < due_before), rows["problem"].to_numpy() == 0
+    applies = rows[Col.APPLIES].to_numpy() if Col.APPLIES in rows.column_names else True
+    is_due, usable = (times != clock.NO_TIME) & (times < due_before), rows[Col.PROBLEM].to_numpy() == 0
     return join(id_keys(rows), times, is_due, cards, applies, usable)
 
 
@@ -115,6 +116,6 @@ def match_without_scoring(files: LabelFiles, pieces: Sequence[Piece], folder: Lo
 def _join_ids(index: LabelIndex, task: tuple[int, Sequence[Piece]]) -> list[Location]:
     with index.joining(str(task[0])) as join:
         for piece in task[1]:
-            for rows in read_rows(piece.source, piece.groups, index.files.spec, ["id", "time", "applies"]):
+            for rows in read_rows(piece.source, piece.groups, index.files.spec, [Col.ID, Col.TIME, Col.APPLIES]):
                 _joined(index.files, join, rows)
     return join.spills

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import ID_KEY, ODD, id_keys
 from fraudray.data.reading.rows import KEPT, fields
@@ -20,7 +21,7 @@ def narrowed(rows: pa.Table) -> pa.Table:
     if ROW_ONLY_HASH in rows.column_names:
         return rows
     rows = _with_hashes(rows)
-    shown = [name for name in rows.column_names if name == "id" or name.startswith(KEPT)]
+    shown = [name for name in rows.column_names if name == Col.ID or name.startswith(KEPT)]
     return rows.drop_columns([*shown, *row_only_columns(rows)])
 
 
@@ -31,7 +32,7 @@ def widened(batches: Iterable[pa.RecordBatch], spec: Spec) -> pa.Table:
         return (tables[False] if False in tables else tables[True]).combine_chunks()
     blank, zeros, own = blank_row(spec), np.zeros(len(narrow), np.int64), set(narrow.column_names)
     for field in fields(spec):
-        if field.role not in (*own, "id", "label"):
+        if field.role not in (*own, Col.ID, Col.LABEL):
             narrow = narrow.append_column(field.role, [zeros.view(blank[field.role].dtype)[: len(narrow)]])
     if (whole := tables.get(False)) is None:  # as when the dump is empty
         return narrow.combine_chunks()
@@ -65,5 +66,5 @@ def _with_hashes(rows: pa.Table) -> pa.Table:
         state ^= values.view(f"u{values.itemsize}")
         state *= ODD
         state ^= state >> np.uint64(29)
-    rows = rows.append_column(ID_KEY, [id_keys(rows)]) if "id" in rows.column_names else rows
+    rows = rows.append_column(ID_KEY, [id_keys(rows)]) if Col.ID in rows.column_names else rows
     return rows.append_column(ROW_ONLY_HASH, [state])

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from fraudray.checks.counting import Summaries, summarise
 from fraudray.clock import LATEST, NO_TIME
+from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, keys_of, with_keys
 from fraudray.data.reading.rows import ENTITY, KEPT, fields, has_role, read_rows
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY, Cache, Entry
@@ -43,21 +44,21 @@ class Parser:
         """Whether some row of a batch is wanted, or may be scored in the place of a wanted copy."""
         if piece.file == HISTORY and str(piece.source) not in self.correcting:
             return False
-        times = rows["time"].to_numpy()
+        times = rows[Col.TIME].to_numpy()
         first, last = times.min(initial=LATEST), times.max(initial=NO_TIME)
         spans = (span for span in self.plan.spans if first < span.stop and last >= span.start)
         return bool(first == NO_TIME or any(span.holds(times).any() for span in spans))
 
     def _parsed(self, piece: Piece, groups: Sequence[int]) -> Iterator[pa.Table]:
         plan, spec = self.plan, self.plan.spec
-        roles = [field.role for field in fields(spec) if field.role != "label"]
-        if (plan.training or spec.uses_labels) and not plan.labels and has_role(piece.source, spec, "label"):
-            roles.append("label")
+        roles = [field.role for field in fields(spec) if field.role != Col.LABEL]
+        if (plan.training or spec.uses_labels) and not plan.labels and has_role(piece.source, spec, Col.LABEL):
+            roles.append(Col.LABEL)
         keep = [] if piece.file == HISTORY else list(plan.keep)
         for rows in read_rows(piece.source, groups, spec, roles, keep, plan.training):
             route = keys_of(rows[plan.key].combine_chunks()) if plan.key in roles else np.zeros(len(rows), np.uint64)
             if spec.id and (unplaced := route == NO_KEY).any():
-                route[unplaced] = keys_of(rows["id"].combine_chunks().filter(unplaced))
+                route[unplaced] = keys_of(rows[Col.ID].combine_chunks().filter(unplaced))
             yield rows.append_column(ROUTE, [route])
 
     def _through_cache(self, cache: Cache, piece: Piece, group: int, stats: ReadStats) -> Iterator[Batch]:
@@ -78,7 +79,7 @@ class Parser:
             stats.cached.update(unwritten=1)
 
     def _as_history(self, piece: Piece, rows: pa.Table) -> tuple[pa.Table, Summaries]:
-        spec, usable = self.plan.spec, rows["problem"].to_numpy() == 0
+        spec, usable = self.plan.spec, rows[Col.PROBLEM].to_numpy() == 0
         summaries = summarise(spec, str(piece.source), rows, np.zeros(len(rows), bool), usable)
         rows = self.keyed(rows.select([name for name in rows.column_names if not name.startswith(KEPT)]))
         return rows if spec.version else narrowed(rows), summaries
@@ -88,7 +89,7 @@ class Parser:
         is_whole_history = self.plan.spec.version and piece.file == HISTORY
         if not is_whole_history and self.may_be_scored(piece, rows):
             return None
-        in_reach, usable = self.plan.reach.holds(rows["time"].to_numpy()), rows["problem"].to_numpy() == 0
+        in_reach, usable = self.plan.reach.holds(rows[Col.TIME].to_numpy()), rows[Col.PROBLEM].to_numpy() == 0
         if not (usable & ~in_reach).any():
             return rows, summaries
         return None if (usable & in_reach).any() else (rows, Summaries())

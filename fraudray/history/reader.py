@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.data.keys import ID_KEY, NO_KEY, id_keys, parts_by_key
 from fraudray.data.labels.indexing import LabelIndex
 from fraudray.data.reading.rows import KEPT
@@ -18,7 +19,7 @@ from fraudray.history.parsing import ROUTE, Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import ReadStats
 from fraudray.history.selection import select_rows
-from fraudray.history.shuffle import PARTITION, Shuffle
+from fraudray.history.shuffle import Shuffle
 from fraudray.history.versions import KEY_PARTITION
 from fraudray.runtime.allocator import keep_freed_memory
 
@@ -56,14 +57,14 @@ class Reader:
                 stats.add(counted)
                 if len(rows := self._with_possible_copies(piece, rows, selected)):
                     partitions = self._partition_of(piece, rows, rows[ROUTE].to_numpy())
-                    found, sizes = np.unique(partitions[rows["wanted"].to_numpy()], return_counts=True)
+                    found, sizes = np.unique(partitions[rows[Col.WANTED].to_numpy()], return_counts=True)
                     stats.by_partition.update(dict(zip(found.tolist(), sizes.tolist(), strict=True)))
                     if spec.version:
                         rows = rows.append_column(KEY_PARTITION, [partitions])
                         partitions = self._partition_of(piece, rows, id_keys(rows))
                     rows = self.parser.keyed(rows.drop_columns(ROUTE))
                     rows = narrowed(rows) if self._may_be_narrow(piece, rows) else self._with_kept_types(rows)
-                    yield rows.select(_in_one_order(rows)).append_column(PARTITION, [partitions])
+                    yield rows.select(_in_one_order(rows)).append_column(Col.PARTITION, [partitions])
 
     def _may_be_narrow(self, piece: Piece, rows: pa.Table) -> bool:
         can_be = self.plan.narrow_history and self.plan.spec.time and not self.plan.spec.version
@@ -73,21 +74,23 @@ class Reader:
         """The selected rows and any other that could correct one of them, each with its own file's number."""
         spec = self.plan.spec
         if spec.id and len(selected) < len(rows):
-            possible = (rows["problem"].to_numpy() == 0) & ~np.isin(rows["row"].to_numpy(), selected["row"].to_numpy())
+            possible = (rows[Col.PROBLEM].to_numpy() == 0) & ~np.isin(
+                rows[Col.ROW].to_numpy(), selected[Col.ROW].to_numpy()
+            )
             if spec.time and not spec.version:
-                possible &= self.plan.reach.with_copies().holds(rows["time"].to_numpy())
+                possible &= self.plan.reach.with_copies().holds(rows[Col.TIME].to_numpy())
             others = rows.filter(possible)
-            others = others.append_column("file", [np.full(len(others), piece.file, np.int32)])
-            selected = pa.concat_tables([selected, others.append_column("wanted", [np.zeros(len(others), bool)])])
+            others = others.append_column(Col.FILE, [np.full(len(others), piece.file, np.int32)])
+            selected = pa.concat_tables([selected, others.append_column(Col.WANTED, [np.zeros(len(others), bool)])])
         if piece.file != HISTORY:
             return selected
         numbers = np.full(len(selected), self.history_files[str(piece.source)], np.int32)
-        return selected.set_column(selected.column_names.index("file"), "file", [numbers])
+        return selected.set_column(selected.column_names.index(Col.FILE), Col.FILE, [numbers])
 
     def _partition_of(self, piece: Piece, rows: pa.Table, keys: np.ndarray) -> np.ndarray:
         """Each row's partition: by its key, or else evenly. Never at random."""
         if (unplaced := keys == NO_KEY).any():
-            evenly = rows["row"].to_numpy() // _ROWS_A_RUN + abs(piece.file)
+            evenly = rows[Col.ROW].to_numpy() // _ROWS_A_RUN + abs(piece.file)
             keys = np.where(unplaced, evenly.astype(np.uint64), keys)
         return parts_by_key(keys, self.shuffle.partitions)
 

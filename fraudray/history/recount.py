@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from fraudray.arguments import Progress
+from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.keys import keys_of
 from fraudray.data.labels.maturity import Delays, count_delays
@@ -20,7 +21,7 @@ from fraudray.features.feature_set import categorical_roles
 from fraudray.history.bucketing import History
 from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.history.read_stats import ReadStats
-from fraudray.history.set_aside import Fault, count_faults, refuse_too_many_faults
+from fraudray.history.set_aside import RowFault, count_faults, refuse_too_many_faults
 from fraudray.runtime.tasks import run_tasks
 
 
@@ -29,7 +30,7 @@ class Recount:
     """The result of recounting."""
 
     stats: ReadStats
-    faults: Counter[Fault]  # among the wanted rows
+    faults: Counter[RowFault]  # among the wanted rows
     warnings: list[str]
 
 
@@ -37,8 +38,8 @@ class Recount:
 class _PartitionCounts:
     """One partition's days, and what its rows that do not count had added to the counts of reading."""
 
-    faults: Counter[Fault]
-    history_faults: Counter[Fault]
+    faults: Counter[RowFault]
+    history_faults: Counter[RowFault]
     wanted: Activity = field(default_factory=Activity)
     usable: Activity = field(default_factory=Activity)
     categories: dict[str, Counter[int]] = field(default_factory=dict)  # by each value's key
@@ -51,8 +52,8 @@ def recount(history: History, max_rejects: float, progress: Progress) -> Recount
     if not (buckets.spills and (buckets.spec.id or buckets.stray_days)):
         return Recount(stats, Counter(), [])
     parts = run_tasks(partial(_count, buckets), range(buckets.shuffle.partitions), "Counting copies", progress)
-    faults = sum((part.faults for part in parts), Counter[Fault]())
-    in_history = sum((part.history_faults for part in parts), Counter[Fault]())
+    faults = sum((part.faults for part in parts), Counter[RowFault]())
+    in_history = sum((part.history_faults for part in parts), Counter[RowFault]())
     warnings = refuse_too_many_faults(buckets.spec, stats, [faults], in_history, max_rejects)
     # Rows from after the period were read but not bucketed, and they are still the newest.
     later = stats.found.only(lambda day, _: stats.found.days[day][2] >= buckets.reach.stop)
@@ -71,21 +72,21 @@ def recount(history: History, max_rejects: float, progress: Progress) -> Recount
 def _count(buckets: Buckets, partition: int) -> _PartitionCounts:
     spec, found = buckets.spec, buckets.read(PartitionSlice(partition))
     rows, origins = found.rows, buckets.rule.origins
-    problem, wanted = rows["problem"].to_numpy(), rows["wanted"].to_numpy()
+    problem, wanted = rows[Col.PROBLEM].to_numpy(), rows[Col.WANTED].to_numpy()
     set_aside = (problem < 0) | (problem == DUPLICATE)
     counts = _PartitionCounts(
         faults=count_faults(rows, problem, np.flatnonzero(wanted & set_aside), origins),
         history_faults=buckets.history_faults(found),
     )
     if spec.time:
-        times = rows["time"].to_numpy()
+        times = rows[Col.TIME].to_numpy()
         counts.wanted = Activity.of(times[wanted & (problem == 0)], spec.timezone)
         counts.usable = Activity.of(times[problem == 0], spec.timezone)
     for role in categorical_roles(spec):
         keys, sizes = np.unique(rows[role].to_numpy()[set_aside & wanted], return_counts=True)
         counts.categories[role] = Counter(dict(zip(keys.tolist(), sizes.tolist(), strict=True)))
-    if spec.time and "known" in rows.column_names:
-        labels, known = (rows[name].to_numpy()[set_aside] for name in ("label", "known"))
+    if spec.time and Col.KNOWN in rows.column_names:
+        labels, known = (rows[name].to_numpy()[set_aside] for name in (Col.LABEL, Col.KNOWN))
         counts.label_lags.update(count_delays(labels, known, times[set_aside]))
     return counts
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import HOUR
+from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, id_keys
 
 
@@ -49,5 +50,5 @@ def find_copies(rows: pa.Table, usable: np.ndarray, key: str, by_id_alone: bool)
     positions = positions[np.isin(sums, rising[1:][rising[1:] == rising[:-1]])]
     keys = [values[positions] for values in keys]
     if by_id_alone:  # among a billion ids, two may share a hash
-        keys.append(rows["id"].take(positions).combine_chunks().dictionary_encode().indices.to_numpy())
-    return Groups.of(positions, keys, rows["time"].to_numpy()[positions] if "time" in names else None)
+        keys.append(rows[Col.ID].take(positions).combine_chunks().dictionary_encode().indices.to_numpy())
+    return Groups.of(positions, keys, rows[Col.TIME].to_numpy()[positions] if Col.TIME in names else None)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from fraudray.checks.counting import Summaries, summarise
 from fraudray.clock import NO_TIME
+from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.reading.passthrough import types_that_fit
 from fraudray.data.reading.rows import KEPT
@@ -19,12 +20,12 @@ from fraudray.history.read_stats import TIMELESS, ReadStats
 
 def span_numbers(rows: pa.Table, spans: Sequence[Span], chosen: np.ndarray) -> np.ndarray:
     """For the rows at some positions, which of the rising `spans` holds each; TIMELESS; or len(spans) if none does."""
-    if "time" not in rows.column_names:
+    if Col.TIME not in rows.column_names:
         return np.zeros(len(chosen), np.int64)
     edges = [NO_TIME + 1, *(edge for span in spans for edge in (span.start, span.stop))]
     between = np.full(len(edges) + 1, len(spans))
     between[0], between[2::2] = TIMELESS, range(len(spans))
-    return between[np.searchsorted(edges, rows["time"].to_numpy()[chosen], side="right")]
+    return between[np.searchsorted(edges, rows[Col.TIME].to_numpy()[chosen], side="right")]
 
 
 def select_rows(
@@ -32,23 +33,25 @@ def select_rows(
 ) -> tuple[pa.Table, ReadStats]:
     """The wanted rows, usable or not, and the usable history, with the columns `file` and `wanted`; and their stats."""
     spec, name = plan.spec, str(piece.source)
-    problem, wanted = rows["problem"].to_numpy(), np.zeros(len(rows), bool)
+    problem, wanted = rows[Col.PROBLEM].to_numpy(), np.zeros(len(rows), bool)
     usable, stats = problem == 0, ReadStats(seen=Counter({name: len(rows)}))
     if piece.file != HISTORY:
         span = span_numbers(rows, plan.spans, np.arange(len(rows)))
         wanted = span < len(plan.spans)
-        counts = pa.table({"span": span[wanted], "problem": problem[wanted]})
-        for count in counts.group_by(["span", "problem"], use_threads=False).aggregate([([], "count_all")]).to_pylist():
-            stats.rows[count["span"], piece.file, count["problem"]] = count["count_all"]
+        counts = pa.table({"span": span[wanted], Col.PROBLEM: problem[wanted]})
+        for count in (
+            counts.group_by(["span", Col.PROBLEM], use_threads=False).aggregate([([], "count_all")]).to_pylist()
+        ):
+            stats.rows[count["span"], piece.file, count[Col.PROBLEM]] = count["count_all"]
     history = ~wanted & spec.uses_past
     if spec.time:
-        times = rows["time"].to_numpy()
+        times = rows[Col.TIME].to_numpy()
         history &= plan.reach.holds(times) | (times == NO_TIME)
         stats.wanted = Activity.of(times[wanted & usable], spec.timezone)
         stats.found = stats.wanted if wanted.all() else Activity.of(times[usable], spec.timezone)
     if spec.uses_labels:
-        applies = usable & (rows["applies"].to_numpy() if spec.label_applies else True)
-        labels = rows["label"].to_numpy()
+        applies = usable & (rows[Col.APPLIES].to_numpy() if spec.label_applies else True)
+        labels = rows[Col.LABEL].to_numpy()
         stats.applying, stats.labelled, stats.frauds = (
             Activity.of(times[applies & (labels >= least)], spec.timezone) for least in (-1, 0, 1)
         )
@@ -63,7 +66,7 @@ def select_rows(
             stats.categories[role][value] += size
         del stats.categories[role][None]
     for column in rows.column_names if piece.source.is_text and wanted.any() else ():
-        if column == "id" or column.startswith(KEPT):
+        if column == Col.ID or column.startswith(KEPT):
             stats.text_types[column] = types_that_fit(rows[column].filter(wanted).combine_chunks())
-    rows = rows.append_column("file", [np.full(len(rows), piece.file, np.int32)]).append_column("wanted", [wanted])
+    rows = rows.append_column(Col.FILE, [np.full(len(rows), piece.file, np.int32)]).append_column(Col.WANTED, [wanted])
     return (rows if (wanted | history).all() else rows.filter(wanted | history)), stats

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.reading.rows import problems
 from fraudray.errors import FraudrayError
@@ -17,7 +18,7 @@ STRAY, WITHOUT_HISTORY = -3, -4
 _FAULTS = CONFLICT, STRAY, WITHOUT_HISTORY  # which count against --max-rejects
 
 
-class Fault(NamedTuple):
+class RowFault(NamedTuple):
     """Why some rows of one file were set aside."""
 
     problem: int
@@ -37,19 +38,19 @@ def causes(spec: Spec) -> dict[int, tuple[str | None, str]]:
 
 def count_faults(
     rows: pa.Table, problem: np.ndarray, chosen: np.ndarray, origins: Mapping[int, Origin]
-) -> Counter[Fault]:
+) -> Counter[RowFault]:
     """The faults among the rows at some positions."""
     faulty = chosen[np.isin(problem[chosen], _FAULTS)]
-    found = np.stack([problem[faulty], rows["file"].to_numpy()[faulty], rows["rival"].to_numpy()[faulty]], axis=1)
+    found = np.stack([problem[faulty], rows[Col.FILE].to_numpy()[faulty], rows[Col.RIVAL].to_numpy()[faulty]], axis=1)
     kinds, counts = np.unique(found, axis=0, return_counts=True)
-    faults = Counter[Fault]()
+    faults = Counter[RowFault]()
     for (code, file, rival), count in zip(kinds.tolist(), counts.tolist(), strict=True):
-        faults[Fault(code, origins[file].name, origins[rival].name if code == CONFLICT else "")] += count
+        faults[RowFault(code, origins[file].name, origins[rival].name if code == CONFLICT else "")] += count
     return faults
 
 
 def refuse_too_many_faults(
-    spec: Spec, stats: ReadStats, by_span: Sequence[Counter[Fault]], in_history: Counter[Fault], limit: float
+    spec: Spec, stats: ReadStats, by_span: Sequence[Counter[RowFault]], in_history: Counter[RowFault], limit: float
 ) -> list[str]:
     """Refuse a span, or a history, whose faults take its unusable rows over `limit`. Else return any warning."""
     for number, faults in enumerate(by_span):
@@ -66,7 +67,7 @@ def refuse_too_many_faults(
     return [f"Left {in_history.total():,} row(s) out of the history. {_explained(spec, _commonest(in_history))}"]
 
 
-def _refuse(spec: Spec, kind: str, faults: Counter[Fault], unusable: int, rows: int, limit: float) -> None:
+def _refuse(spec: Spec, kind: str, faults: Counter[RowFault], unusable: int, rows: int, limit: float) -> None:
     rejected = faults.total() + unusable
     if faults and (share := min(rejected / max(rows, 1), 1)) > limit:
         raise FraudrayError(
@@ -75,11 +76,11 @@ def _refuse(spec: Spec, kind: str, faults: Counter[Fault], unusable: int, rows: 
         )
 
 
-def _commonest(faults: Counter[Fault]) -> Fault:
+def _commonest(faults: Counter[RowFault]) -> RowFault:
     return max(sorted(faults), key=faults.__getitem__)
 
 
-def _explained(spec: Spec, fault: Fault) -> str:
+def _explained(spec: Spec, fault: RowFault) -> str:
     """The fault and its cure, in sentences."""
     if fault.problem != CONFLICT:
         return f"In {fault.file}, some times in '{spec.time}' are {causes(spec)[fault.problem][1]}. Mend the file."

@@ -17,12 +17,12 @@ from math import isqrt
 import pyarrow as pa
 
 from fraudray.arguments import Progress
+from fraudray.columns import Col
 from fraudray.data.storage.batches import Spill, read_each
 from fraudray.data.storage.location import Location
 from fraudray.runtime.resources import refuse_unseen
 from fraudray.runtime.tasks import run_tasks
 
-PARTITION = "partition"
 _BYTES_A_SPILL = 96 << 20
 # About where reading a spill in so many batches costs more than writing it again.
 _WIDEST_ON_DISK, _WIDEST_REMOTE = 2048, 256
@@ -49,13 +49,13 @@ class Shuffle:
         return -(-self.partitions // self.run_length)
 
     def spill(self, task: int, tables: Iterable[pa.Table]) -> list[Spill]:
-        """Write tables that have a PARTITION column as spills."""
+        """Write tables that have a partition column as spills."""
         refuse_unseen([self.scratch / _PROBE])  # this node may have joined since the run began
         written: list[Spill] = []
         for rows in _gathered(tables):
             place = self.scratch / f"rows-{task}-{len(written)}.arrows"
-            runs = rows[PARTITION].to_numpy() // self.run_length
-            rows = rows if self.run_length > 1 else rows.drop_columns(PARTITION)
+            runs = rows[Col.PARTITION].to_numpy() // self.run_length
+            rows = rows if self.run_length > 1 else rows.drop_columns(Col.PARTITION)
             written.append(Spill.written(place, rows, runs, self._runs))
         return written
 
@@ -84,8 +84,8 @@ class Shuffle:
         written: list[Spill] = []
         for rows in _gathered(map(pa.table, self._batches(spills, run))):
             place = self.scratch / f"run-{run}-{number}-{len(written)}.arrows"
-            readers = rows[PARTITION].to_numpy() % self.run_length
-            written.append(Spill.written(place, rows.drop_columns(PARTITION), readers, self.run_length))
+            readers = rows[Col.PARTITION].to_numpy() % self.run_length
+            written.append(Spill.written(place, rows.drop_columns(Col.PARTITION), readers, self.run_length))
         return written
 
     def _batches(self, spills: Sequence[Spill], batch: int) -> Iterator[pa.RecordBatch]:

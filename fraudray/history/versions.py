@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.coverage import Activity
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.batches import Spill
 from fraudray.history.copies import CONFLICT, CopyRule
-from fraudray.history.shuffle import PARTITION, Shuffle
+from fraudray.history.shuffle import Shuffle
 
 KEY_PARTITION = "key_partition"  # each row's partition in the second shuffle
 PARTITIONS_A_TASK = 4
@@ -52,14 +53,14 @@ class Settler:
             rows = self.by_id.read(self.spills, partition).combine_chunks()
             routes = rows[KEY_PARTITION].to_numpy()
             rows = self.rule.apply(rows.drop_columns(KEY_PARTITION))
-            wanted, problem = rows["wanted"].to_numpy(), rows["problem"].to_numpy()
+            wanted, problem = rows[Col.WANTED].to_numpy(), rows[Col.PROBLEM].to_numpy()
             history = np.isin(problem, (0, CONFLICT)) & self.spec.uses_past
             if self.spec.time:
-                times, zone = rows["time"].to_numpy(), self.spec.timezone
+                times, zone = rows[Col.TIME].to_numpy(), self.spec.timezone
                 history &= self.reach.holds(times)
                 settled.wanted = Activity.merged([settled.wanted, Activity.of(times[wanted & (problem == 0)], zone)])
                 settled.found = Activity.merged([settled.found, Activity.of(times[problem == 0], zone)])
             found, sizes = np.unique(routes[wanted], return_counts=True)
             settled.by_partition.update(dict(zip(found.tolist(), sizes.tolist(), strict=True)))
             if (needed := wanted | history).any():
-                yield rows.append_column(PARTITION, [routes]).filter(needed)
+                yield rows.append_column(Col.PARTITION, [routes]).filter(needed)

@@ -6,6 +6,8 @@ Unlike the salted key of a card, it is the same in every attempt at a run, and i
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
+
 _ROW_BITS = 40
 
 
@@ -15,4 +17,4 @@ def address(files: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def addresses_of(rows: pa.Table, chosen: np.ndarray) -> np.ndarray:
     """Of the `chosen` among bucketed rows."""
-    return address(rows["file"].to_numpy()[chosen], rows["row"].to_numpy()[chosen])
+    return address(rows[Col.FILE].to_numpy()[chosen], rows[Col.ROW].to_numpy()[chosen])

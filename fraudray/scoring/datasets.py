@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.runtime import resources
 from fraudray.runtime.tasks import stop_after_retries
 from fraudray.scoring.output import Output
@@ -33,13 +34,13 @@ def score_in_cpu_actors(build: Build, score: Score, partitions: Sequence[int], o
 
     class CpuNetwork:
         def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
-            for partition in batch["partition"].to_pylist():
+            for partition in batch[Col.PARTITION].to_pylist():
                 yield from map(score, build(partition))
 
     # These actors may hold every CPU, so the source only names the partitions, and asks for none. It runs one task at
     # a time, since Ray would start a worker for each.
     alone = ray.data.TaskPoolStrategy(size=1)
-    names = _source(lambda partition: [pa.table({"partition": [partition]})], partitions, num_cpus=0, compute=alone)
+    names = _source(lambda partition: [pa.table({Col.PARTITION: [partition]})], partitions, num_cpus=0, compute=alone)
     size = max(min(resources.cluster_cpus(), len(partitions)), 1)  # the cluster may have scaled to zero
     _commit(_in_actors(names, CpuNetwork, size, in_flight=1, num_cpus=1), output, num_cpus=0)
 
@@ -76,7 +77,7 @@ def _commit(scored: Any, output: Output, **each: float) -> None:
     class Scores(ray.data.Datasink):
         def write(self, blocks: Iterable[pa.Table], ctx: Any) -> None:
             for block in filter(len, blocks):
-                stop_after_retries(f"partition {block['partition'][0]}")
+                stop_after_retries(f"partition {block[Col.PARTITION][0]}")
                 output.commit(block)
 
     try:

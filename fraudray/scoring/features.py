@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.ordering import row_only_columns
 from fraudray.features.profile import Profile, count_inputs
@@ -57,15 +58,15 @@ class SliceReader:
         part = self.output.slices[partition]
         found = self.buckets.read(part, every_key=False)
         rows, problem = found.rows, self._problems(found)
-        wanted = rows["wanted"].to_numpy() & found.in_slice
+        wanted = rows[Col.WANTED].to_numpy() & found.in_slice
         positions = np.flatnonzero((wanted & (problem == 0))[found.order])
         chosen = found.order[positions]
         period = span_numbers(rows, self.output.spans, chosen)
-        scored = pa.table({"partition": np.full(len(chosen), partition, np.int32), "period": period})
-        scored = scored.append_column("address", [addresses_of(rows, chosen)])
+        scored = pa.table({Col.PARTITION: np.full(len(chosen), partition, np.int32), Col.PERIOD: period})
+        scored = scored.append_column(Col.ADDRESS, [addresses_of(rows, chosen)])
         if self.output.cases:
             whole = rows if part.of == 1 else self.buckets.read(PartitionSlice(part.partition)).rows
-            scored = scored.append_column("case", [case_of(rows, chosen, whole)])
+            scored = scored.append_column(Col.CASE, [case_of(rows, chosen, whole)])
             spill_keys(self.output, partition, rows, chosen, scored)
         return SliceRows(found, problem, wanted, positions, scored)
 
@@ -75,9 +76,9 @@ class SliceReader:
 
     def _problems(self, found: OrderedRows) -> np.ndarray:
         """Each row's problem code. A row that is rejected for want of history still serves as history itself."""
-        problem = found.rows["problem"].to_numpy().copy()
+        problem = found.rows[Col.PROBLEM].to_numpy().copy()
         if self.stray_days:
-            days = clock.local_days(found.rows["time"].to_numpy()[found.order], self.output.spec.timezone)
+            days = clock.local_days(found.rows[Col.TIME].to_numpy()[found.order], self.output.spec.timezone)
             problem[found.order[np.isin(days, self.stray_days)]] = WITHOUT_HISTORY
         return problem
 
@@ -105,25 +106,25 @@ class FeatureBuilder:
         columns = built.columns_of(rows, scored)
         matrix = built.matrix(past, read.positions, self.entities.of(partition, read.positions), columns)
         if self.shadow:
-            scores, shadow_error = shadow_scores(self.shadow, built, matrix, table["address"].to_numpy())
+            scores, shadow_error = shadow_scores(self.shadow, built, matrix, table[Col.ADDRESS].to_numpy())
             table, matrix = table.append_column(SHADOW_SCORE, scores), narrowed_to(self.features, matrix)
         records = [replace(its, shadow_error=shadow_error) for its in self._records(partition, read, columns, matrix)]
         if not len(scored):  # Ray Data passes no empty table on
             self.output.commit_empty(partition, records)
 
         carried = [
-            name for name in ("time", "amount", "applies", *self.output.passthrough) if name in rows.column_names
+            name for name in (Col.TIME, Col.AMOUNT, Col.APPLIES, *self.output.passthrough) if name in rows.column_names
         ]
         own = dict(zip(table.column_names, table.columns, strict=True)) | self._places(rows, scored)
         own |= {name: rows[name].take(scored) for name in carried}
-        own["records"] = pa.DictionaryArray.from_arrays(np.zeros(len(scored), np.int32), [RECORDS.dump_json(records)])
+        own[Col.RECORDS] = pa.DictionaryArray.from_arrays(np.zeros(len(scored), np.int32), [RECORDS.dump_json(records)])
         return pa.table(own | {f"{FEATURE}{number}": values for number, values in enumerate(matrix.T)})
 
     def _records(self, partition: int, read: SliceRows, columns: Columns, matrix: np.ndarray) -> list[PartitionRecord]:
         """Stage each period's rejects and faults, and count its rows. `columns` are those of the scored rows."""
         found, problem, rows = read.found, read.problem, read.found.rows
         rejected = np.flatnonzero(read.wanted & (problem != 0))
-        span, files = span_numbers(rows, self.output.spans, rejected), rows["file"].to_numpy()[rejected]
+        span, files = span_numbers(rows, self.output.spans, rejected), rows[Col.FILE].to_numpy()[rejected]
         origins, history_faults = self.reader.buckets.rule.origins, self.reader.buckets.history_faults(found)
         records, has_past = [], self.features.has_past(matrix)
         for number, destination in enumerate(self.output.destinations):
@@ -132,7 +133,7 @@ class FeatureBuilder:
             self.output.stage_rejects(destination, partition, rejects)
             stage_faults(destination, partition, count_faults(rows, problem, its_own, origins), history_faults)
             by_cause = Counter(zip(rejects["column"].to_pylist(), rejects["reason"].to_pylist(), strict=True))
-            chosen = read.scored["period"].to_numpy() == number
+            chosen = read.scored[Col.PERIOD].to_numpy() == number
             counts = count_inputs(self.features.spec, columns, np.flatnonzero(chosen))
             if self.profile:
                 its_rows = matrix if chosen.all() else np.asfortranarray(matrix[chosen])
@@ -142,8 +143,8 @@ class FeatureBuilder:
         return records
 
     def _places(self, rows: pa.Table, chosen: np.ndarray) -> dict[str, pa.Array]:
-        files = pa.DictionaryArray.from_arrays(rows["file"].to_numpy()[chosen], pa.array(self.files, pa.string()))
-        return {"source_file": files, "source_row": rows["row"].take(chosen)}
+        files = pa.DictionaryArray.from_arrays(rows[Col.FILE].to_numpy()[chosen], pa.array(self.files, pa.string()))
+        return {"source_file": files, "source_row": rows[Col.ROW].take(chosen)}
 
     def _rejects(self, rows: pa.Table, chosen: np.ndarray, problem: np.ndarray) -> pa.Table:
         known = causes(self.features.spec)

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.reading.passthrough import common_type, narrowest
 from fraudray.data.reading.rows import KEPT
@@ -82,7 +83,7 @@ class Output:
     usual_threshold: float
 
     def _named(self, role: str) -> str:
-        return str(self.spec.id) if role == "id" else role.removeprefix(KEPT)
+        return str(self.spec.id) if role == Col.ID else role.removeprefix(KEPT)
 
     @property
     def _types(self) -> dict[str, pa.DataType]:
@@ -90,16 +91,16 @@ class Output:
         own = {"source_file": pa.string(), "source_row": pa.int64(), "score": pa.float64(), "alert": pa.bool_()}
         own |= {"reasons": REASONS} if self.with_reasons else {}
         own |= {SHADOW_SCORE: pa.float64()} if self.with_shadow else {}
-        return ({"id": self.passthrough["id"]} if self.spec.id else {}) | own | self.passthrough
+        return ({Col.ID: self.passthrough[Col.ID]} if self.spec.id else {}) | own | self.passthrough
 
     @property
     def queue_names(self) -> dict[str, str]:
         """The alert queue's names for its own columns, which give way to the user's."""
-        own = [role for role in ("time", "amount") if getattr(self.spec, role)]
+        own = [role for role in (Col.TIME, Col.AMOUNT) if getattr(self.spec, role)]
         own += ["currency"] if self.spec.reporting_currency else []
         own += [f"reason_{place + 1}" for place in range(REASONS_A_ROW) if self.with_reasons]
         taken = list(map(self._named, self._types))
-        return ({"id": self.spec.id} if self.spec.id else {}) | {name: unused_name(name, taken) for name in own}
+        return ({Col.ID: self.spec.id} if self.spec.id else {}) | {name: unused_name(name, taken) for name in own}
 
     def uncommitted(self, partitions: Sequence[int]) -> list[int]:
         """Those of `partitions` that some period has no record of."""
@@ -112,19 +113,21 @@ class Output:
 
     def commit(self, scored: pa.Table) -> None:
         """Commit a partition, given all of its rows."""
-        rows = scored.take(np.argsort(scored["address"].to_numpy()))  # file order, which shows no card's rows together
-        first = rows.select(["partition", "records", "node"])[:1].to_pylist()[0]
-        self._commit(first["partition"], rows, RECORDS.validate_json(first["records"]), first["node"])
+        rows = scored.take(
+            np.argsort(scored[Col.ADDRESS].to_numpy())
+        )  # file order, which shows no card's rows together
+        first = rows.select([Col.PARTITION, Col.RECORDS, Col.NODE])[:1].to_pylist()[0]
+        self._commit(first[Col.PARTITION], rows, RECORDS.validate_json(first[Col.RECORDS]), first[Col.NODE])
 
     def commit_empty(self, partition: int, records: Sequence[PartitionRecord]) -> None:
         """Commit a partition without a row to score."""
-        facts = {"period": pa.int32(), "time": pa.int64(), "amount": pa.float32()}
+        facts = {Col.PERIOD: pa.int32(), Col.TIME: pa.int64(), Col.AMOUNT: pa.float32()}
         self._commit(partition, pa.schema(self._types | facts).empty_table(), records, this_node())
 
     def _commit(self, partition: int, scored: pa.Table, records: Sequence[PartitionRecord], node: str) -> None:
         schema = pa.schema({self._named(role): kind for role, kind in self._types.items()})
         for period, (destination, record) in enumerate(zip(self.destinations, records, strict=True)):
-            rows = _where(scored, scored["period"].to_numpy() == period)
+            rows = _where(scored, scored[Col.PERIOD].to_numpy() == period)
             table = rows.select(list(self._types)).rename_columns(schema.names).cast(schema)
             self._write_scores(destination.result, partition, table)
             alerts, scores = rows["alert"].to_numpy(), rows["score"].to_numpy()
@@ -147,17 +150,17 @@ class Output:
         names = self.queue_names
         columns = {self.spec.id: alerts[self.spec.id]} if self.spec.id else {}
         if self.spec.time:
-            seconds = clock.wall_clock(facts["time"].to_numpy(), self.spec.timezone) // clock.SECOND
-            columns[names["time"]] = pa.array(seconds, pa.timestamp("s"))
+            seconds = clock.wall_clock(facts[Col.TIME].to_numpy(), self.spec.timezone) // clock.SECOND
+            columns[names[Col.TIME]] = pa.array(seconds, pa.timestamp("s"))
         if self.spec.amount:
-            columns[names["amount"]] = facts["amount"]
+            columns[names[Col.AMOUNT]] = facts[Col.AMOUNT]
         if "currency" in names:
             columns[names["currency"]] = pa.repeat(self.spec.reporting_currency, len(alerts))
         columns["score"] = alerts["score"]
         for place in range(REASONS_A_ROW if self.with_reasons else 0):
             one = pc.list_slice(alerts["reasons"], place, place + 1, return_fixed_size_list=True)
             columns[names[f"reason_{place + 1}"]] = pc.struct_field(pc.list_flatten(one), "text")
-        kept = [self._named(role) for role in self.passthrough if role != "id"]
+        kept = [self._named(role) for role in self.passthrough if role != Col.ID]
         return pa.table(columns | {name: alerts[name] for name in (*kept, "source_file", "source_row")})
 
 
@@ -183,12 +186,12 @@ def output_for(plan: ScorePlan, stats: ReadStats, slices: Sequence[PartitionSlic
     """A plan's output. Parquet columns keep their type, and text columns become numbers where that loses nothing."""
     spec, options, types = plan.setup.spec, plan.setup.options, {}
     typed = [source for source in plan.inputs if not source.is_text and any(source.group_rows)]
-    for role, column in (({"id": spec.id} if spec.id else {}) | {KEPT + name: name for name in options.keep}).items():
+    for role, column in (({Col.ID: spec.id} if spec.id else {}) | {KEPT + name: name for name in options.keep}).items():
         kinds = [source.types[place] for source in typed for place in source.find([column]).values()]
         if role in stats.text_types:
-            kinds.append(narrowest(stats.text_types[role] - ({pa.float64()} if role == "id" else set())))
+            kinds.append(narrowest(stats.text_types[role] - ({pa.float64()} if role == Col.ID else set())))
         kind = common_type(kinds) if kinds else stored_type(plan.inputs, column)
-        types[role] = kind if role != "id" or pa.types.is_integer(kind) else pa.string()
+        types[role] = kind if role != Col.ID or pa.types.is_integer(kind) else pa.string()
     places = [Destination(staging.result, staging.done, plan.file_numbers(period)) for period, staging in plan.targets]
     spans = [period.span for period, _ in plan.targets]
     return Output(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from fraudray.arguments import Progress
+from fraudray.columns import Col
 from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import RunError
 from fraudray.history.bucketing import History
@@ -129,7 +130,7 @@ def _attempt(plan: ScorePlan, builder: FeatureBuilder, partitions: Sequence[int]
         return [table] if len(table) else []
 
     def score(batch: pa.Table) -> pa.Table:
-        stop_after_retries(f"partition {batch['partition'][0]}")
+        stop_after_retries(f"partition {batch[Col.PARTITION][0]}")
         return in_time(time_limit, lambda: scorer(batch))
 
     if plan.gpus:

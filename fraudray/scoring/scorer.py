@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.models.bundle import Bundle
 from fraudray.models.reasons import reasons_for
 from fraudray.runtime.resources import this_node
@@ -54,14 +55,14 @@ class Scorer:
         scored = batch.append_column("score", [scores]).append_column("alert", [alerts])
         self._stage_for_review(scored)
         node = pa.DictionaryArray.from_arrays(np.zeros(len(batch), np.int32), [this_node()])
-        scored = scored.drop_columns(names).append_column("node", node)
+        scored = scored.drop_columns(names).append_column(Col.NODE, node)
         if not self.output.with_reasons:
             return scored
         reasons = reasons_for(bundle.predictor, bundle.manifest.features, matrix(np.flatnonzero(alerts)), self.device)
         return scored.append_column("reasons", reasons.take(pa.array(np.cumsum(alerts) - 1, mask=~alerts)))
 
     def _stage_for_review(self, scored: pa.Table) -> None:
-        partition, periods = scored["partition"][0].as_py(), scored["period"].to_numpy()
+        partition, periods = scored[Col.PARTITION][0].as_py(), scored[Col.PERIOD].to_numpy()
         alerts = scored["alert"].to_numpy()
         for period in np.flatnonzero(np.bincount(periods)).tolist():
             destination, rows = self.output.destinations[period], np.flatnonzero(periods == period)

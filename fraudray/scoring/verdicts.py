@@ -12,7 +12,7 @@ from fraudray.checks.baseline import Baseline
 from fraudray.checks.counting import Summaries
 from fraudray.checks.delivery import CompletenessCheck, repeated_delivery
 from fraudray.checks.faults import Fault, describe, show_days, show_files
-from fraudray.checks.layout import Layout
+from fraudray.checks.layout import RunLayout
 from fraudray.checks.search import find_faults
 from fraudray.checks.values import IS_EMPTY
 from fraudray.config.options.scoring import ScoreOptions
@@ -60,7 +60,7 @@ def judge(plan: ScorePlan, summaries: Summaries) -> Verdicts:
     if not summaries.input_days:
         return Verdicts([[] for _ in plan.targets])
     baseline = Baseline(model.features, model.profile, model.training.rows_a_day, model.training.without_card)
-    layout, has_times = Layout(summaries, model.features), bool(setup.spec.time)
+    layout, has_times = RunLayout(summaries, model.features), bool(setup.spec.time)
     faults = find_faults(layout, baseline)
     accepted, stopped, refused = [], [], set()
     for number, (period, _) in enumerate(plan.targets):
@@ -90,7 +90,7 @@ def _days_of(span: Span, setup: Setup) -> range:
     return range(_day_at(span.start, setup), _day_at(span.stop - 1, setup) + 1)
 
 
-def _delivery_finding(plan: ScorePlan, layout: Layout, baseline: Baseline) -> str | None:
+def _delivery_finding(plan: ScorePlan, layout: RunLayout, baseline: Baseline) -> str | None:
     """What is wrong with the delivery, if that is accepted. Otherwise it is refused."""
     options, spec = plan.setup.options, plan.setup.spec
     night = options if isinstance(options, ScoreOptions) else None

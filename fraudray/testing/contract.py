@@ -15,7 +15,7 @@ from fraudray.models.contract import Fitted, Predictor
 from fraudray.models.ensemble import load_predictor, train_members
 from fraudray.models.registry import configure, parameters_named
 from fraudray.reporting.measures.metrics import curve_of
-from fraudray.testing.rows import LAYOUT, VALIDATION, LocalTrainer, examples
+from fraudray.testing.rows import LAYOUT, VALIDATION, ContractTrainer, examples
 
 _fits: dict[str, tuple[Fitted, Predictor]] = {}
 
@@ -46,7 +46,7 @@ class Case:
     def fit(self, seed: int = 0) -> tuple[Fitted, Predictor]:
         """A new fit on the contract's rows, and the predictor that its files load as."""
         members = configure(self.model, {**self.settings, "seed": seed}, self.cascade)
-        fitted = train_members([member.sized_for(20_000, 100) for member in members], LocalTrainer())
+        fitted = train_members([member.sized_for(20_000, 100) for member in members], ContractTrainer())
         return fitted, load_predictor([member.name for member in members], fitted.files)
 
     def fitted(self) -> tuple[Fitted, Predictor]:

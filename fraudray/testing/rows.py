@@ -36,7 +36,7 @@ def fitting_for(
     return Fitting(parts[0], parts[1], layout, parts[0].features[train.labels == 1], family.fetch_pretrained())
 
 
-class LocalTrainer:
+class ContractTrainer:
     labels = VALIDATION.labels
 
     def __init__(self) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.data.keys import draws
 from fraudray.data.reading.rows import DUPLICATE
 from fraudray.features.feature_set import FeatureSet, is_of_a_pair
@@ -31,11 +32,11 @@ class PartitionBuilder:
         """Write one partition, and count the rows that it leaves out, and its inputs."""
         spec = self.features.spec
         found = self.buckets.read(PartitionSlice(partition))
-        rows, order, problem = found.rows, found.order, found.rows["problem"].to_numpy()
-        columns, labels = self.features.columns_of(rows, order), rows["label"].to_numpy()[order]
-        wanted = rows["wanted"].to_numpy()[order]
-        mature = columns["time"] <= self.mature_until if spec.time else np.True_
-        applies = columns.get("applies", np.True_)
+        rows, order, problem = found.rows, found.order, found.rows[Col.PROBLEM].to_numpy()
+        columns, labels = self.features.columns_of(rows, order), rows[Col.LABEL].to_numpy()[order]
+        wanted = rows[Col.WANTED].to_numpy()[order]
+        mature = columns[Col.TIME] <= self.mature_until if spec.time else np.True_
+        applies = columns.get(Col.APPLIES, np.True_)
         chosen = np.flatnonzero(wanted & applies & mature & (labels >= 0))
         matrices, origins = [self.features.matrix(columns, chosen, self.entities.of(partition, chosen))], chosen
         if spec.uses_history:
@@ -48,21 +49,21 @@ class PartitionBuilder:
         matrix = [np.concatenate([part[:, i] for part in matrices]) for i in range(len(self.features.names))]
         content = sum(feature.view(np.uint32).astype(np.uint64) for feature in matrix[: self.features.layout.own])
         # Without a time, equal rows are told apart by place, or they would all fall on one side of the split.
-        moment = columns["time"] if spec.time else rows["row"].to_numpy()[order]
+        moment = columns[Col.TIME] if spec.time else rows[Col.ROW].to_numpy()[order]
         draw = draws(self.seed, np.asarray(content), moment[origins]) >> np.uint64(1)
         index = {
-            "order": columns["time"][origins] if spec.time else draw.astype(np.int64),
+            "order": columns[Col.TIME][origins] if spec.time else draw.astype(np.int64),
             "draw": draw,
             "origin": draw[np.searchsorted(chosen, origins)],
-            "label": labels[origins],
-            "card": columns["card"][origins] if spec.card else np.zeros(len(origins), np.uint64),
+            Col.LABEL: labels[origins],
+            Col.CARD: columns[Col.CARD][origins] if spec.card else np.zeros(len(origins), np.uint64),
             "has_past": np.concatenate([self.features.has_past(part) for part in matrices]),
             "copy": np.arange(len(origins)) >= len(chosen),
         }
         self.store.write(partition, matrix, pa.table(index))
         left_out = {
-            "duplicate": int(np.sum(rows["wanted"].to_numpy() & (problem == DUPLICATE))),
-            "superseded": int(np.sum(rows["wanted"].to_numpy() & (problem == SUPERSEDED))),
+            "duplicate": int(np.sum(rows[Col.WANTED].to_numpy() & (problem == DUPLICATE))),
+            "superseded": int(np.sum(rows[Col.WANTED].to_numpy() & (problem == SUPERSEDED))),
             "outside label_applies": int(np.sum(wanted & ~applies)),
             "unlabelled": int(np.sum(wanted & applies & mature & (labels < 0))),
             "too young": int(np.sum(wanted & applies & ~mature)),

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.data.keys import draws
 from fraudray.errors import FraudrayError
 from fraudray.features.examples import Period
@@ -18,7 +19,7 @@ _TUNED_ON = 0.4  # the share of frauds, the latest, that judge trials
 
 
 @dataclass(frozen=True)
-class Shuffle:
+class RandomOrder:
     """A random order of rows, with each class spread evenly along it. `turn` rotates another part to its end."""
 
     seed: int
@@ -37,7 +38,7 @@ class Fold:
     rows: int  # to learn from and held out
     frauds: int
     frauds_to_learn_from: int
-    shuffle: Shuffle | None = None
+    shuffle: RandomOrder | None = None
     share: float = 1  # of the legitimate rows, for a cheap first look
 
 
@@ -46,11 +47,11 @@ class Timeline:
     """The rows of an index (see `FeatureStore`), in time order or a shuffled one."""
 
     index: pa.Table
-    shuffle: Shuffle | None = None
+    shuffle: RandomOrder | None = None
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return self.index["label"].to_numpy()
+        return self.index[Col.LABEL].to_numpy()
 
     @cached_property
     def natural(self) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fraudray.columns import Col
 from fraudray.config.options.training import ModelOptions
 from fraudray.data.coverage import LONGEST_GAP, longest_usual_gap
 from fraudray.data.keys import NO_KEY
@@ -48,7 +49,7 @@ def _split(rows: TrainingRows, drop_entities: bool) -> ValidationSplit:
         **(timed if is_timed else {}),
         "longest_gap": longest_usual_gap(rows.days) if is_timed else LONGEST_GAP,
         "rows_a_day": rows.days.typical_day,
-        "without_card": float(np.mean(timeline.index["card"].to_numpy()[timeline.natural] == NO_KEY)),
+        "without_card": float(np.mean(timeline.index[Col.CARD].to_numpy()[timeline.natural] == NO_KEY)),
         # Among the held-out rows, whose cards have had longest to build a past.
         "without_past": float(np.mean(~timeline.index["has_past"].to_numpy()[timeline.held_out(fold)])),
         "rows": fold.rows,

@@ -7,6 +7,7 @@ from typing import Any
 
 from fraudray import clock
 from fraudray.arguments import Progress
+from fraudray.columns import Col
 from fraudray.config.options.training import LabelledDataOptions
 from fraudray.config.specs import Spec, load_spec
 from fraudray.data.coverage import Activity
@@ -58,7 +59,7 @@ class TrainingRows:
     def refuse_unreported_frauds(self) -> None:
         if self.features.spec.time:
             timeline = self.store.timeline()
-            cards = timeline.index["card"].to_numpy()
+            cards = timeline.index[Col.CARD].to_numpy()
             times, labels, cards = (column[timeline.natural] for column in (timeline.order, timeline.labels, cards))
             refuse_collapsed_labels(times, labels, cards, self.features.spec.label_delay_span)
 
@@ -93,7 +94,7 @@ class LabelledData:
         for source in inputs:
             source.require(spec.input_columns, f"Spec '{spec.name}' names it; mend the file or the spec.")
             if not label_files:
-                require_role(source, spec, "label", "Add it, or give the labels with --labels.")
+                require_role(source, spec, Col.LABEL, "Add it, or give the labels with --labels.")
         refuse_mixed_currencies(inputs, spec)
         spec = with_recorded_formats(spec, inputs)
         inputs, copies = (inputs, []) if spec.id else without_copies(inputs)

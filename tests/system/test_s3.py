@@ -346,7 +346,7 @@ def scores_in(out):
 
 def test_a_spill_costs_one_request_to_write_and_one_for_each_batch(proxy):
     layout = shuffle.Shuffle.begun(Location.parse(uri(proxy.server_port, "counted")), 10)
-    spills = layout.spill(0, [pa.table({"n": range(30), shuffle.PARTITION: np.arange(30) % 10})])
+    spills = layout.spill(0, [pa.table({"n": range(30), "partition": np.arange(30) % 10})])
     assert set(proxy.log) == {("PUT", f"/cards/counted/{spills[0].name}")}  # Arrow repeats it if the server is slow
     proxy.log.clear()
     for partition in range(10):

@@ -6,6 +6,7 @@ import pyarrow as pa
 import yaml
 from pydantic import ValidationError
 
+from fraudray.columns import Col
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.infer_spec.derived import derive_ages, derive_mismatches
 from fraudray.data.infer_spec.draft import Draft, quoted
@@ -78,9 +79,9 @@ def try_out(draft: Draft, file: Listed) -> None:
         spec = Spec.model_validate(keys)
         source = inspect(file, spec)
         has_label = len(source.find(spec.label_columns)) == len(spec.label_columns)
-        roles = [field.role for field in fields(spec) if field.role != "label" or has_label]
+        roles = [field.role for field in fields(spec) if field.role != Col.LABEL or has_label]
         batches = read_rows(source, range(len(source.group_rows)), spec, roles)
-        codes = Counter(next((rows["problem"].to_pylist() for rows in batches), []))
+        codes = Counter(next((rows[Col.PROBLEM].to_pylist() for rows in batches), []))
     except ValidationError as error:
         draft.report(f"This spec is not valid yet: {explain_invalid(error, ())}.")
     except FraudrayError as error:

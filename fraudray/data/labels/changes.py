@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 
 
@@ -27,12 +28,12 @@ class LabelChanges:
 def label_changes(spec: Spec, columns: Mapping[str, np.ndarray]) -> LabelChanges:
     """The changes of the rows with these `time`, `label`, `known` and `changes` columns."""
     has_changed = columns["changes"].astype(bool)
-    frauds = np.flatnonzero(((columns["label"] == 1) | has_changed) & columns.get("applies", np.True_))
+    frauds = np.flatnonzero(((columns[Col.LABEL] == 1) | has_changed) & columns.get(Col.APPLIES, np.True_))
     changes = [packed or b"" for packed in columns["changes"][frauds]]
     sizes = np.array([len(packed) // 8 + 1 for packed in changes], np.int64)
     rows = np.repeat(frauds, sizes)
     step = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    times, known = columns["time"][rows], columns["known"][rows]
+    times, known = columns[Col.TIME][rows], columns[Col.KNOWN][rows]
     known[step > 0] = np.frombuffer(b"".join(changes), np.int64)
     due = due_days(spec, times)
     usable = np.where(known == clock.NO_TIME, due, clock.local_days(np.maximum(known, times), spec.timezone) + 1)

@@ -4,28 +4,29 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import EARLIEST, LATEST, NO_TIME
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
 from fraudray.errors import FraudrayError
 
 # `label` is -1 where blank. `known` is the event's own time and `dated` its file's; either may be NO_TIME.
 EVENTS = pa.schema(
-    {"key": pa.uint64(), "label": pa.int8(), "known": pa.int64(), "dated": pa.int64(), "is_reversal": pa.bool_()}
+    {"key": pa.uint64(), Col.LABEL: pa.int8(), Col.KNOWN: pa.int64(), "dated": pa.int64(), "is_reversal": pa.bool_()}
 )
 # `known` is a fraud's first report. `changes` has the int64 times at which it was then withdrawn and reported in turn.
 LABELS = pa.schema(
-    {"key": pa.uint64(), "label": pa.int8(), "known": pa.int64(), "changes": pa.binary(), "is_reversed": pa.bool_()}
+    {"key": pa.uint64(), Col.LABEL: pa.int8(), Col.KNOWN: pa.int64(), "changes": pa.binary(), "is_reversed": pa.bool_()}
 )
 
 
 def resolve(events: pa.Table, spec: Spec, until: int | None) -> pa.Table:
     """A table of `LABELS`, sorted by key, where each label is the latest event that was known before `until`."""
     events = events.filter(events["key"].to_numpy() != NO_KEY)
-    is_blank = events["label"].to_numpy() < 0
+    is_blank = events[Col.LABEL].to_numpy() < 0
     verdicts = _in_order(_without_untimed_repeats(events.filter(~is_blank)), spec)
     blanks = events.filter(is_blank)
     if until is not None:
-        verdicts, blanks = (part.filter(part["known"].to_numpy() < until) for part in (verdicts, blanks))
+        verdicts, blanks = (part.filter(part[Col.KNOWN].to_numpy() < until) for part in (verdicts, blanks))
     labels = _histories(verdicts)
     pending = np.setdiff1d(blanks["key"].to_numpy(), labels["key"].to_numpy())
     count = len(pending)
@@ -87,7 +88,7 @@ def _in_order(events: pa.Table, spec: Spec) -> pa.Table:
     known = np.where(restates, np.maximum(known, dated), known)
     kept = np.flatnonzero(~(is_tied & _as_before(label)))  # an event that is delivered again is not a new one
     kept = kept[np.lexsort([np.maximum(place, known)[kept], key[kept]])]
-    return events.set_column(EVENTS.get_field_index("known"), "known", [known]).take(kept)
+    return events.set_column(EVENTS.get_field_index(Col.KNOWN), Col.KNOWN, [known]).take(kept)
 
 
 def _histories(events: pa.Table) -> pa.Table:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.labels.statuses import MOST_STATUSES
 
@@ -31,7 +32,7 @@ class FeedCounts:
     @classmethod
     def of_labels(cls, labels: pa.Table) -> "FeedCounts":
         """The counts of a table of `LABELS`."""
-        label, is_reversed = labels["label"].to_numpy(), labels["is_reversed"].to_numpy()
+        label, is_reversed = labels[Col.LABEL].to_numpy(), labels["is_reversed"].to_numpy()
         frauds, reversals, pending = (int(mask.sum()) for mask in (label == 1, is_reversed, label < 0))
         return cls(labels=len(labels), frauds=frauds, reversed=reversals, pending=pending)
 

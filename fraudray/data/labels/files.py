@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.arguments import Moment, Paths
+from fraudray.columns import Col
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.coverage import Activity
 from fraudray.data.keys import NO_KEY, keys_of
@@ -66,8 +67,8 @@ class LabelFiles:
         for source in sources:
             source.require(files.time_columns(source), "--label-time must name a column of every label file.")
             if until is None:
-                require_role(source, spec, "label", f"It is the label that the spec names. {FRAUDS_ONLY}")
-            if (status := status_column(spec)) and any(source.group_rows) and not has_role(source, spec, "label"):
+                require_role(source, spec, Col.LABEL, f"It is the label that the spec names. {FRAUDS_ONLY}")
+            if (status := status_column(spec)) and any(source.group_rows) and not has_role(source, spec, Col.LABEL):
                 source.require([status], f"It is the spec's label_status. Set that to {NO_COLUMN} if there is none.")
         return files
 
@@ -84,7 +85,7 @@ class LabelFiles:
             raise FraudrayError(f"--labels are joined by id, and spec '{spec.name}' names none.")
         files = cls.checked(paths, spec, time_column, until, accepted)
         for source in files.sources:
-            require_role(source, spec, "id", _JOINED_BY_ID)
+            require_role(source, spec, Col.ID, _JOINED_BY_ID)
         return files
 
     def refuse_unless_accepted(self, finding: str, cure: str, flag: str) -> str:
@@ -154,27 +155,27 @@ class LabelFiles:
         """The spec's status column if the file has it. Where the spec is silent, those that might be one."""
         if self.spec.label_status:
             return list(source.find(filter(None, [status_column(self.spec)])))
-        is_labelled_dump = self._is_dump(source) and has_role(source, self.spec, "label")
+        is_labelled_dump = self._is_dump(source) and has_role(source, self.spec, Col.LABEL)
         return [] if is_labelled_dump else possible_statuses(source.header)
 
     def read(self, source: Source, groups: Sequence[int], counts: FeedCounts | None = None) -> Iterator[pa.Table]:
         """Tables of `EVENTS`. What is learnt about them is added to `counts`."""
         spec, dated = self.spec, _file_time(source, self.spec.timezone)
-        require_role(source, spec, "id", _JOINED_BY_ID)
+        require_role(source, spec, Col.ID, _JOINED_BY_ID)
         timed, statuses, has_label = (
             self.time_columns(source),
             self._status_columns(source),
-            has_role(source, spec, "label"),
+            has_role(source, spec, Col.LABEL),
         )
         declared = statuses if spec.label_status else []
         others = [] if has_label else [name for name in source.header if _A_LABEL.search(normalize_name(name))]
         others = [name for name in others if normalize_name(name) != normalize_name(spec.label_status or "")]
         whole = FileColumns(source, spec, timed).whole
         kept = list(dict.fromkeys([*timed, *others, *statuses]))
-        for rows in read_rows(source, groups, spec, ["id", "label"] if has_label else ["id"], kept):
+        for rows in read_rows(source, groups, spec, [Col.ID, Col.LABEL] if has_label else [Col.ID], kept):
             self._refuse_misread_labels(source, rows, others)
-            keys = keys_of(rows["id"].combine_chunks())
-            labels = rows["label"].to_numpy() if has_label else np.ones(len(rows), np.int8)
+            keys = keys_of(rows[Col.ID].combine_chunks())
+            labels = rows[Col.LABEL].to_numpy() if has_label else np.ones(len(rows), np.int8)
             known = self._times(source, timed[0], rows, whole(timed[0])) if timed else np.full(len(rows), clock.NO_TIME)
             is_reversal = np.zeros(len(rows), bool)
             for name in declared:
@@ -194,9 +195,9 @@ class LabelFiles:
 
     def _refuse_misread_labels(self, source: Source, rows: pa.Table, others: Sequence[str]) -> None:
         """Refuse a record that cannot be read, and a column among `others` that looks like the label."""
-        if (unreadable := rows["problem"].to_numpy() != 0).any():
+        if (unreadable := rows[Col.PROBLEM].to_numpy() != 0).any():
             raise FraudrayError(
-                f"Record {rows['row'][int(unreadable.argmax())].as_py() + 1:,} of {source} has the wrong number of "
+                f"Record {rows[Col.ROW][int(unreadable.argmax())].as_py() + 1:,} of {source} has the wrong number of "
                 "fields, or a label that is not 0/1, true/false or yes/no. Mend it, or a fraud may be lost."
             )
         for name in others:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import NO_TIME
+from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, parts_by_key
 from fraudray.data.labels.matches import MATCHES
 from fraudray.data.labels.shards import ShardWriter
@@ -61,7 +62,7 @@ class Joiner:
                 is_listed = listed[places] == keys[rows]
                 found.listed[rows[is_listed]] = True
                 rows, places = (column[is_listed & applies[rows]] for column in (rows, places))
-                for name, column in (("label", labels), ("known", found.known), ("changes", found.changes)):
+                for name, column in ((Col.LABEL, labels), (Col.KNOWN, found.known), ("changes", found.changes)):
                     column[rows] = index[name].take(places).to_numpy(False)
         columns = keys, times, np.zeros(size, np.uint64) if cards is None else cards, applies, usable
         self.matches.add(pa.table([column[found.listed] for column in columns], schema=MATCHES))

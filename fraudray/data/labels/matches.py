@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import HOUR, NO_TIME
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.labels.changes import label_changes
 from fraudray.data.labels.shards import read_shard
@@ -15,7 +16,7 @@ from fraudray.data.storage.batches import read_batch
 from fraudray.data.storage.location import Location
 
 MATCHES = pa.schema(
-    {"key": pa.uint64(), "time": pa.int64(), "card": pa.uint64(), "applies": pa.bool_(), "usable": pa.bool_()}
+    {"key": pa.uint64(), Col.TIME: pa.int64(), Col.CARD: pa.uint64(), Col.APPLIES: pa.bool_(), "usable": pa.bool_()}
 )
 
 
@@ -46,8 +47,8 @@ class Matches:
 def count_matches(spec: Spec, spills: Sequence[Location], task: tuple[int, Location]) -> Matches:
     """What one shard's matches add to the counts of an index that has matched nothing."""
     shard, place = task
-    rows = read_shard(spills, shard, MATCHES).sort_by([("key", "ascending"), ("time", "ascending")])
-    applying = rows.filter(rows["applies"])
+    rows = read_shard(spills, shard, MATCHES).sort_by([("key", "ascending"), (Col.TIME, "ascending")])
+    applying = rows.filter(rows[Col.APPLIES])
     matched, labelled = (len(part["key"].unique()) for part in (rows, applying))
     found = Matches(unmatched=-matched, outside=matched - labelled)
     if not spec.version:
@@ -59,17 +60,19 @@ def count_matches(spec: Spec, spills: Sequence[Location], task: tuple[int, Locat
 
 def _count_shared(rows: pa.Table) -> int:
     """How many keys have rows that are not all copies of one transaction, by the rule of docs/corrections.md."""
-    key, time, card = (rows[name].to_numpy() for name in ("key", "time", "card"))
+    key, time, card = (rows[name].to_numpy() for name in ("key", Col.TIME, Col.CARD))
     differs = (card[1:] != card[:-1]) | (time[:-1] != NO_TIME) & (time[1:] > time[:-1] + HOUR)
     return len(np.unique(key[1:][(key[1:] == key[:-1]) & differs]))
 
 
 def _checksums(spec: Spec, rows: pa.Table, index: pa.RecordBatch) -> Counter[tuple[int, int]]:
-    rows = rows.filter(rows["time"].to_numpy() != NO_TIME).group_by(["key", "time"], use_threads=False).aggregate([])
+    rows = (
+        rows.filter(rows[Col.TIME].to_numpy() != NO_TIME).group_by(["key", Col.TIME], use_threads=False).aggregate([])
+    )
     keys = rows["key"].to_numpy()
     labels = index.take(np.searchsorted(index["key"].to_numpy(), keys))
-    columns = {name: labels[name].to_numpy(False) for name in ("label", "known", "changes")}
-    changes = label_changes(spec, columns | {"time": rows["time"].to_numpy()})
+    columns = {name: labels[name].to_numpy(False) for name in (Col.LABEL, Col.KNOWN, "changes")}
+    changes = label_changes(spec, columns | {Col.TIME: rows[Col.TIME].to_numpy()})
     signed = pa.table(
         {"due": changes.due, "usable": changes.usable, "key": keys[changes.rows].view(np.int64) * changes.signs}
     )

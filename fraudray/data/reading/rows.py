@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray.clock import DAY, NO_TIME
+from fraudray.columns import Col
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.config.specs.names import APPLIES
 from fraudray.data.reading.batch import ColumnError, RawBatch, clean_text, decoded, encoded, is_text
@@ -58,7 +59,7 @@ def fields(spec: Spec) -> list[Field]:
     """A field for each column that the spec names."""
 
     def key(role: str, column: str | None, parse: Callable[[pa.Array], pa.Array]) -> Field:
-        return Field(role, column or "", partial(_key, parse), repetitive=role != "id")
+        return Field(role, column or "", partial(_key, parse), repetitive=role != Col.ID)
 
     def category(role: str, column: str | None) -> Field:
         return Field(role, column or "", lambda values, _: (to_categories(values), None), "", True, is_category=True)
@@ -69,23 +70,23 @@ def fields(spec: Spec) -> list[Field]:
     birth = TimeRules(format=spec.birth_date_format, format_key="birth_date_format", epochs=False)
     version = TimeRules(spec.timezone, format=spec.time_format, decimal=spec.decimal)
     found = [
-        key("card", spec.card, to_cards),
-        key("id", spec.id, to_ids),
-        Field("time", spec.time or "", partial(_time, TimeRules.of(spec)), "missing or not a time"),
-        Field("amount", spec.amount or "", partial(_amount, spec), "missing or not an amount"),
-        Field("label", spec.label or "", lambda values, _: to_labels(values), "not 0/1, true/false or yes/no"),
-        Field("birth_date", spec.birth_date or "", partial(_birth_date, birth), "not a date", True),
-        key("merchant", spec.merchant, to_categories),
-        category("category", spec.category),
+        key(Col.CARD, spec.card, to_cards),
+        key(Col.ID, spec.id, to_ids),
+        Field(Col.TIME, spec.time or "", partial(_time, TimeRules.of(spec)), "missing or not a time"),
+        Field(Col.AMOUNT, spec.amount or "", partial(_amount, spec), "missing or not an amount"),
+        Field(Col.LABEL, spec.label or "", lambda values, _: to_labels(values), "not 0/1, true/false or yes/no"),
+        Field(Col.BIRTH_DATE, spec.birth_date or "", partial(_birth_date, birth), "not a date", True),
+        key(Col.MERCHANT, spec.merchant, to_categories),
+        category(Col.CATEGORY, spec.category),
         *map(measured, ("home_lat", "home_lon"), spec.home_location or ()),
         *map(measured, ("merchant_lat", "merchant_lon"), spec.merchant_location or ()),
         *(measured(f"input.{column}", column, flags=True) for column in spec.numeric),
         *(category(f"input.{column}", column) for column in spec.categorical),
         *(measured(TRACKED + column, column, flags=True) for column in spec.tracked),
-        Field("applies", APPLIES if spec.label_applies else "", _condition, "not true or false"),
+        Field(Col.APPLIES, APPLIES if spec.label_applies else "", _condition, "not true or false"),
         # After all that features show, since rows of one instant are ordered by these columns, and keys are salted.
         *(key(ENTITY + name, column, to_entities) for name, column in spec.entities.items()),
-        Field("version", spec.version or "", partial(to_versions, version), "not a number or a time"),
+        Field(Col.VERSION, spec.version or "", partial(to_versions, version), "not a number or a time"),
     ]
     return [field for field in found if field.column]
 
@@ -122,7 +123,7 @@ def read_rows(
     """Typed rows with the given roles, and the `keep` columns as they are, under `kept.NAME`."""
     coded = [(code, field) for code, field in enumerate(fields(spec), DUPLICATE + 1) if field.role in roles]
     # Where the label is only history, an unreadable one is unknown, and costs no row its score.
-    coded = [(code * (needs_label or field.role != "label"), field) for code, field in coded]
+    coded = [(code * (needs_label or field.role != Col.LABEL), field) for code, field in coded]
     file = FileColumns(
         source, _as_written_in(source, spec), _with_currency(spec, [field.column for _, field in coded], roles)
     )
@@ -133,10 +134,10 @@ def read_rows(
         except ColumnError as error:
             raise FraudrayError(f"Cannot use {source}. {error}") from None
         _mask_card_numbers(columns, spec, [field for _, field in coded if field.is_category])
-        if "birth_date" in columns and "%y" in (spec.birth_date_format or ""):
+        if Col.BIRTH_DATE in columns and "%y" in (spec.birth_date_format or ""):
             # A two-digit year takes the century that puts it before the row's own time.
-            born = columns["birth_date"]
-            born[born > columns["time"]] -= _CENTURY
+            born = columns[Col.BIRTH_DATE]
+            born[born > columns[Col.TIME]] -= _CENTURY
         yield pa.table(columns | {KEPT + name: decoded(raw.columns[name]) for name in keep})
 
 
@@ -151,7 +152,7 @@ def _as_written_in(source: Source, spec: Spec) -> Spec:
 
 
 def _with_currency(spec: Spec, columns: list[str], roles: Sequence[str]) -> list[str]:
-    return [*columns, spec.currency_column] if spec.currency_column and "amount" in roles else columns
+    return [*columns, spec.currency_column] if spec.currency_column and Col.AMOUNT in roles else columns
 
 
 def _typed(file: FileColumns, raw: RawBatch, spec: Spec, coded: list[tuple[int, Field]]) -> dict[str, Any]:
@@ -168,14 +169,14 @@ def _typed(file: FileColumns, raw: RawBatch, spec: Spec, coded: list[tuple[int, 
         return values
 
     reject(raw.ragged, RAGGED)
-    columns = {"row": raw.rows, "problem": problem}
+    columns = {Col.ROW: raw.rows, Col.PROBLEM: problem}
     refusals = []
     for code, field in coded:
         try:
             values = values_of(field.column, is_needed=bool(code))
             typed, unusable = field.parse(values, file.whole(field.column))
             reject(unusable, code)
-            if field.role == "amount":
+            if field.role == Col.AMOUNT:
                 if currency := spec.currency_column:
                     codes = values_of(currency)
                     rates = to_rates(codes, spec.rates)
@@ -183,7 +184,7 @@ def _typed(file: FileColumns, raw: RawBatch, spec: Spec, coded: list[tuple[int, 
                     reject(contradicts_code(decoded(values), codes) if _may_have_signs(values) else None, code)
                     typed = typed * rates
                 reject(~(np.abs(typed) <= LARGEST_AMOUNT), code)
-                typed = to_single(typed, spec.thresholds.get("amount", ()))
+                typed = to_single(typed, spec.thresholds.get(Col.AMOUNT, ()))
             columns[field.role] = typed
         except ColumnError as error:
             refusals.append(f"Column '{field.column}' {error}.")
@@ -197,7 +198,7 @@ def _mask_card_numbers(columns: dict[str, Any], spec: Spec, categories: Sequence
     for field in categories:
         if (name := normalize_name(field.column)) not in unmasked:
             are_merchants = name == normalize_name(spec.merchant or "")
-            columns[field.role] = mask_cards(columns[field.role], columns.get("card"), are_merchants)
+            columns[field.role] = mask_cards(columns[field.role], columns.get(Col.CARD), are_merchants)
 
 
 def _key(parse: Callable[[pa.Array], pa.Array], values: pa.Array, column: WholeColumn) -> tuple[pa.Array, None]:

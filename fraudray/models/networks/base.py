@@ -72,7 +72,7 @@ class Encoding(nn.Module):
         return torch.cat([*self.numbers(rows), self.categories(rows).flatten(-2)], dim=-1)
 
 
-class Output(nn.Linear):
+class LogOddsLayer(nn.Linear):
     """A network's last layer, which gives log-odds. It keeps full precision, since half would tie many scores."""
 
     def __init__(self, width: int) -> None:

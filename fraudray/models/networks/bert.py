@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fraudray.features.examples import Layout
-from fraudray.models.networks.base import Encoding, Network, Output
+from fraudray.models.networks.base import Encoding, LogOddsLayer, Network
 from fraudray.models.networks.plain_bert import PlainBert, is_plain_bert
 
 # A number is seen through these hinges too, so that its vector can bend and not only stretch.
@@ -62,7 +62,7 @@ class BertNetwork(Network):
         self.register_buffer("hinges", torch.tensor(_HINGES), persistent=False)
         self.directions = nn.Parameter(0.003 * torch.randn(self.tokens, numbers_a_token * _BASES, size))
         self.places = nn.Parameter(0.02 * torch.randn(1 + self.tokens, size))  # the first stands for [CLS]
-        self.output = Output(size if isinstance(self.encoder, PlainBert) else self.encoder.config.hidden_size)
+        self.output = LogOddsLayer(size if isinstance(self.encoder, PlainBert) else self.encoder.config.hidden_size)
 
     def parameter_groups(self, learning_rate: float) -> list[dict]:
         """New weights, and pretrained ones, which learn the more slowly the wider the encoder is."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fraudray.features.examples import Layout
-from fraudray.models.networks.base import Encoding, Network, Output
+from fraudray.models.networks.base import Encoding, LogOddsLayer, Network
 
 Variant = Literal["full", "mlp", "cnn", "lstm", "no-dense", "no-fusion"]
 _POOL = 2
@@ -104,4 +104,4 @@ class ClstNetwork(Network):
 
 def _dense(widths: list[int], dropout: float) -> nn.Sequential:
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU(), nn.Dropout(dropout))]
-    return nn.Sequential(*layers, Output(widths[-1]))
+    return nn.Sequential(*layers, LogOddsLayer(widths[-1]))

@@ -5,7 +5,7 @@ from pytorch_tabnet.tab_network import TabNetEncoder
 from torch import Tensor
 
 from fraudray.features.examples import Layout
-from fraudray.models.networks.base import Encoding, Network, Output
+from fraudray.models.networks.base import Encoding, LogOddsLayer, Network
 
 _VECTOR_SIZE = 2
 _MOMENTUM = 0.1
@@ -24,7 +24,7 @@ class TabNetwork(Network):
         # As a plain attribute it would stay behind when the network moves to a GPU.
         groups = vars(self.encoder).pop("group_attention_matrix")
         self.encoder.register_buffer("group_attention_matrix", groups, persistent=False)
-        self.output = Output(n_d)
+        self.output = LogOddsLayer(n_d)
 
     def train(self, mode: bool = True) -> "TabNetwork":
         super().train(mode)

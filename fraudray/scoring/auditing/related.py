@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
 from fraudray.features.across_cards import Entity
@@ -17,7 +18,7 @@ from fraudray.features.feature_set import FeatureSet, key_of
 from fraudray.features.known_labels import KNOWN
 from fraudray.history.copies import Origin
 
-_SHOWN = ("id", "time", "amount", "file", "row")
+_SHOWN = (Col.ID, Col.TIME, Col.AMOUNT, Col.FILE, Col.ROW)
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Nearest:
 
 
 @dataclass(frozen=True)
-class Window:
+class RelatedRows:
     """The rows of one key in some spans of time, which include their starts and exclude their stops."""
 
     key: str  # "card", or an entity's name
@@ -41,35 +42,35 @@ class Window:
     def nearest(self, rows: pa.Table, most: int) -> Nearest:
         """Among these usable rows."""
         rows = rows.filter(rows[self.role].to_numpy() == self.value)
-        times = rows["time"].to_numpy()
+        times = rows[Col.TIME].to_numpy()
         rows = rows.filter(np.any([(times >= start) & (times < stop) for start, stop in self.spans], axis=0))
         return self.merged([Nearest(len(rows), rows.select([n for n in _SHOWN if n in rows.column_names]))], most)
 
     def merged(self, parts: Sequence[Nearest], most: int) -> Nearest:
         rows = pa.concat_tables(part.rows for part in parts)
         order = "descending" if self.side == "earlier" else "ascending"
-        best = pc.sort_indices(rows, [(name, order) for name in ("time", "file", "row")])[:most]
+        best = pc.sort_indices(rows, [(name, order) for name in (Col.TIME, Col.FILE, Col.ROW)])[:most]
         return Nearest(sum(part.count for part in parts), rows.take(best))
 
 
-def windows_of(row: Mapping[str, Any], features: FeatureSet) -> list[Window]:
+def windows_of(row: Mapping[str, Any], features: FeatureSet) -> list[RelatedRows]:
     """The windows that the model's features cover, for each key that the row has."""
     spec, windows = features.spec, []
-    roles = {"card": "card"} | {entity.name: entity.role for entity in Entity.all_in(spec)}
-    for key in dict.fromkeys(["card", *features.keys] if spec.uses_history else features.keys):
+    roles = {Col.CARD: Col.CARD} | {entity.name: entity.role for entity in Entity.all_in(spec)}
+    for key in dict.fromkeys([Col.CARD, *features.keys] if spec.uses_history else features.keys):
         if row[roles[key]] == NO_KEY:
             continue
-        names, time = [name for name in features.names if key_of(name) == key], row["time"]
+        names, time = [name for name in features.names if key_of(name) == key], row[Col.TIME]
         spans = [_label_span(spec, time)] if any(name.startswith(KNOWN) for name in names) else []
-        if has_windows := key == "card" or not all(name.startswith(KNOWN) for name in names):
+        if has_windows := key == Col.CARD or not all(name.startswith(KNOWN) for name in names):
             start = (
-                time - spec.lookback_span if key == "card" else window_start(np.array([time]), spec.lookback_span)[0]
+                time - spec.lookback_span if key == Col.CARD else window_start(np.array([time]), spec.lookback_span)[0]
             )
             spans.append((int(start), time))
-        windows.append(Window(key, "earlier", roles[key], row[roles[key]], spans))
+        windows.append(RelatedRows(key, "earlier", roles[key], row[roles[key]], spans))
         if spec.hindsight and has_windows:
             midnight = int(clock.day_ends(np.array([time]), spec.timezone)[0])
-            windows.append(Window(key, "later", roles[key], row[roles[key]], [(time, midnight)]))
+            windows.append(RelatedRows(key, "later", roles[key], row[roles[key]], [(time, midnight)]))
     return windows
 
 
@@ -86,17 +87,17 @@ def short(amount: float | None) -> float | None:
 
 
 def described(
-    windows: Sequence[Window], found: Sequence[Nearest], spec: Spec, origins: Mapping[int, Origin]
+    windows: Sequence[RelatedRows], found: Sequence[Nearest], spec: Spec, origins: Mapping[int, Origin]
 ) -> dict[str, dict[str, Any]]:
     """For each key, the count and the listed rows on each side. A row is shown by id and place, never by a key."""
 
     def shown(row: dict[str, Any]) -> dict[str, Any]:
         return {
-            "id": row.get("id"),
-            "time": clock.to_datetime(row["time"], spec.timezone).isoformat(),
-            "amount": short(row.get("amount")),
-            "source_file": origins[row["file"]].name,
-            "source_row": row["row"],
+            "id": row.get(Col.ID),
+            "time": clock.to_datetime(row[Col.TIME], spec.timezone).isoformat(),
+            "amount": short(row.get(Col.AMOUNT)),
+            "source_file": origins[row[Col.FILE]].name,
+            "source_row": row[Col.ROW],
         }
 
     keys: dict[str, dict[str, Any]] = {}

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.config.options.auditing import ExplainOptions
 from fraudray.config.options.common import LabelOptions
 from fraudray.config.options.scoring import ScoringOptions
@@ -35,7 +36,7 @@ from fraudray.runtime.resources import is_loopback_cluster, require, require_sha
 from fraudray.runtime.session import ray_session
 from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.auditing.lineage import RunFiles
-from fraudray.scoring.auditing.related import Nearest, Window, described, windows_of
+from fraudray.scoring.auditing.related import Nearest, RelatedRows, described, windows_of
 from fraudray.scoring.auditing.served import Served
 from fraudray.scoring.inputs import Inputs
 from fraudray.scoring.plan import plan_dump
@@ -81,24 +82,24 @@ def replay(served: Served, bundle: Bundle, files: RunFiles, options: ExplainOpti
         matrices, parts = zip(*run_tasks(gather, list(enumerate(slices)), "Gathering rows", progress), strict=True)
     nearest = [window.merged([part[at] for part in parts], options.rows) for at, window in enumerate(windows)]
     related = described(windows, nearest, spec, buckets.rule.origins)
-    return Replayed(np.concatenate(matrices)[0], target.get("time"), target.get("amount"), related)
+    return Replayed(np.concatenate(matrices)[0], target.get(Col.TIME), target.get(Col.AMOUNT), related)
 
 
 def _locate(served: Served, source: Source, spec: Spec) -> tuple[int, Span]:
     """The row's place in its file, which may have changed, and a part of the run's span that surely holds it."""
     recorded, places = served.manifest.options, []
-    for rows in read_rows(source, range(len(source.group_rows)), spec, ["id", "time"]):
-        is_same = pc.equal(rows["id"], served.id) if served.id else pc.equal(rows["row"], served.source_row)
+    for rows in read_rows(source, range(len(source.group_rows)), spec, [Col.ID, Col.TIME]):
+        is_same = pc.equal(rows[Col.ID], served.id) if served.id else pc.equal(rows[Col.ROW], served.source_row)
         places += rows.filter(is_same).to_pylist()
     if not places:
         raise FraudrayError(f"The row is no longer in {source}.")
-    place = min(places, key=lambda its: abs(its["row"] - served.source_row))
+    place = min(places, key=lambda its: abs(its[Col.ROW] - served.source_row))
     span = Span.chosen(spec, recorded.get("since"), recorded.get("until"))
     # With `version`, a correction of any time in the span may have been scored in the row's place.
-    if not spec.version and place.get("time", clock.NO_TIME) != clock.NO_TIME:
-        near = Span(place["time"], place["time"] + 1).with_copies()
+    if not spec.version and place.get(Col.TIME, clock.NO_TIME) != clock.NO_TIME:
+        near = Span(place[Col.TIME], place[Col.TIME] + 1).with_copies()
         span = Span(max(span.start, near.start), min(span.stop, near.stop))
-    return place["row"], span
+    return place[Col.ROW], span
 
 
 def _labels(served: Served, files: RunFiles, spec: Spec) -> LabelFiles | None:
@@ -107,7 +108,7 @@ def _labels(served: Served, files: RunFiles, spec: Spec) -> LabelFiles | None:
     if not (sources := share_keys(files.of(recorded["files"]), spec)):
         raise FraudrayError("The run's label files are not at hand.")
     return LabelFiles(
-        files.listing(recorded["files"]), sources, spec, recorded["time"], recorded["until"], _LABEL_FAULTS
+        files.listing(recorded["files"]), sources, spec, recorded[Col.TIME], recorded["until"], _LABEL_FAULTS
     )
 
 
@@ -127,7 +128,7 @@ def _scratch(served: Served, options: ExplainOptions) -> Iterator[Staging]:
 
 def _is_at(place: tuple[int, int], found: OrderedRows) -> np.ndarray:
     """A mask of the row to explain."""
-    file, row, wanted = (found.rows[name].to_numpy() for name in ("file", "row", "wanted"))
+    file, row, wanted = (found.rows[name].to_numpy() for name in (Col.FILE, Col.ROW, Col.WANTED))
     return (file == place[0]) & (row == place[1]) & wanted & found.in_slice
 
 
@@ -145,13 +146,13 @@ class _Gatherer:
     entities: EntityFeatures
     features: FeatureSet
     place: tuple[int, int]
-    windows: Sequence[Window]
+    windows: Sequence[RelatedRows]
     most: int
 
     def __call__(self, task: tuple[int, PartitionSlice]) -> tuple[np.ndarray, list[Nearest]]:
         found = self.buckets.read(task[1])
         is_row = _is_at(self.place, found)
         at, columns = np.flatnonzero(is_row[found.order]), self.features.columns_of(found.rows, found.order)
-        others = found.rows.filter((found.rows["problem"].to_numpy() == 0) & found.in_slice & ~is_row)
+        others = found.rows.filter((found.rows[Col.PROBLEM].to_numpy() == 0) & found.in_slice & ~is_row)
         matrix = self.features.matrix(columns, at, self.entities.of(task[0], at))
         return matrix, [window.nearest(others, self.most) for window in self.windows]

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.labels.maturity import Maturity, maturity_of
 from fraudray.data.reading.rows import KEPT
@@ -24,7 +25,7 @@ from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.history.entities import EntityFeatures, compute_entities
 from fraudray.history.file_days import days_in_files
 from fraudray.history.read_plan import pieces_within
-from fraudray.history.set_aside import WITHOUT_HISTORY, Fault, causes, count_faults, refuse_too_many_faults
+from fraudray.history.set_aside import WITHOUT_HISTORY, RowFault, causes, count_faults, refuse_too_many_faults
 from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.checks import check_input
 from fraudray.scoring.manifest import RejectCount
@@ -33,7 +34,7 @@ from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.stages import begin_reading
 
 
-class WrittenTable(BaseModel):
+class TableCounts(BaseModel):
     """The counts of a staged table."""
 
     rows: int
@@ -46,8 +47,8 @@ class WrittenTable(BaseModel):
 class _Counts(NamedTuple):
     labels: Counter[int]
     problems: Counter[int]
-    faults: Counter[Fault]
-    history_faults: Counter[Fault]
+    faults: Counter[RowFault]
+    history_faults: Counter[RowFault]
 
 
 def label_column(features: FeatureSet) -> str:
@@ -63,7 +64,7 @@ def refuse_shared_names(features: FeatureSet, keep: Sequence[str]) -> None:
         raise FraudrayError(f"The table would have two columns called '{shared[0]}'. {cure}")
 
 
-def write_table(plan: ScorePlan) -> WrittenTable:
+def write_table(plan: ScorePlan) -> TableCounts:
     """Stage the features of the plan's rows. Labels are read as in training."""
     options, features, [(_, staging)] = plan.setup.options, plan.setup.bundle.manifest.features, plan.targets
     history = bucket_rows(replace(begin_reading(plan), training=True), options.progress)
@@ -82,7 +83,7 @@ def write_table(plan: ScorePlan) -> WrittenTable:
     warnings += [f"{maturity.sentence} Their labels are empty."] if maturity.sentence else []
     known = causes(features.spec)
     rejects = [RejectCount(column=known[code][0], reason=known[code][1], rows=n) for code, n in problems.most_common()]
-    return WrittenTable(
+    return TableCounts(
         rows=labels.total(), labelled=labels[0] + labels[1], frauds=labels[1], rejects=rejects, warnings=warnings
     )
 
@@ -116,14 +117,18 @@ class _Writer:
     def __call__(self, task: tuple[int, PartitionSlice]) -> _Counts:
         (number, part), spec = task, self.features.spec
         found = self.buckets.read(part)
-        rows, order, problem = found.rows, found.order, found.rows["problem"].to_numpy().copy()
-        columns, wanted = self.features.columns_of(rows, order), rows["wanted"].to_numpy() & found.in_slice
+        rows, order, problem = found.rows, found.order, found.rows[Col.PROBLEM].to_numpy().copy()
+        columns, wanted = self.features.columns_of(rows, order), rows[Col.WANTED].to_numpy() & found.in_slice
         if self.stray_days:
-            problem[order[np.isin(clock.local_days(columns["time"], spec.timezone), self.stray_days)]] = WITHOUT_HISTORY
+            problem[order[np.isin(clock.local_days(columns[Col.TIME], spec.timezone), self.stray_days)]] = (
+                WITHOUT_HISTORY
+            )
         positions = np.flatnonzero((wanted & (problem == 0))[order])
         matrix = self.features.matrix(columns, positions, self.entities.of(number, positions))
-        is_mature = columns["time"] < self.maturity.before if spec.time else np.True_
-        labels = np.where(is_mature & columns.get("applies", np.True_), rows["label"].to_numpy()[order], -1)[positions]
+        is_mature = columns[Col.TIME] < self.maturity.before if spec.time else np.True_
+        labels = np.where(is_mature & columns.get(Col.APPLIES, np.True_), rows[Col.LABEL].to_numpy()[order], -1)[
+            positions
+        ]
 
         table = self._identities(rows.take(order[positions]))
         table[label_column(self.features)] = pa.array(labels, pa.int8(), mask=labels < 0)
@@ -143,6 +148,6 @@ class _Writer:
     def _identities(self, rows: pa.Table) -> dict[str, pa.Array]:
         """The columns that say which row it is, and those to keep."""
         carried = {role: rows[role].cast(kind) for role, kind in self.passthrough.items()}
-        ids = {str(self.features.spec.id): carried.pop("id")} if "id" in carried else {}
-        places = {"source_file": pa.array(self.files, pa.string()).take(rows["file"]), "source_row": rows["row"]}
+        ids = {str(self.features.spec.id): carried.pop(Col.ID)} if Col.ID in carried else {}
+        places = {"source_file": pa.array(self.files, pa.string()).take(rows[Col.FILE]), "source_row": rows[Col.ROW]}
         return ids | places | {role.removeprefix(KEPT): values for role, values in carried.items()}

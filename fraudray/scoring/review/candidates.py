@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY
 from fraudray.data.storage.batches import write_batches
 from fraudray.scoring.addresses import addresses_of
@@ -17,7 +18,7 @@ EXTENSION = "cases"
 # How the parts of a case add up. A single row is such a part too.
 TOTALS: dict[str, np.ufunc] = {
     "expected_loss": np.add,
-    "amount": np.add,
+    Col.AMOUNT: np.add,
     "transactions": np.add,
     "alerts": np.add,
     "highest_score": np.maximum,
@@ -33,13 +34,13 @@ _MOST_IDS, _MOST_PATHS = 500, 100
 def case_of(rows: pa.Table, chosen: np.ndarray, partition: pa.Table) -> np.ndarray:
     """The case of each of the `chosen` rows. `partition` has the rows of every slice of theirs."""
     own = addresses_of(rows, chosen)
-    if "card" not in rows.column_names:
+    if Col.CARD not in rows.column_names:
         return own
-    wanted = np.flatnonzero(partition["wanted"].to_numpy())
-    by_card = pa.table({"card": partition["card"].take(wanted), "address": addresses_of(partition, wanted)})
-    firsts = by_card.group_by("card", use_threads=False).aggregate([("address", "min")])
-    cards = rows["card"].to_numpy()[chosen]
-    return np.where(cards == NO_KEY, own, firsts["address_min"].take(pc.index_in(cards, firsts["card"])).to_numpy())
+    wanted = np.flatnonzero(partition[Col.WANTED].to_numpy())
+    by_card = pa.table({Col.CARD: partition[Col.CARD].take(wanted), Col.ADDRESS: addresses_of(partition, wanted)})
+    firsts = by_card.group_by(Col.CARD, use_threads=False).aggregate([(Col.ADDRESS, "min")])
+    cards = rows[Col.CARD].to_numpy()[chosen]
+    return np.where(cards == NO_KEY, own, firsts["address_min"].take(pc.index_in(cards, firsts[Col.CARD])).to_numpy())
 
 
 def summable(values: np.ndarray) -> np.ndarray:
@@ -52,7 +53,7 @@ def top_cases(parts: pa.Table, count: int, output: Output) -> pa.Table:
 
     A case's first row gets its totals, and the others add nothing to them. So the result can be ranked again.
     """
-    case, loss, score, address = (parts[name].to_numpy() for name in ("case", "loss", "score", "address"))
+    case, loss, score, address = (parts[name].to_numpy() for name in (Col.CASE, "loss", "score", Col.ADDRESS))
     order = np.lexsort((address, -score, -loss, case))
     starts = np.flatnonzero(np.diff(case[order], prepend=-1))
     totals = {name: how.reduceat(parts[name].to_numpy()[order], starts) for name, how in TOTALS.items()}
@@ -74,11 +75,11 @@ def stage_candidates(
     """Stage the listed rows of one period's candidates, and return their positions."""
     losses, count = _expected_losses(scored, positions), len(positions)
     if output.slices[partition].of == 1:
-        may_lead = _among_the_greatest(scored["case"].to_numpy()[positions], losses, output.cases)
+        may_lead = _among_the_greatest(scored[Col.CASE].to_numpy()[positions], losses, output.cases)
         positions, losses, count = positions[may_lead], losses[may_lead], output.cases
     listed = top_cases(_as_parts(scored, positions, losses), count, output)
     positions = listed["position"].to_numpy()
-    staged = listed.drop_columns("position").append_column("id", _ids(output, scored, positions))
+    staged = listed.drop_columns("position").append_column(Col.ID, _ids(output, scored, positions))
     write_batches(destination.done / part_name(partition, EXTENSION), staged, durable=True)
     return np.asarray(positions)
 
@@ -86,7 +87,7 @@ def stage_candidates(
 def _expected_losses(scored: pa.Table, positions: np.ndarray) -> np.ndarray:
     """Score times amount. A refund loses nothing, and nor does a row that can get no label, such as a declined one."""
     losses = scored["score"].to_numpy()[positions]
-    for factor in ("amount", "applies"):
+    for factor in (Col.AMOUNT, Col.APPLIES):
         if factor in scored.column_names:
             losses = losses * np.maximum(scored[factor].to_numpy()[positions], 0)
     return summable(losses)
@@ -104,10 +105,10 @@ def _as_parts(scored: pa.Table, positions: np.ndarray, losses: np.ndarray) -> pa
     def column(name: str) -> np.ndarray:
         return scored[name].to_numpy()[positions] if name in scored.column_names else np.zeros(len(positions), np.int64)
 
-    own = {name: column(name) for name in ("partition", "case", "address", "score", "time")} | {"loss": losses}
-    totals = {"expected_loss": losses, "amount": summable(column("amount")), "highest_score": own["score"]}
+    own = {name: column(name) for name in (Col.PARTITION, Col.CASE, Col.ADDRESS, "score", Col.TIME)} | {"loss": losses}
+    totals = {"expected_loss": losses, Col.AMOUNT: summable(column(Col.AMOUNT)), "highest_score": own["score"]}
     totals |= {"transactions": np.ones(len(positions), np.int64), "alerts": column("alert").astype(np.int64)}
-    totals |= {"first_time": own["time"], "last_time": own["time"], "first_address": own["address"]}
+    totals |= {"first_time": own[Col.TIME], "last_time": own[Col.TIME], "first_address": own[Col.ADDRESS]}
     return pa.table(own | totals | {"position": positions})
 
 
@@ -117,4 +118,4 @@ def _ids(output: Output, scored: pa.Table, positions: np.ndarray) -> pa.ChunkedA
     places = pc.binary_join_element_wise(file, row, ":")
     if not output.spec.id:
         return places
-    return pc.coalesce(scored["id"].take(positions).cast(output.passthrough["id"]).cast(pa.string()), places)
+    return pc.coalesce(scored[Col.ID].take(positions).cast(output.passthrough[Col.ID]).cast(pa.string()), places)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from fraudray import clock
 from fraudray.arguments import Progress
+from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.storage.batches import read_batch, read_each
 from fraudray.models.bundle import Bundle
@@ -45,16 +46,16 @@ def find_cases(
     if not by_bucket:
         return Cases(_lines(output.spec, _no_cases()), pa.array([], pa.int64()))
     rows = _ranked(output, period, by_bucket).to_pandas()
-    leads = rows.drop_duplicates("case").set_index("case")
-    explain = partial(_reasons, bundle, output.destinations[period], pa.array(leads["address"].to_numpy()))
-    partitions = leads["partition"].unique()
+    leads = rows.drop_duplicates(Col.CASE).set_index(Col.CASE)
+    explain = partial(_reasons, bundle, output.destinations[period], pa.array(leads[Col.ADDRESS].to_numpy()))
+    partitions = leads[Col.PARTITION].unique()
     tasks = np.array_split(partitions, min(cluster_cpus() or 1, len(partitions)))
     reasons = pd.concat(run_tasks(explain, tasks, "Explaining cases", progress))
-    ids = rows.sort_values(["time", "address"]).groupby("case")["id"].agg("; ".join)
-    cases = leads.assign(reasons=leads["address"].map(reasons), ids=ids)
+    ids = rows.sort_values([Col.TIME, Col.ADDRESS]).groupby(Col.CASE)[Col.ID].agg("; ".join)
+    cases = leads.assign(reasons=leads[Col.ADDRESS].map(reasons), ids=ids)
     if output.spec.entities:
         cases = cases.join(find_groups(output, period, by_bucket, cases.index.tolist(), rows, progress))
-    return Cases(_lines(output.spec, cases), pa.array(rows["address"].to_numpy()))
+    return Cases(_lines(output.spec, cases), pa.array(rows[Col.ADDRESS].to_numpy()))
 
 
 def _ranked(output: Output, period: int, by_bucket: Sequence[Sequence[int]]) -> pa.Table:
@@ -72,13 +73,13 @@ def _ranked(output: Output, period: int, by_bucket: Sequence[Sequence[int]]) -> 
 def _reasons(bundle: Bundle, destination: Destination, leads: pa.Array, partitions: Sequence[int]) -> pd.Series:
     """The reasons for the rows of these partitions whose addresses are among the `leads`, by address."""
     staged = (staged_features(destination, partition) for partition in partitions)
-    rows = pa.concat_tables(its.filter(pc.is_in(its["address"], leads)) for its in staged)
+    rows = pa.concat_tables(its.filter(pc.is_in(its[Col.ADDRESS], leads)) for its in staged)
     matrix = np.transpose([rows[name].to_numpy() for name in rows.column_names if name.startswith(FEATURE)])
     reasons = reasons_for(
         loaded("served", bundle.id, lambda: bundle).predictor, bundle.manifest.features, matrix, "cpu"
     )
     texts = ["; ".join(reason["text"] for reason in its) for its in reasons.to_pylist()]
-    return pd.Series(texts, rows["address"].to_numpy())
+    return pd.Series(texts, rows[Col.ADDRESS].to_numpy())
 
 
 def _no_cases() -> pd.DataFrame:
@@ -91,7 +92,7 @@ def _lines(spec: Spec, cases: pd.DataFrame) -> pa.Table:
     if spec.entities:
         columns |= {"group": cases["group"].astype("Int64"), "shares": cases["shares"]}
     if spec.amount:
-        columns |= {name: cases[name].round(2) for name in ("expected_loss", "amount")}
+        columns |= {name: cases[name].round(2) for name in ("expected_loss", Col.AMOUNT)}
     else:
         columns["expected_frauds"] = cases["expected_loss"].round(6)
     if spec.amount and spec.reporting_currency:

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fraudray.arguments import Progress
+from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY
 from fraudray.data.reading.rows import ENTITY
 from fraudray.data.storage.batches import read_batch, write_batches
@@ -38,9 +39,9 @@ def _keys_file(output: Output, partition: int) -> Location:
 def spill_keys(output: Output, partition: int, rows: pa.Table, chosen: np.ndarray, scored: pa.Table) -> None:
     """Spill the entities' keys of the `chosen` rows, whose `period`, `address` and `case` are in `scored`."""
     if output.spec.entities and len(chosen):
-        keys = {name: scored[name] for name in ("address", "case")}
+        keys = {name: scored[name] for name in (Col.ADDRESS, Col.CASE)}
         keys |= {ENTITY + name: rows[ENTITY + name].take(chosen) for name in output.spec.entities}
-        periods = scored["period"].to_numpy() if len(output.destinations) > 1 else None
+        periods = scored[Col.PERIOD].to_numpy() if len(output.destinations) > 1 else None
         write_batches(_keys_file(output, partition), pa.table(keys), periods, len(output.destinations))
 
 
@@ -54,8 +55,8 @@ def find_groups(
 ) -> pd.DataFrame:
     """The `group` of each case that is in one, and the entities that it `shares`. `listed` has the cases' rows."""
     tasks = min(max(cluster_cpus(), 1), len(by_bucket))
-    partitions = listed["partition"].unique()
-    find = partial(_values_of, output, period, pa.array(listed["address"].to_numpy()))
+    partitions = listed[Col.PARTITION].unique()
+    find = partial(_values_of, output, period, pa.array(listed[Col.ADDRESS].to_numpy()))
     uses = run_tasks(find, np.array_split(partitions, min(tasks, len(partitions))), "Finding shared entities", progress)
     used = pd.concat(uses).drop_duplicates()
     count = partial(_count_cards, output, period, pa.array(used["key"].unique()))
@@ -71,8 +72,8 @@ def links(used: pd.DataFrame, share_in_cases: float) -> pd.DataFrame:
     cards' highest `scores` there, and the `highest` of them.
     """
     # A card that stands for many people, such as a travel agent's, would chain all of their cases.
-    used = used[used.groupby(["case", "entity"])["key"].transform("size") <= _FEW_VALUES]
-    cases = used.groupby(_VALUE)["case"].transform("size")
+    used = used[used.groupby([Col.CASE, "entity"])["key"].transform("size") <= _FEW_VALUES]
+    cases = used.groupby(_VALUE)[Col.CASE].transform("size")
     # Without its worst card, or one fraud would implicate a small shop's every other customer.
     is_suspect = used["scores"] - used["highest"] >= _SUSPECT_SCORE * (used["cards"] - 1)
     is_suspect |= (2 * cases >= used["cards"]) & (share_in_cases <= _FEW_CASES)
@@ -85,7 +86,7 @@ def links(used: pd.DataFrame, share_in_cases: float) -> pd.DataFrame:
 
 def grouped(ranked: Sequence[int], ties: pd.DataFrame) -> pd.DataFrame:
     """The connected cases. Groups are numbered in the order of their best cases."""
-    parents = {case: case for case in ties["case"]}
+    parents = {case: case for case in ties[Col.CASE]}
 
     def root(case: int) -> int:
         while parents[case] != case:
@@ -93,20 +94,20 @@ def grouped(ranked: Sequence[int], ties: pd.DataFrame) -> pd.DataFrame:
             case = parents[case]
         return case
 
-    for case, other in zip(ties["case"], ties.groupby(_VALUE)["case"].transform("first"), strict=True):
+    for case, other in zip(ties[Col.CASE], ties.groupby(_VALUE)[Col.CASE].transform("first"), strict=True):
         parents[root(case)] = root(other)
     tied = [case for case in ranked if case in parents]
     groups = pd.DataFrame({"group": pd.factorize(np.array(list(map(root, tied))))[0] + 1}, pd.Index(tied, "int64"))
-    names = ties[["case", "entity"]].drop_duplicates().sort_values("entity")
-    return groups.assign(shares=names.groupby("case")["entity"].agg("; ".join))
+    names = ties[[Col.CASE, "entity"]].drop_duplicates().sort_values("entity")
+    return groups.assign(shares=names.groupby(Col.CASE)["entity"].agg("; ".join))
 
 
 def _values_of(output: Output, period: int, addresses: pa.Array, partitions: Sequence[int]) -> pd.DataFrame:
     """The `case`, `entity` and `key` of each value that the rows at these addresses have."""
     batches = (read_batch(_keys_file(output, partition), period) for partition in partitions)
-    rows = pa.Table.from_batches(its.filter(pc.is_in(its["address"], addresses)) for its in batches).to_pandas()
+    rows = pa.Table.from_batches(its.filter(pc.is_in(its[Col.ADDRESS], addresses)) for its in batches).to_pandas()
     used = pd.concat(
-        pd.DataFrame({"case": rows["case"], "entity": name, "key": rows[ENTITY + name]})
+        pd.DataFrame({Col.CASE: rows[Col.CASE], "entity": name, "key": rows[ENTITY + name]})
         for name in output.spec.entities
     )
     return used[used["key"] != NO_KEY]
@@ -119,10 +120,10 @@ def _count_cards(
     values, cards = [], 0
     for slices in by_bucket:
         rows = pa.concat_tables(_with_scores(output, period, partition) for partition in slices)
-        cards += pc.count_distinct(rows["case"]).as_py()
+        cards += pc.count_distinct(rows[Col.CASE]).as_py()
         for name in output.spec.entities:
-            its = rows.select([ENTITY + name, "case", "score"]).rename_columns(["key", "case", "score"])
-            by_card = its.filter(pc.is_in(its["key"], keys)).group_by(["key", "case"], use_threads=False)
+            its = rows.select([ENTITY + name, Col.CASE, "score"]).rename_columns(["key", Col.CASE, "score"])
+            by_card = its.filter(pc.is_in(its["key"], keys)).group_by(["key", Col.CASE], use_threads=False)
             by_key = by_card.aggregate([("score", "max")]).group_by("key", use_threads=False)
             use = by_key.aggregate([("score_max", how) for how in ("count", "sum", "max")])
             values.append(use.rename_columns(["key", *_USE]).append_column("entity", pa.repeat(name, len(use))))
@@ -134,5 +135,7 @@ def _with_scores(output: Output, period: int, partition: int) -> pa.Table:
     keys = pa.table(read_batch(_keys_file(output, partition), period))
     file = output.destinations[period].result / part_name(partition, SCORES_EXTENSION)
     scores = np.empty(len(keys))
-    scores[np.argsort(keys["address"].to_numpy())] = file.read(lambda its: pq.ParquetFile(its).read(["score"]))["score"]
+    scores[np.argsort(keys[Col.ADDRESS].to_numpy())] = file.read(lambda its: pq.ParquetFile(its).read(["score"]))[
+        "score"
+    ]
     return keys.append_column("score", [summable(scores)])

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from fraudray.columns import Col
 from fraudray.data.storage.batches import read_batch, write_batches
 from fraudray.reporting.queue import unused_name
 from fraudray.scoring.output import FEATURE, Destination, Output, part_name
@@ -19,9 +20,11 @@ _ROWS_A_GROUP = 20_000
 def stage_features(destination: Destination, partition: int, scored: pa.Table, chosen: np.ndarray) -> None:
     """Stage the features of the `chosen` positions in a partition's table."""
     if len(chosen):
-        kept = ("address", "alert", "id", "source_file", "source_row")
+        kept = (Col.ADDRESS, "alert", Col.ID, "source_file", "source_row")
         names = [name for name in scored.column_names if name in kept or name.startswith(FEATURE)]
-        in_file_order = chosen[np.argsort(scored["address"].to_numpy()[chosen])]  # which shows no card's rows together
+        in_file_order = chosen[
+            np.argsort(scored[Col.ADDRESS].to_numpy()[chosen])
+        ]  # which shows no card's rows together
         rows = scored.select(names).take(in_file_order)
         write_batches(destination.done / part_name(partition, _EXTENSION), rows, durable=True)
 
@@ -34,10 +37,10 @@ def write_features(
     output: Output, destination: Destination, names: Sequence[str], partitions: Iterable[int], in_cases: pa.Array
 ) -> None:
     """Gather the rows that `partitions` staged, if they are alerts or their addresses are `in_cases`."""
-    own = {"id": output.passthrough["id"]} if output.spec.id else {}
+    own = {Col.ID: output.passthrough[Col.ID]} if output.spec.id else {}
     own |= {"source_file": pa.string(), "source_row": pa.int64()}
     staged = [*own, *(f"{FEATURE}{number}" for number in range(len(names)))]
-    shown = {unused_name(str(output.spec.id), names) if role == "id" else role: kind for role, kind in own.items()}
+    shown = {unused_name(str(output.spec.id), names) if role == Col.ID else role: kind for role, kind in own.items()}
     schema = pa.schema(shown | dict.fromkeys(names, pa.float32()))
     with (
         (destination.result / FEATURES).writing() as stream,
@@ -46,7 +49,7 @@ def write_features(
         held: list[pa.Table] = []
         for partition in partitions:
             rows = staged_features(destination, partition)
-            rows = rows.filter(pc.or_(rows["alert"], pc.is_in(rows["address"], in_cases)))
+            rows = rows.filter(pc.or_(rows["alert"], pc.is_in(rows[Col.ADDRESS], in_cases)))
             held.append(rows.select(staged).rename_columns(schema.names).cast(schema))
             if sum(map(len, held)) >= _ROWS_A_GROUP:
                 writer.write_table(pa.concat_tables(held))

@@ -12,7 +12,7 @@ from fraudray.errors import FraudrayError, suggestion
 from fraudray.models.contract import Model
 from fraudray.models.registry import configure, parameters_named
 from fraudray.training.experiments.feature_store import FeatureStore
-from fraudray.training.folds import Fold, Shuffle
+from fraudray.training.folds import Fold, RandomOrder
 
 _USUAL_FOLDS = {"time": 1, "rolling": 4, "stratified": 1, "kfold": 5}
 _TEST_SHARE, _BACKTESTED = 0.2, 0.5
@@ -137,7 +137,7 @@ class Design:
             return [store.timeline().latest(self.test_share * self.folds, self.folds, self.label_delay)] * self.repeats
         return [
             [
-                store.timeline(Shuffle(repeat, fold / self.folds)).last_of_shuffle(self.test_share)
+                store.timeline(RandomOrder(repeat, fold / self.folds)).last_of_shuffle(self.test_share)
                 for fold in range(self.folds)
             ]
             for repeat in range(self.repeats)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.data.storage.batches import read_batch, write_batches
 from fraudray.data.storage.location import Location
 from fraudray.features.examples import Examples, Layout
 from fraudray.features.feature_set import FEWEST_ROWS_A_VALUE
-from fraudray.training.folds import END, Fold, Shuffle, Timeline
+from fraudray.training.folds import END, Fold, RandomOrder, Timeline
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class FeatureStore:
     def _read(self, name: str) -> Iterator[pa.RecordBatch]:
         return (self.read(name, n, batch) for n in range(self.partitions) for batch in self.batches)
 
-    def timeline(self, shuffle: Shuffle | None = None) -> Timeline:
+    def timeline(self, shuffle: RandomOrder | None = None) -> Timeline:
         return Timeline(pa.Table.from_batches(self._read("index")), shuffle)
 
     def examples(self, timeline: Timeline, masks: Sequence[np.ndarray], width: int) -> list[Examples]:
@@ -98,4 +99,4 @@ def recoded(column: np.ndarray, new_codes: np.ndarray) -> np.ndarray:
 def in_draw_order(index: pa.Table, mask: np.ndarray) -> np.ndarray:
     """Positions, in the order in which models get their rows, so that they do not depend on files or partitions."""
     chosen = np.flatnonzero(mask)
-    return chosen[np.lexsort([index[name].to_numpy()[chosen] for name in ("label", "copy", "draw")])]
+    return chosen[np.lexsort([index[name].to_numpy()[chosen] for name in (Col.LABEL, "copy", "draw")])]

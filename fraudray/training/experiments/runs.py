@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY
 from fraudray.models.calibration import Calibration, choose_threshold, sigmoid
 from fraudray.models.contract import Model, Trainer
@@ -95,7 +96,7 @@ class Run:
 
 def _clusters(index: pa.Table) -> np.ndarray:
     """One number for all of a card's rows, and the same in every run, which card keys are not."""
-    cards, draws = index["card"].to_numpy(), index["draw"].to_numpy()
+    cards, draws = index[Col.CARD].to_numpy(), index["draw"].to_numpy()
     _, card = np.unique(cards, return_inverse=True)
     lowest = np.full(card.max() + 1, draws.max())
     np.minimum.at(lowest, card, draws)

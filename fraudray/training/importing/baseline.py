@@ -45,7 +45,7 @@ _ROWS_PROFILED, _FEW_FRAUDS = 100_000, 20
 
 
 @dataclass(frozen=True)
-class Baseline:
+class ImportBaseline:
     """The parts of the manifest and the card that do not come from the model's file."""
 
     features: FeatureSet
@@ -58,14 +58,14 @@ class Baseline:
     assessment: Assessment | None = None
 
 
-def assumed(features: FeatureSet, table: Training | None) -> Baseline:
+def assumed(features: FeatureSet, table: Training | None) -> ImportBaseline:
     """Without rows. What the model of `--features-of` found out about the `table` holds for this one too."""
     unknown: dict[str, Any] = {"workers": [], "alert_rate": None, "files": []}
     if table is None:
         training = Training(longest_gap=LONGEST_GAP, rows=0, frauds=0, **unknown)
-        return Baseline(features, training, checks_off=_NEEDS_PROFILE + _NEEDS_COUNTS)
+        return ImportBaseline(features, training, checks_off=_NEEDS_PROFILE + _NEEDS_COUNTS)
     not_its_own = dict.fromkeys(("first_time", "last_time", "validation_from", "settings"))
-    return Baseline(features, table.model_copy(update=unknown | not_its_own), checks_off=_NEEDS_PROFILE)
+    return ImportBaseline(features, table.model_copy(update=unknown | not_its_own), checks_off=_NEEDS_PROFILE)
 
 
 def checked_data(options: ImportOptions, spec: Spec) -> LabelledData:
@@ -83,7 +83,7 @@ def checked_data(options: ImportOptions, spec: Spec) -> LabelledData:
 
 def measured(
     data: LabelledData, features: FeatureSet, files: Files, scratch: Location, options: ImportOptions
-) -> Baseline:
+) -> ImportBaseline:
     """From the rows of `--data`, whose features are built as `train` builds them."""
     reading = features.model_copy(update={"spec": data.spec})
     rows = data.build(scratch, [LightGBM.model_validate({})], options.progress, reading)
@@ -92,7 +92,7 @@ def measured(
     return replace(found, features=features.model_copy(update={"spec": spec}))
 
 
-def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Baseline:
+def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> ImportBaseline:
     timeline, features, warnings = rows.store.timeline(), rows.features, list(rows.warnings)
     chosen, is_timed = timeline.natural, bool(features.spec.time)
     if not chosen.any():
@@ -133,8 +133,8 @@ def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Base
     )
     profile = Profile.of(features, np.asfortranarray(sample.features), rows.input_counts).with_scores(scores, threshold)
     if not has_both:
-        return Baseline(features, training, threshold, profile, warnings=warnings)
+        return ImportBaseline(features, training, threshold, profile, warnings=warnings)
     index = timeline.index.take(in_draw_order(timeline.index, chosen))
     found = assess_rows(predictor, features, everything, index, scores, threshold)
     validation = measure(scores, scores >= threshold, labels)
-    return Baseline(features, training, threshold, profile, validation, [], warnings, found)
+    return ImportBaseline(features, training, threshold, profile, validation, [], warnings, found)

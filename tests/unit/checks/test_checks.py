@@ -14,7 +14,7 @@ from fraudray.checks.baseline import Baseline
 from fraudray.checks.counting import Summaries, summarise
 from fraudray.checks.delivery import CompletenessCheck, repeated_delivery
 from fraudray.checks.faults import describe
-from fraudray.checks.layout import Layout
+from fraudray.checks.layout import RunLayout
 from fraudray.checks.rhythm import RhythmCheck
 from fraudray.checks.search import find_faults
 from fraudray.clock import DAY, HOUR
@@ -77,7 +77,7 @@ def layout_of(files, model_format=2):
     run = Summaries()
     for name, rows in files.items():
         run.add(rows if isinstance(rows, Summaries) else summarised_file(name, rows))
-    return Layout(run, baseline(model_format).features)
+    return RunLayout(run, baseline(model_format).features)
 
 
 def blamed(files, model_format=2):

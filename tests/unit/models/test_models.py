@@ -16,7 +16,7 @@ from fraudray.models.contract import Fitted, within
 from fraudray.models.ensemble import load_predictor
 from fraudray.models.registry import MODELS, configure, parameters_named
 from fraudray.testing import Case, ModelContract
-from fraudray.testing.rows import LAYOUT, LocalTrainer, examples
+from fraudray.testing.rows import LAYOUT, ContractTrainer, examples
 from tests.support.helpers import FIXTURES
 
 FORMAT_1 = FIXTURES / "format-1" / "model"
@@ -97,7 +97,7 @@ def test_rows_that_tie_at_the_cut_off_do_not_all_pass():
 
 
 def test_stacking_fits_the_lstm_on_rows_that_xgboost_never_saw():
-    trainer, [model] = LocalTrainer(), configure("xgb-lstm", {"fusion": "stacked", "epochs": 1, "trees": 3})
+    trainer, [model] = ContractTrainer(), configure("xgb-lstm", {"fusion": "stacked", "epochs": 1, "trees": 3})
     model.train(trainer)
     assert trainer.fits == [("xgboost", "earlier", False), ("lstm", "later", True)]
 

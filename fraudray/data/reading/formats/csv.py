@@ -14,15 +14,15 @@ from fraudray.config.specs import Spec
 from fraudray.data.reading.batch import RawBatch, has_byte
 from fraudray.data.reading.file_names import is_part
 from fraudray.data.reading.formats.base import Identity
-from fraudray.data.reading.formats.csv_layout import Layout, find_layout
-from fraudray.data.reading.formats.text import CUT_SHORT, PADDED, Sample, TextSource
+from fraudray.data.reading.formats.csv_layout import CsvLayout, find_layout
+from fraudray.data.reading.formats.text import CUT_SHORT, PADDED, TextSample, TextSource
 from fraudray.data.reading.formats.text_stream import REPLACEMENT, TextStream
 from fraudray.data.reading.pruning import UNBOUNDED
 
 _BLOCK_BYTES = 16 << 20
 _OPEN_QUOTE = "a quote is never closed, so that several lines read as one"
 _NULL = "\\N"
-_NO_LINES = Layout((), ",", 0, None)
+_NO_LINES = CsvLayout((), ",", 0, None)
 
 
 class _SkippedLine(NamedTuple):
@@ -37,10 +37,10 @@ class _SkippedLine(NamedTuple):
 class CsvSource(TextSource):
     """A file of delimited text."""
 
-    layout: Layout
+    layout: CsvLayout
 
     @classmethod
-    def inspect(cls, identity: Identity, sample: Sample, spec: Spec | None) -> "CsvSource":
+    def inspect(cls, identity: Identity, sample: TextSample, spec: Spec | None) -> "CsvSource":
         name = identity["location"].name
         if is_part(name) and not sample.estimated_rows:
             layout = _NO_LINES

@@ -20,7 +20,7 @@ _RECORDS_JUDGED = 200
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     """The layout of one file."""
 
     names: tuple[str, ...]  # one for each field of most lines; that of a stray last field is empty
@@ -45,7 +45,7 @@ class Layout:
         return None
 
 
-def find_layout(file: str, sample: str, spec: Spec | None, is_spark: bool) -> Layout:
+def find_layout(file: str, sample: str, spec: Spec | None, is_spark: bool) -> CsvLayout:
     """The layout of a file that begins with `sample`. Without a spec, the built-in specs' columns mark its header."""
     specs = [spec] if spec else built_in_specs().values()
     expected = [name for one in specs for name in (*one.input_columns, one.label or "label", *one.columns)]
@@ -62,7 +62,7 @@ def find_layout(file: str, sample: str, spec: Spec | None, is_spark: bool) -> La
     width = next((width for width, count in widths.most_common(1) if count > whole), len(names))
     escapes = None if is_hive else Escapes(delimiter, width).learnt_from(data)
     is_filled = all(cells[named - 1].strip() for cells in records if len(cells) == width)
-    return Layout((*names, *[""] * width)[:width], delimiter, lines, escapes, max(width - len(names), 0), is_filled)
+    return CsvLayout((*names, *[""] * width)[:width], delimiter, lines, escapes, max(width - len(names), 0), is_filled)
 
 
 def _filled_width(cells: Collection[str]) -> int:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.reading.batch import RawBatch
 from fraudray.data.reading.formats.base import Identity, Source, explain_read_errors
-from fraudray.data.reading.formats.text import CUT_SHORT, PADDED, Sample, TextSource
+from fraudray.data.reading.formats.text import CUT_SHORT, PADDED, TextSample, TextSource
 from fraudray.data.reading.formats.text_stream import REPLACEMENT
 from fraudray.data.reading.pruning import UNBOUNDED
 from fraudray.errors import FraudrayError
@@ -26,7 +26,7 @@ _KEY = re.compile(r'"([^"\\]*)"\s*:')
 _OBJECT_STARTS = re.compile(r'\s*(\[\s*)?\{\s*("|\})')
 
 
-def is_json(sample: Sample) -> bool:
+def is_json(sample: TextSample) -> bool:
     """Whether a text file is JSON, even if its first line is damaged."""
     return bool(_OBJECT_STARTS.match(sample.text)) or all(map(_parse, sample.text.split("\n", 3)[1:3] or [""]))
 
@@ -36,7 +36,7 @@ class JsonLinesSource(TextSource):
     """A file of JSON objects. Its columns are their keys, and a key that a line lacks is null there."""
 
     @classmethod
-    def inspect(cls, identity: Identity, sample: Sample) -> "JsonLinesSource":
+    def inspect(cls, identity: Identity, sample: TextSample) -> "JsonLinesSource":
         lines = [line for line in sample.text.split("\n") if line.strip()]
         records = list(filter(None, map(_parse, lines)))
         if not records or sample.text.lstrip().startswith("["):

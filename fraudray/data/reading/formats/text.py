@@ -27,7 +27,7 @@ _SIGNATURES = {
 }
 
 
-class Sample(NamedTuple):
+class TextSample(NamedTuple):
     """The start of a text file, and how the file is encoded and compressed."""
 
     text: str
@@ -36,7 +36,7 @@ class Sample(NamedTuple):
     estimated_rows: int  # of the whole file
 
 
-def sample_text(file: Listed, stream: pa.NativeFile, encoding: str) -> Sample:
+def sample_text(file: Listed, stream: pa.NativeFile, encoding: str) -> TextSample:
     """Read the start of a file. A UTF-8 byte order mark overrules the encoding that is given."""
     start = stream.read_at(16, 0) if file.size else b""
     by_name = _SUFFIXES.get(file.location.name.rpartition(".")[2].lower()) if start else None
@@ -53,7 +53,9 @@ def sample_text(file: Listed, stream: pa.NativeFile, encoding: str) -> Sample:
     if text.endswith("\0"):
         raise FraudrayError(f"Cannot read {file}: {PADDED}.")
     size = file.size * (_TYPICAL_COMPRESSION if codec else 1)
-    return Sample(text, encoding, codec, max(size * max(text.count("\n"), 1) // len(text), 1) if text.strip() else 0)
+    return TextSample(
+        text, encoding, codec, max(size * max(text.count("\n"), 1) // len(text), 1) if text.strip() else 0
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
