@@ -1,4 +1,4 @@
-"""The spec: each key is documented in docs/input.md."""
+"""The spec. Each key's `Help` is its entry in docs/reference/spec-keys.md, which `make reference` writes."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from fraudray import clock
+from fraudray.config.options.declaring import Help
 from fraudray.config.specs.composite import with_lists_derived
 from fraudray.config.specs.lineage import Lineage
 from fraudray.config.specs.names import APPLIES
@@ -30,75 +31,7 @@ class Spec(BaseModel):
 
     Attributes
     ----------
-    name : str
-        What messages and reports call the spec.
-    id : str or list of str, optional
-        The transaction's id. It is copied to the output, finds duplicates and joins labels.
-    time : str, optional
-        When the transaction happened.
-    card : str or list of str, optional
-        The card's key. With `time`, it turns on the features from the card's past.
-    entities : dict of str to str or list of str
-        Further keys with a past, such as {"device": "device_id"}. They need `time`.
-    tracked : tuple of str
-        Numbers or flags that are averaged over the past of the card and of each entity.
-    hindsight : {"day"}, optional
-        Lets features see the rest of the row's day.
-    amount : str, optional
-        The amount of money.
-    label : str, optional
-        Whether the transaction is a fraud: 0/1, true/false or yes/no. It is empty where that is not known.
-    version : str, optional
-        A number or a time that orders copies of one transaction. The highest wins. It needs `id`.
-    currency : str, optional
-        The column of currency codes, or "none" to say that all amounts are in one currency. A column needs `rates`.
-    rates : dict of str to float
-        What one unit of each currency is worth in the reporting currency.
-    derive : dict of str to str
-        Columns computed from the row, each by a SQL expression. Any other key may name one.
-    merchant : str, optional
-        The merchant, which is compared with the card's habits.
-    category : str, optional
-        The merchant's category: a categorical feature that is also compared with the card's habits.
-    birth_date : str, optional
-        The holder's date of birth, which gives their age. It needs `time`.
-    home_location, merchant_location : tuple of two str, optional
-        Latitude and longitude columns, for distances. `home_location` needs `merchant_location`.
-    numeric, categorical : tuple of str
-        Further feature columns.
-    unmasked : tuple of str
-        Categorical columns whose long numbers are not card numbers, and so are read as they are.
-    calendar : tuple of {"hour", "weekday"}
-        The features to take from `time`. Both by default.
-    lookback : str, default "30d"
-        How far back a card's past reaches: a number and one of s, m, h, d and w. At least "1h".
-    label_maturity : str, optional
-        Rows younger than this, counted from the newest row, stay out of training and evaluation.
-    label_delay : str, optional
-        How long a label takes to arrive. It turns on the features from earlier labels.
-    label_applies : str, optional
-        A SQL condition for the rows that can get a label. Others are scored, but neither trained on nor judged.
-    label_status : str, optional
-        The label files' column of statuses, or "none" to say that they have no such column.
-    reversed : tuple of str
-        The statuses that withdraw a fraud.
-    timezone : str, default "UTC"
-        The zone of hours and days, and of timestamps that name none.
-    time_unit : {"ns", "us", "ms", "s", "m", "h", "d"}, optional
-        The unit of numeric times.
-    time_format, birth_date_format : str, optional
-        A `strptime` pattern, such as "%d/%m/%Y %H:%M".
-    decimal : {".", ","}, optional
-        The decimal mark of numbers in text. By default, each column's values decide.
-    encoding : str, default "utf-8"
-        The encoding of CSV files.
-    columns : tuple of str
-        The columns of text files that have no header.
-    recorded_formats : dict of str to str
-        How columns were written in the files that `init` or `train` read. It settles only a file that could be read
-        two ways: "day-first", "month-first", "decimal-point", "decimal-comma", or "never-zero" for a key.
-    thresholds : dict of str to tuple of float
-        For each feature, numbers that rounding to float32 must not carry a value across. `import_model` fills it in.
+    {keys}
 
     Raises
     ------
@@ -115,45 +48,143 @@ class Spec(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    name: str = "custom"
-    id: str | None = None
-    time: str | None = None
-    card: str | None = None
-    entities: dict[EntityName, KeyColumn] = {}
-    tracked: tuple[str, ...] = ()
-    hindsight: Literal["day"] | None = None
-    amount: str | None = None
-    label: str | None = None
-    version: str | None = None
-    currency: str | None = None
-    rates: Rates = {}
-    derive: dict[str, str] = {}
-    merchant: str | None = None
-    category: str | None = None
-    birth_date: str | None = None
-    home_location: tuple[str, str] | None = None
-    merchant_location: tuple[str, str] | None = None
-    numeric: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    unmasked: tuple[str, ...] = ()
+    name: Annotated[str, Help("What messages and reports call the spec. A file's spec is named after the file.")] = (
+        "custom"
+    )
+    id: Annotated[
+        str | None,
+        Help(
+            "The transaction's id, or a list of columns. It is copied to the output, finds duplicates and joins labels."
+        ),
+    ] = None
+    time: Annotated[
+        str | None,
+        Help("When the transaction happened. It orders history, and splits training rows from held-out rows."),
+    ] = None
+    card: Annotated[
+        str | None,
+        Help("The card's number or token, or a list of columns. With `time`, it turns on the history features."),
+    ] = None
+    entities: Annotated[
+        dict[EntityName, KeyColumn],
+        Help("Other keys with a history, by name, such as `{device: device_id}`. They need `time`."),
+    ] = {}
+    tracked: Annotated[
+        tuple[str, ...], Help("Numbers or flags to average over the history of the card and of each entity.")
+    ] = ()
+    hindsight: Annotated[
+        Literal["day"] | None, Help("`day` lets features see the rest of the row's day, which a nightly job has.")
+    ] = None
+    amount: Annotated[str | None, Help("The amount of money. Refunds and zero amounts are ordinary rows.")] = None
+    label: Annotated[
+        str | None,
+        Help(
+            "Whether the transaction is a fraud. A row with an empty label is not trained on, but counts as history. "
+            "With `--labels` you may leave the key out, and the column is then `label`."
+        ),
+    ] = None
+    version: Annotated[
+        str | None,
+        Help(
+            "A number or time that orders copies of one transaction; the highest wins. It needs `id`. An empty "
+            "version is the lowest, and an unreadable one rejects its row."
+        ),
+    ] = None
+    currency: Annotated[
+        str | None,
+        Help("The column of currency codes, which needs `rates`; or `none` if all amounts are in one currency."),
+    ] = None
+    rates: Annotated[Rates, Help("What one unit of each currency is worth in the reporting currency.")] = {}
+    derive: Annotated[
+        dict[str, str], Help("Columns computed from the row, each by a SQL expression. Any other key may name one.")
+    ] = {}
+    merchant: Annotated[
+        str | None,
+        Help(
+            "The merchant. It is compared with the card's habits and, with `label_delay`, gets label features. For "
+            "the model to learn single merchants, list it under `categorical` too."
+        ),
+    ] = None
+    category: Annotated[
+        str | None, Help("The merchant's category: a categorical feature that is also compared with the card's habits.")
+    ] = None
+    birth_date: Annotated[
+        str | None,
+        Help(
+            "The holder's date of birth, as a date or text, which gives their age. It needs `time`. A two-digit year "
+            "that would fall after the transaction is read a century earlier."
+        ),
+    ] = None
+    home_location: Annotated[
+        tuple[str, str] | None,
+        Help("The holder's `[latitude, longitude]` columns, for distances. It needs `merchant_location`."),
+    ] = None
+    merchant_location: Annotated[
+        tuple[str, str] | None, Help("The merchant's `[latitude, longitude]` columns, for distances.")
+    ] = None
+    numeric: Annotated[tuple[str, ...], Help("More columns to use as numeric features.")] = ()
+    categorical: Annotated[
+        tuple[str, ...], Help("More columns to use as categorical features. The model stores their commonest values.")
+    ] = ()
+    unmasked: Annotated[
+        tuple[str, ...], Help("Categorical columns whose long numbers are not card numbers, and so need no masking.")
+    ] = ()
 
-    calendar: tuple[Literal["hour", "weekday"], ...] = ("hour", "weekday")
-    lookback: Duration = "30d"
-    label_maturity: Duration | None = None
-    label_delay: Duration | None = None
-    label_applies: str | None = None
-    label_status: str | None = None
-    reversed: Statuses = ()
+    calendar: Annotated[
+        tuple[Literal["hour", "weekday"], ...], Help("The features to take from `time`: `hour`, `weekday` or both.")
+    ] = ("hour", "weekday")
+    lookback: Annotated[Duration, Help("How much history a card's or an entity's features use. At least `1h`.")] = "30d"
+    label_maturity: Annotated[
+        Duration | None,
+        Help("How long frauds take to be reported. Younger rows are left out of training and evaluation."),
+    ] = None
+    label_delay: Annotated[
+        Duration | None, Help("How long a label usually takes to arrive. It turns on the features from known frauds.")
+    ] = None
+    label_applies: Annotated[
+        str | None,
+        Help("A SQL condition for the rows that can get a label. Others are scored, but not trained on or evaluated."),
+    ] = None
+    label_status: Annotated[
+        str | None, Help("The label files' column of statuses, or `none` if they have no such column.")
+    ] = None
+    reversed: Annotated[Statuses, Help("The statuses that withdraw a fraud.")] = ()
 
-    timezone: Zone = "UTC"
-    time_unit: Literal["ns", "us", "ms", "s", "m", "h", "d"] | None = None
-    time_format: str | None = None
-    birth_date_format: str | None = None
-    decimal: Literal[".", ","] | None = None
-    encoding: Encoding = "utf-8"
-    columns: tuple[str, ...] = ()
-    recorded_formats: dict[str, RecordedFormat] = {}
-    thresholds: dict[str, Annotated[tuple[float, ...], AfterValidator(lambda cuts: tuple(sorted(cuts)))]] = {}
+    timezone: Annotated[
+        Zone, Help("The time zone of hours, days and `--date`, and of timestamps that name no zone.")
+    ] = "UTC"
+    time_unit: Annotated[
+        Literal["ns", "us", "ms", "s", "m", "h", "d"] | None,
+        Help(
+            "The unit of numeric times: `ns`, `us`, `ms`, `s`, `m`, `h` or `d`. With it, `--since` and `--until` take "
+            "such numbers too."
+        ),
+    ] = None
+    time_format: Annotated[str | None, Help("The `strptime` pattern of `time`, such as `'%d/%m/%Y %H:%M'`.")] = None
+    birth_date_format: Annotated[str | None, Help("The `strptime` pattern of `birth_date`.")] = None
+    decimal: Annotated[
+        Literal[".", ","] | None,
+        Help(
+            "The decimal mark of numbers and numeric times in text: `'.'` or `','`. By default each column's values "
+            "decide."
+        ),
+    ] = None
+    encoding: Annotated[
+        Encoding,
+        Help("The encoding of CSV files. A file that begins with a UTF-8 byte order mark is always read as UTF-8."),
+    ] = "utf-8"
+    columns: Annotated[tuple[str, ...], Help("All the columns, in order, of text files that have no header.")] = ()
+    recorded_formats: Annotated[
+        dict[str, RecordedFormat],
+        Help(
+            "Filled in by `init` and `train`: how each column was written in their files. It settles only a file that "
+            "could be read two ways."
+        ),
+    ] = {}
+    thresholds: Annotated[
+        dict[str, Annotated[tuple[float, ...], AfterValidator(lambda cuts: tuple(sorted(cuts)))]],
+        Help("Filled in by `import-model`: for each feature, numbers that rounding to float32 must not cross."),
+    ] = {}
 
     def __hash__(self) -> int:
         return hash((self.name, self.numeric, self.categorical))  # pydantic's would fail on the mappings
@@ -252,3 +283,13 @@ class Spec(BaseModel):
         named += [self.version, self.currency_column, *(self.home_location or ()), *(self.merchant_location or ())]
         named += [*self.entities.values(), *self.tracked, APPLIES if self.label_applies else None]
         return self.lineage.file_columns(name for name in [*named, *self.numeric, *self.categorical] if name)
+
+
+def described_keys() -> dict[str, str]:
+    """Each key's description. A key that was declared without a `Help` is left out."""
+    return {key: mark.text for key, field in Spec.model_fields.items() for mark in field.metadata if type(mark) is Help}
+
+
+Spec.__doc__ = str(Spec.__doc__).replace(
+    "{keys}", "\n    ".join(f"{key}\n        {text}" for key, text in described_keys().items())
+)
