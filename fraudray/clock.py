@@ -1,12 +1,15 @@
-"""Time, which everywhere in fraudray is whole microseconds since 1970 in UTC."""
+"""Time, which everywhere in fraudray is whole microseconds since 1970 in UTC.
+
+The rules of time zones are DuckDB's, which computes `derive` and can use no others. Those of the system, which Arrow
+and Python would use, may be older, absent, or different on each node.
+"""
 
 import re
-from datetime import UTC, date, datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import UTC, date, datetime, timedelta, timezone
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
@@ -16,6 +19,8 @@ EARLIEST, LATEST = -(2**62), 2**62
 NO_TIME = -(2**63)
 MICROSECONDS_IN = {"ns": 1e-3, "us": 1, "ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ERA = 2**48  # about nine years: the span for which a zone's rules are fetched at once
+_MINUTE = 60 * SECOND
 
 
 def duration(text: str) -> int:
@@ -28,12 +33,16 @@ def duration(text: str) -> int:
 
 def from_datetime(moment: datetime, zone: str) -> int:
     """A datetime as a time. One without a zone is taken to be in `zone`."""
-    aware = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))
-    return (aware - _EPOCH) // timedelta(microseconds=1)
+    time = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    if moment.tzinfo:
+        return time
+    return int(from_wall_clock(np.array([time]), zone)[0])
 
 
 def to_datetime(time: int, zone: str) -> datetime:
-    return (_EPOCH + timedelta(microseconds=int(time))).astimezone(ZoneInfo(zone))
+    """A time as a datetime with the offset that `zone` had then."""
+    offset = int(wall_clock(np.array([time], np.int64), zone)[0] - time)
+    return (_EPOCH + timedelta(microseconds=int(time))).astimezone(timezone(timedelta(microseconds=offset)))
 
 
 def show(time: int, zone: str) -> str:
@@ -72,4 +81,46 @@ def wall_clock(times: np.ndarray, zone: str) -> np.ndarray:
     """Times shifted so that plain division gives the hour and day in `zone`."""
     if zone == "UTC":
         return times
-    return pc.local_timestamp(pa.array(times, pa.timestamp("us", zone))).cast(pa.int64()).to_numpy()
+    changes, offsets = _rules_for(times, zone)
+    return np.where(times == NO_TIME, NO_TIME, times + offsets[np.searchsorted(changes, times, "right")])
+
+
+def from_wall_clock(readings: np.ndarray, zone: str) -> np.ndarray:
+    """The inverse of `wall_clock`. A repeated hour is its first, and a skipped one is the moment of the change."""
+    if zone == "UTC":
+        return readings
+    changes, offsets = _rules_for(readings, zone)
+    period = np.searchsorted(changes + offsets[:-1], readings, "right")
+    return np.where(
+        readings == NO_TIME, NO_TIME, np.maximum(readings - offsets[period], np.append(NO_TIME, changes)[period])
+    )
+
+
+def _rules_for(times: np.ndarray, zone: str) -> tuple[np.ndarray, np.ndarray]:
+    """The moments at which a zone's offset changes around some times, and the offsets before, between and after."""
+    is_time = times != NO_TIME
+    first, last = (times.min(where=is_time, initial=LATEST), times.max()) if is_time.any() else (0, 0)
+    eras = np.clip([(int(first) - DAY) // _ERA, (int(last) + DAY) // _ERA], -31, 32)  # the years 1693 to 2264
+    return _rules(zone, int(eras[0]) * _ERA, int(eras[1] + 1) * _ERA)
+
+
+@cache
+def _rules(zone: str, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    import duckdb
+
+    query = "SELECT epoch_us(timezone(?, make_timestamptz(time))) - time AS shift FROM moments"
+    with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as database:
+
+        def offsets_at(times: np.ndarray) -> np.ndarray:
+            database.register("moments", pa.table({"time": times}))
+            return database.execute(query, [zone]).fetchnumpy()["shift"].astype(np.int64)
+
+        days = np.arange(start // DAY, stop // DAY + 2) * DAY
+        daily = offsets_at(days)
+        changed = np.flatnonzero(np.diff(daily))
+        changes = days[changed]
+        for step, steps in ((HOUR, 24), (_MINUTE, 60), (SECOND, 60)):  # narrow each change down to its second
+            probes = changes[:, None] + np.arange(1, steps) * step
+            is_before = offsets_at(probes.ravel()).reshape(probes.shape) == daily[changed, None]
+            changes = changes + is_before.sum(axis=1) * step
+    return changes + SECOND, np.append(daily[0], daily[changed + 1])

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraudray.clock import DAY, MICROSECONDS_IN, NO_TIME, SECOND
+from fraudray.clock import DAY, MICROSECONDS_IN, NO_TIME, SECOND, from_wall_clock
 from fraudray.config.specs import Spec
 from fraudray.data.reading.batch import ColumnError, clean_text, decoded, is_text, matches
 from fraudray.data.reading.numbers import to_numbers
@@ -67,9 +67,8 @@ def to_times(values: pa.Array, rules: TimeRules, column: WholeColumn | None = No
 def _from_timestamps(values: pa.Array, zone: str) -> np.ndarray:
     own_zone = getattr(values.type, "tz", None)
     values = values.cast(pa.timestamp("us", own_zone), safe=False)
-    if not own_zone and zone != "UTC":
-        values = pc.assume_timezone(values, zone, ambiguous="earliest", nonexistent="latest")
-    return values.cast(pa.int64()).fill_null(NO_TIME).to_numpy()
+    times = values.cast(pa.int64()).fill_null(NO_TIME).to_numpy()
+    return times if own_zone else from_wall_clock(times, zone)
 
 
 def _from_numbers(values: pa.Array, rules: TimeRules, column: WholeColumn) -> np.ndarray:

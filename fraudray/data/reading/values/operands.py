@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fraudray.clock import NO_TIME
+from fraudray.clock import NO_TIME, local_days
 from fraudray.data.reading.batch import ColumnError, clean_text, decoded, has_byte, is_text, matches
 from fraudray.data.reading.numbers import FLAG_WORDS, to_numbers
 from fraudray.data.reading.times import TimeRules, to_times
@@ -89,7 +89,7 @@ def as_type(
         times = to_times(values, rules, column)
         typed = pa.array(times, pa.timestamp("us", "UTC"), mask=times == NO_TIME)
         if kind == "DATE":
-            typed = pc.local_timestamp(typed.cast(pa.timestamp("us", rules.zone))).cast(pa.date32())
+            typed = pa.array(local_days(times, rules.zone).astype(np.int32), pa.date32(), mask=times == NO_TIME)
     elif kind == "BIGINT" and (pa.types.is_signed_integer(values.type) or _are_digits(given)):
         typed = given.cast(pa.int64())
     elif kind == "BIGINT" and is_text(given.type) and matches(given, _LONG_INTEGER).any():
