@@ -6,7 +6,7 @@ from fraudray.api.public import verb
 from fraudray.config.options.starting import InitOptions
 from fraudray.data.infer_spec.draft import quoted
 from fraudray.data.infer_spec.proposal import propose, try_out
-from fraudray.data.infer_spec.sample import inspect_unknown, sample_columns
+from fraudray.data.infer_spec.sample import inspect_unknown, repeated_names, sample_columns
 from fraudray.data.reading.listing import as_list, list_files
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
@@ -51,6 +51,8 @@ def init(options: InitOptions) -> InitResult:
     sources = inspect_unknown(list_files(options.data).files, options.encoding)
     labels = inspect_unknown(list_files(options.labels).files, options.encoding) if as_list(options.labels) else []
     draft = propose(sample_columns(sources), sample_columns(labels, _MOST_LABEL_FILES) if labels else [], options.label)
+    for problem in repeated_names(sources) + repeated_names(labels):
+        draft.report(problem)
     if options.encoding:
         draft.set("encoding", quoted(options.encoding))
     try_out(draft, next(source for source in sources if any(source.group_rows)))

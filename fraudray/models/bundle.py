@@ -9,14 +9,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fraudray.config.specs import Spec
 from fraudray.data.labels.lineage import LabelLineage
 from fraudray.data.labels.statuses import LABEL_KEYS, with_label_keys
-from fraudray.data.reading.values.card_numbers import mask_long_numbers
 from fraudray.data.storage.location import Location
 from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import FraudrayError, explain_invalid, suggestion
@@ -27,11 +25,21 @@ from fraudray.models.calibration import Calibration
 from fraudray.models.cascade import Screen
 from fraudray.models.contract import Files, Predictor
 from fraudray.models.ensemble import load_predictor
+from fraudray.models.old_formats import upgrade_model
 from fraudray.models.registry import MODELS
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "manifest.json"
-READING_KEYS = ("time_format", "time_unit", "birth_date_format", "decimal", "encoding", "currency", "rates")
+READING_KEYS = (
+    "time_format",
+    "time_unit",
+    "birth_date_format",
+    "decimal",
+    "encoding",
+    "currency",
+    "rates",
+    "minor_units",
+)
 # The id covers all that decides a score or an alert, so training twice on the same rows gives the same id.
 _DECIDING = ("format_version", "members", "features", "calibration", "threshold", "checksums")
 
@@ -145,15 +153,6 @@ def _without_rates(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
     return others, {str(code).strip().upper(): rate for code, rate in rates.items()}
 
 
-def _with_long_numbers(features: Mapping[str, Any]) -> list[str]:
-    """The columns whose vocabulary was made before long numbers were masked, and holds some."""
-    return [
-        role.removeprefix("input.") if role != "category" else features["spec"]["category"]
-        for role, values in features["vocabularies"].items()
-        if mask_long_numbers(pa.array(values, pa.string())).to_pylist() != values
-    ]
-
-
 def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
@@ -162,6 +161,8 @@ def save_bundle(manifest: Manifest, files: Files, folder: Location) -> Bundle:
     record = manifest.model_dump(mode="json") | {"checksums": {n: _checksum(c) for n, c in files.items()}}
     # Recorded formats describe the files, and the same rows give the same id in any files.
     features = manifest.features.model_dump(mode="json", exclude={"spec": {"recorded_formats"}})
+    # Without empty keys, so that a key which a later release adds changes the id only where it is used.
+    features["spec"] = {key: value for key, value in features["spec"].items() if value not in (None, [], {})}
     model_id = digest_of([(record | {"features": features})[key] for key in _DECIDING])
     record = {"id": model_id, **record}
     for name, content in files.items():
@@ -184,10 +185,7 @@ def load_bundle(folder: Location) -> Bundle:
         if record.pop("manifest_checksum") != digest_of(record):
             raise damaged(MANIFEST, "was changed after training")
         model_id, checksums = record.pop("id"), record.pop("checksums")
-        if record["format_version"] == 1:  # the key was accepted, and made no features
-            record["features"]["spec"]["label_delay"] = None
-        if record["format_version"] < 3:
-            record["features"]["spec"]["unmasked"] = _with_long_numbers(record["features"])
+        upgrade_model(record)
         manifest = Manifest.model_validate(record)
     except OSError as error:
         cause = f"it has no {MANIFEST}" if isinstance(error, FileNotFoundError) else error

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fraudray.data.reading.nested import nested_array
 from fraudray.data.storage.location import Location
 from fraudray.runtime.tasks import as_own_error
 
@@ -81,11 +83,13 @@ def _as_arrow(table: Any) -> pa.Table:
 
 
 def _column(values: pd.Series) -> pa.Array:
-    """A pandas column. One of mixed or unusual values becomes text, which is then read as a CSV file's is."""
+    """A pandas column. Dicts become structs. Mixed or unusual values become text, which is read as a CSV file's is."""
     if isinstance(values.dtype, _NOT_FOR_PARQUET):
         values = values.astype(object)
-    if values.dtype != object or len(set(map(type, values.dropna()))) <= 1:
+    types = set(map(type, values.dropna())) if values.dtype == object else set()
+    if types & {dict, list, np.ndarray}:
+        return nested_array(values.where(values.notna(), None).tolist())
+    if len(types) <= 1 and tuple not in types:
         with suppress(pa.ArrowException, OverflowError, TypeError):
-            if not pa.types.is_nested((array := pa.array(values, from_pandas=True)).type):
-                return array
+            return pa.array(values, from_pandas=True)
     return pa.array(list(map(str, values)), pa.string(), mask=values.isna().to_numpy())

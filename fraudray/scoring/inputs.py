@@ -14,7 +14,6 @@ from fraudray.errors import NotDeliveredError
 from fraudray.scoring.setup import Setup
 
 NEEDED_BY_MODEL = "The model was trained with it; add it to the file, under that name."
-_FIRST_FORMAT_WITH_CURRENCIES = 3
 _FILES_SAMPLED = 64
 
 
@@ -50,8 +49,6 @@ def open_inputs(setup: Setup, listing: Listing, span: Span) -> Inputs:
     for source in sources:
         source.require(spec.input_columns, NEEDED_BY_MODEL)
         source.require(setup.options.keep, "--keep must name a column of every input file.")
-    # A model from before currencies were checked may have learnt from such a column, and keeps its scores.
-    is_checked = setup.bundle.manifest.format_version >= _FIRST_FORMAT_WITH_CURRENCIES
-    refuse_mixed_currencies(sources[-_FILES_SAMPLED:], spec, by_column=is_checked, is_sample=True)
+    refuse_mixed_currencies(sources[-_FILES_SAMPLED:], spec, is_sample=True)
     sources, copies = without_copies(sources) if spec.uses_past and not spec.id else (sources, [])
     return Inputs(span, listing, sources, len(recent) < len(listing.files), listing.warnings + copies + setup.warnings)

@@ -19,6 +19,7 @@ from fraudray.data.reading.listing import Listing, as_list, list_files
 from fraudray.data.reading.rows import require_role
 from fraudray.data.reading.source import Source, detect_spec, inspect_all
 from fraudray.data.reading.span import Span
+from fraudray.data.reading.unit_check import refuse_minor_units
 from fraudray.data.reading.values.mixed_currencies import refuse_mixed_currencies
 from fraudray.data.reading.values.recording import with_recorded_formats
 from fraudray.data.storage.location import Location
@@ -97,6 +98,7 @@ class LabelledData:
                 require_role(source, spec, Col.LABEL, "Add it, or give the labels with --labels.")
         refuse_mixed_currencies(inputs, spec)
         spec = with_recorded_formats(spec, inputs)
+        refuse_minor_units(inputs, spec)
         inputs, copies = (inputs, []) if spec.id else without_copies(inputs)
         warnings = listing.warnings + copies + (label_files.listing.warnings if label_files else [])
         if spec.card and not spec.time:

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 Node = dict[str, Any]
 # What an expression wants of a column: its text, text to compare with another column's, its value, a whole number,
-# or whatever the derived column itself is used for.
-Wanted = Literal["text", "comparable", "value", "integer", "result"]
+# its parts as a list or struct, or whatever the derived column itself is used for.
+Wanted = Literal["text", "comparable", "value", "integer", "parts", "result"]
 # How much of a column's value can pass into a result. A domain is that of an e-mail address.
 Shown = Literal["all", "prefix", "domain", "nothing"]
 
@@ -29,8 +29,9 @@ _SESSION = re.compile(
 _NOT_FROM_THE_ROW = re.compile(r"current_.*|getenv|version|json_(de)?serialize_.*")
 _JOINING = {"||", "concat", "concat_ws"}
 _EQUALITIES = {"EQUAL", "NOTEQUAL", "IN", "NOT_IN", "DISTINCT_FROM", "NOT_DISTINCT_FROM"}
+_TAKING_APART = re.compile(r"(list|array|struct)_.*|len|length", re.IGNORECASE)
 _TEXT_TYPES = {"VARCHAR", "TEXT", "STRING", "CHAR"}
-_TYPED_LITERAL = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?:\d\d.*|true|false", re.IGNORECASE)
+_TYPED_LITERAL = re.compile(r"(?!000[01])\d{4}-\d\d-\d\d.*|\d\d?:\d\d.*|true|false", re.IGNORECASE)
 _ISSUER_DIGITS = 8
 
 
@@ -46,7 +47,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class Expression:
-    """A checked expression. Its `sql` calls the column of each of the `references` by its place: c0, c1..."""
+    """A checked expression. Its `sql` calls the column or field of each of the `references` by its place: c0, c1..."""
 
     sql: str
     references: tuple[Reference, ...]
@@ -81,7 +82,7 @@ def parse_expression(text: str) -> Expression:
             _require_row_wise(node)
         references: list[Reference] = []
         for node, reference in list(_references(root, None, "result")):
-            node["column_names"][0] = f"c{len(references)}"
+            node["column_names"] = [f"c{len(references)}"]
             references.append(reference)
         sql = call("json_deserialize_sql", json.dumps(tree)).removeprefix("SELECT ")
     combines = root["type"] == "CONJUNCTION_AND" or any(node.get("function_name") in _JOINING for node in nodes)
@@ -152,6 +153,8 @@ def _wanted_of(child: Node, parent: Node, of_parent: Wanted) -> Wanted:
             return "comparable"
         if any(_is_plain_string(node) for node in others):
             return "text"
+    if _TAKING_APART.fullmatch(name or parent["type"]) and child is _children(parent)[0]:
+        return "parts"
     return "integer" if name == "//" else "value"
 
 

@@ -69,6 +69,8 @@ def _currency(spec: "Spec") -> None:
         raise ValueError("'currency' needs 'amount'")
     if spec.currency_column and not spec.rates:
         raise ValueError("'currency' needs 'rates', such as rates: {USD: 1, EUR: 1.09}")
+    if spec.minor_units and not spec.currency_column:
+        raise ValueError("'minor_units' needs 'currency', the column of currency codes; or derive amount / 100")
     if spec.rates and not spec.currency:
         raise ValueError("'rates' needs 'currency', the column of currency codes")
 

@@ -69,6 +69,13 @@ class Spec(BaseModel):
         dict[EntityName, KeyColumn],
         Help("Other keys with a history, by name, such as `{device: device_id}`. They need `time`."),
     ] = {}
+    ignore_case: Annotated[
+        tuple[str, ...],
+        Help(
+            "The columns of the card or of entities in which letter case does not tell keys apart, such as a street "
+            "address. In an entity's e-mail addresses and hexadecimal ids it never does."
+        ),
+    ] = ()
     tracked: Annotated[
         tuple[str, ...], Help("Numbers or flags to average over the history of the card and of each entity.")
     ] = ()
@@ -95,6 +102,13 @@ class Spec(BaseModel):
         Help("The column of currency codes, which needs `rates`; or `none` if all amounts are in one currency."),
     ] = None
     rates: Annotated[Rates, Help("What one unit of each currency is worth in the reporting currency.")] = {}
+    minor_units: Annotated[
+        bool | None,
+        Help(
+            "`true` if amounts are in each currency's minor unit, such as cents and whole yen. It needs a `currency` "
+            "column. `false` stops `train` from asking."
+        ),
+    ] = None
     derive: Annotated[
         dict[str, str], Help("Columns computed from the row, each by a SQL expression. Any other key may name one.")
     ] = {}

@@ -18,9 +18,9 @@ from fraudray.data.reading.values.deriving import bind, evaluate
 from fraudray.data.reading.values.operands import as_text
 
 _ORDER = (
-    "id version time time_unit time_format timezone calendar card amount currency rates merchant category",
+    "id version time time_unit time_format timezone calendar card amount currency minor_units rates merchant category",
     "label label_applies label_status reversed label_maturity label_delay",
-    "entities tracked hindsight",
+    "entities ignore_case tracked hindsight",
     "derive",
     "encoding decimal recorded_formats",
     "numeric categorical",

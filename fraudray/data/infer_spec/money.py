@@ -2,9 +2,12 @@
 
 import re
 
+import numpy as np
+
 from fraudray.data.infer_spec.draft import Draft, quoted
 from fraudray.data.infer_spec.leaks import ABOUT_THE_PAST, is_known_afterwards
 from fraudray.data.infer_spec.profile import Column
+from fraudray.data.reading.batch import matches
 
 _NAMES = ("amount", "total|gross", "value", "price|cost|sum|spend")
 _PLAIN = r"transaction|payment|purchase|order|auth\w*|charged?|billing|grand|cents|minor|in"
@@ -38,6 +41,8 @@ def choose_amount(draft: Draft) -> None:
         draft.set("currency", "none", f"by its name, the amount is converted already from {quoted(column.name)}")
         return
     draft.set("currency", quoted(column.name), "or none, if the amounts are all in one currency already")
+    if amount.says("minor|cents") or _is_in_minor_units(amount, column):
+        draft.set("minor_units", "true", "amounts seem to be whole cents, yen and so on; false if they are not")
     if len(column.currencies) == len(codes) == 1:
         draft.set("rates", f"{{{quoted(codes[0])}: 1}}", "a row in any other currency is rejected")
         return
@@ -48,6 +53,13 @@ def choose_amount(draft: Draft) -> None:
     draft.warnings.append(
         f"Column '{column.name}' holds several currencies. Fill in the lines under 'rates:' before training."
     )
+
+
+def _is_in_minor_units(amount: Column, currency: Column) -> bool:
+    """Whether amounts in a currency such as the dollar are all whole, and typically in the thousands."""
+    is_strong = matches(currency.text, "(?i)USD|EUR|GBP|CHF|CAD|AUD|840|978|826")
+    numbers = np.abs(amount.numbers[is_strong & np.isfinite(amount.numbers)])
+    return bool(len(numbers)) and not (numbers % 1).any() and bool(np.median(numbers) >= 1000)
 
 
 def _could_be_amount(column: Column) -> bool:

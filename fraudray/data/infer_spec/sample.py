@@ -1,6 +1,7 @@
 """A sample of an unknown table, from across its files and rows."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -14,6 +15,8 @@ from fraudray.data.infer_spec.profile import Column
 from fraudray.data.reading.batch import decoded
 from fraudray.data.reading.listed import Listed
 from fraudray.data.reading.source import Source, inspect_all
+from fraudray.data.reading.values.empty_dates import without_empty_dates, without_zero_dates
+from fraudray.data.reading.values.whole_column import WholeColumn
 from fraudray.errors import FraudrayError
 
 SAMPLE_ROWS = 200_000
@@ -66,7 +69,21 @@ def sample_columns(sources: Sequence[Source], most_pieces: int = 40) -> list[Col
     if not size or not names:
         raise FraudrayError(f"{sources[0] if sources else 'The data'} holds no rows to propose a spec from.")
     share = min(size / sum(sum(source.group_rows) for source in alike), 1)
-    return [Column(name, _joined(parts), share) for name, parts in chunks.items()]
+    columns = {name: without_empty_dates(_joined(parts)) for name, parts in chunks.items()}
+    return [
+        Column(name, without_zero_dates(values, name, WholeColumn.of(values)), share)
+        for name, values in columns.items()
+    ]
+
+
+def repeated_names(sources: Sequence[Source]) -> list[str]:
+    """A sentence for each name that several columns of the sampled file have. No spec can name such a column."""
+    header = next((source.header for source in sources if any(source.group_rows)), ())
+    return [
+        f"{count} columns are named '{name}', so all of them were left out. To use them, give each its own name."
+        for name, count in Counter(filter(None, header)).items()
+        if count > 1 and not _VALUE_NOT_NAME.fullmatch(name)
+    ]
 
 
 def _require_header(source: Source) -> None:

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fraudray import clock
 from fraudray.data.infer_spec.dates import period_of, readings_of
 from fraudray.data.infer_spec.draft import Draft, quoted, sql_name
 from fraudray.data.infer_spec.leaks import is_known_afterwards
 from fraudray.data.infer_spec.profile import Column
+from fraudray.data.reading.zones import states_offset
 
 _EVENT = r"transaction|purchased?|order(ed)?|auth\w*|payment|paid|event|charged?|sale|checkout|occurred"
 TIME_WORDS = r"time|date|at|on|creat(ed|ion)|utc|gmt|local|unix|epoch|ms|of"
@@ -19,6 +21,10 @@ _OTHER_EVENT = (
 BIRTH_OR_EXPIRY = r"dob|birth\w*|born|exp|expir\w+"
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?"
 _UNITS = {"ms|millis(econds)?": "ms", "sec(ond)?s": "s", "min(ute)?s": "m", "hours": "h", "days?": "d"}
+_ZONE_NAME = "tz|timezone|zone|offset"
+_OF_THE_TIME = rf"{_ZONE_NAME}|{_EVENT}|time|local|utc|name|id"  # and not the zone of a device or a home
+_ZONE = r"(Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US)/[\w/+-]+|UTC"
+_OFFSET = r"(UTC|GMT)?[+-]\d\d:?\d\d|Z"
 _CLEARLY_SHORTER = 5
 
 
@@ -41,6 +47,35 @@ def choose_time(draft: Draft) -> None:
         draft.suggest("time", "?", "not found; without it, no past is used and validation rows are drawn at random")
         return
     draft.suggest("timezone", "UTC", "the zone of hours and days, and of timestamps that name none")
+    _apply_zone_column(draft)
+
+
+def _apply_zone_column(draft: Draft) -> None:
+    """Read local times in the zone that another column gives, by its name or as an offset."""
+    time = draft.roles["time"]
+    is_naive = not getattr(time.values.type, "tz", None) and not states_offset(pc.utf8_upper(time.text)).any()
+    zones = [column for column in draft.free if column.says(_ZONE_NAME) and column.looks_like(f"{_ZONE}|{_OFFSET}")]
+    if not zones or not is_naive or time.is_numeric or time.says("utc|gmt"):
+        return
+    zone = min(zones, key=lambda column: (not column.is_full, not column.says_only(_OF_THE_TIME)))
+    if zone.distinct == 1 and zone.looks_like(_ZONE) and zone.says_only(_OF_THE_TIME):
+        draft.set("timezone", quoted(zone.text.drop_null()[0].as_py()), f"as {quoted(zone.name)} has it on every row")
+        draft.take(zone)
+        return
+    local, zone_sql = f"CAST({sql_name(time.name)} AS TIMESTAMP)", sql_name(zone.name)
+    if zone.looks_like(_ZONE):
+        sql = f"timezone({zone_sql}, {local})"
+    else:
+        offset = f"regexp_replace(CAST({zone_sql} AS VARCHAR), '^(UTC|GMT)', '')"
+        sql = f"CAST(CAST({local} AS VARCHAR) || {offset} AS TIMESTAMPTZ)"
+    if not (zone.is_full and (zone.says_only(_OF_THE_TIME) or time.says("local"))):
+        draft.warnings.append(
+            f"If '{time.name}' is a local time in the zone of '{zone.name}', derive the time as: {sql}"
+        )
+        return
+    why = f"{quoted(time.name)} in the zone of {quoted(zone.name)}"
+    draft.set("time", quoted(draft.derive("paid_at_utc", sql, why)), f"or {quoted(time.name)}, if that is not local")
+    draft.warnings.append(f"'{time.name}' is taken for a local time in the zone of '{zone.name}'. Check 'time:'.")
 
 
 def _convert_spreadsheet_dates(draft: Draft) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.reading.batch import (
     ColumnError,
     clean_text,
@@ -22,6 +23,8 @@ _ZEROED = f"holds long card numbers that nearly all end in 0: a spreadsheet keep
 _SCIENTIFIC = r"\d([.,]\d+[Ee]\+?|[Ee]\+)\d\d?"
 # As on the card, or as a spreadsheet writes thousands.
 _GROUPED = r"\d{4}([ \xa0-]\d{3,6}){2,4}|\d{1,3}([ \xa0\x{202f},]\d{3}){3,}"
+# An e-mail address; a digest, UUID or MAC address, too long to be hexadecimal by chance; or an IPv6 address.
+_CASELESS = r"[^@|]+@[^@|]+|(0x|\{)?[0-9a-f][0-9a-f.:-]{7,}\}?|0x[0-9a-f]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f.:]*"
 _FEWEST_TO_SHOW_ZEROING = 20
 
 
@@ -41,9 +44,26 @@ def to_cards(values: pa.Array) -> pa.DictionaryArray:
 
 
 def to_entities(values: pa.Array) -> pa.DictionaryArray:
-    """The keys of devices, addresses and accounts: as cards are, and in lower case."""
+    """The keys of devices, addresses and accounts: as cards are, and in lower case where case means nothing."""
+    keys = to_cards(values)
+    return pa.DictionaryArray.from_arrays(keys.indices, without_idle_case(keys.dictionary))
+
+
+def to_caseless_keys(values: pa.Array) -> pa.DictionaryArray:
+    """Keys as cards are, and in lower case."""
     keys = to_cards(values)
     return pa.DictionaryArray.from_arrays(keys.indices, pc.utf8_lower(keys.dictionary))
+
+
+def ignores_case(spec: Spec, column: str) -> bool:
+    """Whether the spec lists a key's column under `ignore_case`."""
+    return normalize_name(column) in map(normalize_name, spec.ignore_case)
+
+
+def without_idle_case(keys: pa.Array) -> pa.Array:
+    """Keys with e-mail addresses and hexadecimal ids in lower case. Elsewhere, case may be all that tells two apart."""
+    lower = pc.utf8_lower(keys)
+    return keys if lower.equals(keys) else pc.if_else(matches(lower, _CASELESS), lower, keys)
 
 
 def to_categories(values: pa.Array) -> pa.DictionaryArray:

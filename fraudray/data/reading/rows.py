@@ -20,13 +20,22 @@ from fraudray.columns import Col
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.config.specs.names import APPLIES
 from fraudray.data.reading.batch import ColumnError, RawBatch, clean_text, decoded, encoded, is_text
-from fraudray.data.reading.identifiers import to_cards, to_categories, to_entities, to_ids
+from fraudray.data.reading.identifiers import (
+    ignores_case,
+    to_cards,
+    to_caseless_keys,
+    to_categories,
+    to_entities,
+    to_ids,
+)
 from fraudray.data.reading.numbers import to_labels, to_numbers
 from fraudray.data.reading.source import Source
 from fraudray.data.reading.times import TimeRules, to_times
 from fraudray.data.reading.values.card_numbers import mask_cards
 from fraudray.data.reading.values.currencies import contradicts_code, has_odd_sign, to_rates
+from fraudray.data.reading.values.empty_dates import without_empty_dates
 from fraudray.data.reading.values.file_columns import FileColumns
+from fraudray.data.reading.values.minor_units import rates_as_written
 from fraudray.data.reading.values.placeholders import without_placeholders
 from fraudray.data.reading.values.single_precision import to_single
 from fraudray.data.reading.values.versions import to_versions
@@ -59,6 +68,7 @@ def fields(spec: Spec) -> list[Field]:
     """A field for each column that the spec names."""
 
     def key(role: str, column: str | None, parse: Callable[[pa.Array], pa.Array]) -> Field:
+        parse = to_caseless_keys if role not in (Col.ID, Col.MERCHANT) and ignores_case(spec, column or "") else parse
         return Field(role, column or "", partial(_key, parse), repetitive=role != Col.ID)
 
     def category(role: str, column: str | None) -> Field:
@@ -179,7 +189,7 @@ def _typed(file: FileColumns, raw: RawBatch, spec: Spec, coded: list[tuple[int, 
             if field.role == Col.AMOUNT:
                 if currency := spec.currency_column:
                     codes = values_of(currency)
-                    rates = to_rates(codes, spec.rates)
+                    rates = to_rates(codes, rates_as_written(spec))
                     reject(np.isnan(rates), problems(spec).index((currency, _NO_RATE)) + 1)
                     reject(contradicts_code(decoded(values), codes) if _may_have_signs(values) else None, code)
                     typed = typed * rates
@@ -239,7 +249,7 @@ def _measure(spec: Spec, role: str, flags: bool, values: pa.Array, column: Whole
 
 
 def _birth_date(rules: TimeRules, values: pa.Array, column: WholeColumn) -> tuple[np.ndarray, np.ndarray]:
-    coded = encoded(values)
+    coded = encoded(without_empty_dates(values))
     dates = clean_text(coded.dictionary) if is_text(coded.dictionary.type) else coded.dictionary
     times = np.append(to_times(dates, rules, column), NO_TIME)
     unreadable = (times == NO_TIME) & np.append(dates.is_valid().to_numpy(False), False)

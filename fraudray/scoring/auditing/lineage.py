@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 from fraudray.config.specs import Spec
@@ -15,6 +14,7 @@ from fraudray.data.reading.source import Source, inspect
 from fraudray.data.storage.redaction import without_keys, without_secrets
 from fraudray.errors import FraudrayError, RunError
 from fraudray.models.bundle import Bundle
+from fraudray.models.old_formats import model_paths_in_command
 from fraudray.models.tracking.registry import SCHEME, open_model
 from fraudray.scoring.auditing.served import Served
 
@@ -54,15 +54,12 @@ def find_model(served: Served, given: str, scores: str) -> tuple[Bundle, str]:
 
 
 def _likely_places(served: Served, scores: str) -> list[str]:
-    """Older manifests have only the command, whose paths are from a folder that is likely to be above the scores."""
-    manifest, words = served.manifest, [part for word in served.manifest.command for part in word.split("=", 1)]
-    if registered := manifest.model.registry:  # by its version, since the alias may have moved
+    """Where the model that a manifest names may be now."""
+    model = served.manifest.model
+    if registered := model.registry:  # by its version, since the alias may have moved
         return [f"{SCHEME}{registered['name']}/{registered['version']}"]
-    path = manifest.model.path or next((value for flag, value in pairwise(words) if flag == "--model"), "")
-    if manifest.model.path or not path or "://" in path or path.startswith("/"):
-        return list(filter(None, [reachable(path, scores)]))
-    above = [served.folder.path[: slash.start()] for slash in re.finditer("/", served.folder.path)]
-    return [path, *(f"{folder}/{path}" for folder in reversed(above) if served.folder.is_local)]
+    paths = [model.path] if model.path else model_paths_in_command(served.manifest.command, served.folder)
+    return list(filter(None, (reachable(path, scores) for path in paths)))
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,16 @@ from fraudray.models.bundle import Bundle
 from fraudray.models.cascade import Screen
 from fraudray.models.ensemble import WEIGHTS_FILE
 from fraudray.models.imported import Imported
-from fraudray.models.registry import changed_from_defaults, is_reached
+from fraudray.models.old_formats import settings_to_inherit, spec_to_inherit
+from fraudray.models.registry import is_reached
 
 
 def challenger_spec(options: RetrainOptions, champion: Bundle) -> Spec:
     """`--spec`, or the champion's without what only its own weights need."""
     if options.spec is not None:
         return load_spec(options.spec)
-    spec = champion.manifest.features.spec
-    # Before format 3, `unmasked` is no choice of the user's, and would let card numbers into a new model.
-    unmasked = spec.unmasked if champion.manifest.format_version >= 3 else ()
-    return spec.model_copy(update={"unmasked": unmasked, "thresholds": {}})
+    spec = spec_to_inherit(champion.manifest.features.spec, champion.manifest.format_version)
+    return spec.model_copy(update={"thresholds": {}})
 
 
 def challenger_options(options: RetrainOptions, champion: Bundle) -> dict[str, Any]:
@@ -32,9 +31,7 @@ def challenger_options(options: RetrainOptions, champion: Bundle) -> dict[str, A
         return {"model": model, "settings": given, "cascade": options.cascade}
     weights = json.loads(champion.files.get(WEIGHTS_FILE, "{}"))
     voters = [f"{name}:{np.format_float_positional(weight, trim='-')}" for name, weight in weights.items()]
-    settings = champion.manifest.training.settings
-    if settings is None:
-        settings = changed_from_defaults(members)
+    settings = settings_to_inherit(champion.manifest.training.settings, members)
     kept = {name: value for name, value in settings.items() if not any(is_reached(name, key) for key in given)}
     return {
         "model": "+".join(voters or (name for name in members if name != Screen.name)),

@@ -97,7 +97,7 @@ def test_text_and_typed_files_give_the_same(key, sql, expected, files):
 
 def test_the_machines_zone_does_not_matter(files):
     script = (
-        "from test_derive import *\n"
+        "from tests.unit.data.test_derive import *\n"
         "spec = Spec(numeric=['x'], derive={'x': 'hour(to_timestamp(cents)) + hour(signup)'})\n"
         f"print(rows_of({str(files[0])!r}, spec)['input.x'])"
     )

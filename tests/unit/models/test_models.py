@@ -175,7 +175,7 @@ def edit_manifest(folder, **changes):
         (lambda folder: (folder / "manifest.json").write_text("{"), "manifest.json is not"),
         (lambda folder: (folder / "manifest.json").unlink(), "no manifest.json"),
         (lambda folder: edit_manifest(folder, threshold=0.999), "manifest.json was changed"),
-        (lambda folder: edit_manifest(folder, format_version=4), "format 4.*newer"),
+        (lambda folder: edit_manifest(folder, format_version=99), "format 99.*newer"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused_by_name(damage, message, tmp_path):

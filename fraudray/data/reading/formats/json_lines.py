@@ -16,6 +16,7 @@ from fraudray.data.reading.batch import RawBatch
 from fraudray.data.reading.formats.base import Identity, Source, explain_read_errors
 from fraudray.data.reading.formats.text import CUT_SHORT, PADDED, TextSample, TextSource
 from fraudray.data.reading.formats.text_stream import REPLACEMENT
+from fraudray.data.reading.nested import as_json_text
 from fraudray.data.reading.pruning import UNBOUNDED
 from fraudray.errors import FraudrayError
 
@@ -96,7 +97,9 @@ class JsonLinesSource(TextSource):
         if parsed[-1] is None and not lines[-1].endswith("\n"):
             raise self.refusal(PADDED if lines[-1].endswith("\0") else CUT_SHORT)
         records = [record or {} for record in parsed]
-        columns = {name: _as_text([one.get(self.header[at]) for one in records]) for name, at in positions.items()}
+        columns = {
+            name: _as_text([record.get(self.header[at]) for record in records]) for name, at in positions.items()
+        }
         for number in (number for number, line in enumerate(lines) if REPLACEMENT in line):
             if any(REPLACEMENT in str(values[number]) for values in columns.values()):
                 raise self.wrong_encoding()
@@ -132,5 +135,4 @@ def _as_text(values: list[Any]) -> pa.Array:
     try:
         return pa.array(values, pa.string())
     except (pa.ArrowException, UnicodeError):  # booleans, inner objects, or half of a surrogate pair
-        texts = (value if value is None or isinstance(value, str) else json.dumps(value) for value in values)
-        return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
+        return as_json_text(values)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
@@ -16,10 +17,12 @@ from fraudray.config.specs.composite import parts_of
 from fraudray.config.specs.expressions import Reference
 from fraudray.data.reading.batch import ColumnError, RawBatch, decoded, is_text
 from fraudray.data.reading.formats.base import Source
-from fraudray.data.reading.identifiers import to_categories, whole_numbers
+from fraudray.data.reading.identifiers import whole_numbers, without_idle_case
+from fraudray.data.reading.nested import field_of, from_json
 from fraudray.data.reading.times import TimeRules, to_times
 from fraudray.data.reading.values.currencies import has_odd_sign
 from fraudray.data.reading.values.deriving import bind, evaluate, nested_type
+from fraudray.data.reading.values.empty_dates import empty_dates_for, without_zero_dates
 from fraudray.data.reading.values.operands import as_text, as_type, own_type
 from fraudray.data.reading.values.placeholders import without_placeholder_words
 from fraudray.data.reading.values.whole_column import CHUNK_ROWS, WholeColumn
@@ -81,20 +84,49 @@ class FileColumns:
                 yield self.values(raw, column, within)[0][seen:]
             seen = max(seen - raw.size, 0)
 
+    def _whole_of(self, reference: Reference, within: str) -> WholeColumn:
+        """The column or field that an expression reads, over the whole file."""
+        if not reference.field:
+            return self.whole(reference.column, within)
+        name = ".".join([normalize_name(reference.column), *reference.field])
+
+        def batches() -> Iterator[pa.Array]:
+            return (field_of(values, reference.field) for values in self._batches_of(reference.column, within))
+
+        return WholeColumn(batches, None, self._findings[name, bool(self._lineage.derived(reference.column, within))])
+
+    def _referenced(self, raw: RawBatch, reference: Reference, name: str) -> tuple[pa.Array, np.ndarray | None]:
+        """As `values`, for a column or field that the expression of `name` reads. An empty date is null."""
+        values, failed = self.values(raw, reference.column, name)
+        with _blaming(reference):
+            values = field_of(values, reference.field)
+        if reference.wanted == "parts" and (kind := self._whole_of(reference, name).found_by(_json_type)):
+            parts = from_json(values, with_numbers=True)
+            with suppress(pa.ArrowException, TypeError):  # a batch of empty lists does not show their items' type
+                if not pa.types.is_nested(parts.type) or "null" in str(parts.type):
+                    parts = pa.array(parts.to_pylist(), kind)
+            return parts, failed
+        values = empty_dates_for(self._lineage.expression(name).sql, values, is_compared=reference.wanted == "text")
+        if (reference.wanted, reference.shows) == ("text", "nothing"):  # it only asks whether there is a value
+            values = without_zero_dates(
+                values, (reference.column, *reference.field)[-1], self._whole_of(reference, name)
+            )
+        return values, failed
+
     def _derive(self, raw: RawBatch, name: str) -> tuple[pa.Array, np.ndarray]:
         expression, zone = self._lineage.expression(name), self._spec.timezone
         references, failed = expression.references, np.zeros(raw.size, bool)
-        given = [self.values(raw, reference.column, name) for reference in references]
-        preferred = tuple(self._type_for(one, name, values) for one, (values, _) in zip(references, given, strict=True))
+        given = [self._referenced(raw, reference, name) for reference in references]
+        preferred = tuple(
+            self._type_for(reference, name, values) for reference, (values, _) in zip(references, given, strict=True)
+        )
         types, query = bind(expression.sql, preferred, zone)
         # An expression that also looks at a column's text deals with its odd values itself.
         guarded = {reference.column for reference in references if reference.wanted == "text"}
         operands = []
         for reference, kind, (values, failed_before) in zip(references, types, given, strict=True):
-            try:
+            with _blaming(reference):
                 operand, unreadable = self._operand(reference, name, kind, values)
-            except ColumnError as error:
-                raise ColumnError(f"is derived from '{reference.column}', which {error}") from None
             operands.append(operand)
             for mask in (failed_before, None if reference.column in guarded else unreadable):
                 failed |= False if mask is None else mask
@@ -110,7 +142,7 @@ class FileColumns:
             return "VARCHAR"
         if reference.wanted == "integer":
             return "BIGINT"
-        return self.whole(reference.column, name).found_by(own_type) or "DOUBLE"
+        return self._whole_of(reference, name).found_by(own_type) or "DOUBLE"
 
     def _operand(
         self, reference: Reference, name: str, kind: str, values: pa.Array
@@ -118,7 +150,7 @@ class FileColumns:
         if pa.types.is_nested(values.type):
             return values, None
         if kind != "VARCHAR":
-            column = self.whole(reference.column, name)
+            column = self._whole_of(reference, name)
             amounts = self._lineage.file_columns([self._spec.amount] if self._spec.amount else [])
             is_money = reference.column in amounts and is_text(decoded(values).type)
             rules = self._time_rules(kind, column)
@@ -129,7 +161,7 @@ class FileColumns:
         text = as_text(values, comparable=reference.wanted == "comparable")
         with_a_past = list(filter(None, (self._spec.card, *self._spec.entities.values())))
         if parts_of(name, self._lineage):  # 0742 in a text file is 742 in a typed one
-            text = to_categories(text).dictionary_decode() if name != self._spec.id else whole_numbers(text)
+            text = whole_numbers(text if name == self._spec.id else without_idle_case(text))
         if reference.wanted != "comparable" and name in map(self._lineage.derived, with_a_past):
             text = without_placeholder_words(text)  # or `bank || card` would make one busy card of each bank's N/A
         keys = {normalize_name(key) for key in (self._spec.card, self._spec.id) if key}
@@ -149,6 +181,21 @@ class FileColumns:
         return rules
 
 
+@contextmanager
+def _blaming(reference: Reference) -> Iterator[None]:
+    try:
+        yield
+    except ColumnError as error:
+        raise ColumnError(f"is derived from '{reference.column}', which {error}") from None
+
+
+def _json_type(chunks: Iterator[pa.Array]) -> pa.DataType | None:
+    """The type of a column of JSON text, by its first values. None for any other column."""
+    first = _first_values(chunks)
+    kind = from_json(first, with_numbers=True).type
+    return kind if is_text(first.type) and pa.types.is_nested(kind) else None
+
+
 def _first_values(chunks: Iterator[pa.Array]) -> pa.Array:
     return next((chunk.drop_null()[:100] for chunk in chunks if chunk.null_count < len(chunk)), pa.nulls(0))
 
@@ -158,6 +205,6 @@ def _opening_of(batches: Iterator[RawBatch]) -> tuple[list[RawBatch], bool]:
     opening = []
     for raw in batches:
         opening += [raw] if raw.size else []
-        if sum(one.size for one in opening) >= CHUNK_ROWS:
+        if sum(batch.size for batch in opening) >= CHUNK_ROWS:
             return opening, True
     return opening, False

@@ -25,10 +25,8 @@ _ROWS_SAMPLED = 1000
 _MOST_NAMED = 6
 
 
-def refuse_mixed_currencies(
-    sources: Sequence[Source], spec: Spec, *, by_column: bool = True, is_sample: bool = False
-) -> None:
-    """Refuse files whose amounts have different signs or, `by_column`, an evident currency column of several values.
+def refuse_mixed_currencies(sources: Sequence[Source], spec: Spec, *, is_sample: bool = False) -> None:
+    """Refuse files whose amounts have different signs or an evident currency column of several values.
 
     With `is_sample`, only the first batch of each file is looked at.
     """
@@ -38,7 +36,7 @@ def refuse_mixed_currencies(
     one_of_each = {source.header: source for source in filled}.values()
     if any(_signs(source, amounts) for source in one_of_each):
         _refuse_mixed_signs(filled, amounts)
-    if spec.currency or not by_column:
+    if spec.currency:
         return
     openings = {source.header: _opening(source, source.header) for source in one_of_each}
     converting = set(map(normalize_name, amounts))

@@ -10,6 +10,7 @@ from fraudray.clock import NO_TIME, SECOND
 from fraudray.data.reading.batch import clean_text, decoded, is_text, matches
 from fraudray.data.reading.numbers import to_numbers
 from fraudray.data.reading.times import TimeRules, to_times
+from fraudray.data.reading.values.empty_dates import without_empty_dates
 from fraudray.data.reading.values.whole_column import WholeColumn
 
 NO_VERSION = np.iinfo(np.int64).min
@@ -21,7 +22,7 @@ _LARGEST = 9_210_000_000_000_000_000
 
 def to_versions(rules: TimeRules, values: pa.Array, column: WholeColumn) -> tuple[np.ndarray, np.ndarray]:
     """Int64 with NO_VERSION where there is none, and a mask of the values that are there but unreadable."""
-    values = decoded(values)
+    values = without_empty_dates(decoded(values))
     if is_text(values.type):
         values = clean_text(values)
     versions = (
