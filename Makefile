@@ -3,11 +3,11 @@ BIN := .venv/bin
 # `make test TESTS=` runs the slow ones too.
 TESTS ?= not slow
 OLDEST_RAY := 2.59.0
-# `make bench`, `make accuracy` and `make deep` need the public data sets; see docs/results.md.
+# `make bench`, `make accuracy` and `make deep` need the public data sets, and rewrite their tables in docs/results.md.
 ROUNDS ?= 3
 SCALE ?= 1
 
-.PHONY: setup demo test test-oldest-ray lint accuracy deep bench
+.PHONY: setup demo test test-oldest-ray lint docs reference picture accuracy deep bench
 
 setup: .venv/base.done
 
@@ -16,7 +16,7 @@ setup: .venv/base.done
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-.venv/dev.done .venv/bench.done: .venv/%.done: .venv/base.done
+.venv/dev.done .venv/docs.done .venv/bench.done: .venv/%.done: .venv/base.done
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@
 
@@ -39,6 +39,15 @@ lint: .venv/dev.done
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/docs.done
+	$(BIN)/mkdocs build
+
+reference: .venv/base.done
+	$(BIN)/python -m tools.reference
+
+picture: .venv/base.done
+	$(BIN)/python -m tools.report_picture
 
 accuracy: .venv/base.done
 	$(BIN)/python benchmarks/accuracy.py "$(FRAUDRAY_DATA)" build/accuracy

@@ -54,7 +54,7 @@ def test_scoring_loads_no_training_library():
 
 
 def test_every_command_in_the_docs_parses():
-    pages = "\n".join(page.read_text() for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")))
+    pages = "\n".join(page.read_text() for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")))
     manifests = [manifest.read_text() for manifest in REPOSITORY.glob("cluster/kuberay/*")]
     text = "\n".join([*pages.split("```")[1::2], *manifests]).replace("\\\n", " ")
     text = re.sub(r"\n +(?=--)", " ", text)  # folded YAML
@@ -78,7 +78,7 @@ def test_a_verb_documents_and_takes_its_commands_options(verb):
         function(misspelt=1)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/python.md"])
 def test_the_python_in_the_docs_runs(page, ray, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)[1], {})

@@ -1,4 +1,4 @@
-"""The tutorial's own commands, in one shell, as a reader would paste them."""
+"""The tutorial's and the README's own commands, in one shell, as a reader would paste them."""
 
 import json
 import os
@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from tests.support.helpers import ENVIRONMENT, REPOSITORY, free_ports
+from tools.report_picture import run_readme_job
 
 TUTORIAL_PORT = "5055"
 
@@ -45,3 +46,12 @@ def test_the_tutorial_does_what_it_says(tmp_path):
     night = content("scores/date=2025-05-15/_manifest.json")
     assert (night["model"]["registry"]["version"], night["model_id"]) == (1, content("model/manifest.json")["id"])
     assert (night["shadow"]["model_id"], night["shadow"]["error"]) == (decision["challenger_id"], None)
+
+
+@pytest.mark.slow
+def test_the_readmes_nightly_job_writes_what_it_lists(tmp_path):
+    night = run_readme_job(tmp_path, ENVIRONMENT).parent
+    listed = re.findall(r"`(_[\w.]+)`", (REPOSITORY / "README.md").read_text())
+    assert len(listed) > 4 and all((night / name).exists() for name in listed)
+    assert len(pd.read_csv(night / "_cases.csv")) == 20
+    assert pd.read_parquet(night)["alert"].sum() == len(pd.read_csv(night / "_alerts.csv")) > 0
