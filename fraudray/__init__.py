@@ -1,4 +1,4 @@
-"""Card-fraud training and batch scoring on Ray. The verbs here are the command line's; docs/api.md lists them."""
+"""Card-fraud training and batch scoring on Ray. The verbs here are the command line's; see docs/reference/python.md."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Compare models, as a Ray job. The arguments are those of `fraudray compare`; docs/clusters.md has examples."""
+"""Compare models, as a Ray job. The arguments are those of `fraudray compare`; see docs/how-to/ray-jobs.md."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Explain one score, as a Ray job. The arguments are those of `fraudray explain`; docs/audit.md has examples."""
+"""Explain one score, as a Ray job. The arguments are those of `fraudray explain`; see docs/reference/audit.md."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Score any files, as a Ray job. The arguments are those of `fraudray score`; docs/clusters.md has examples."""
+"""Score any files, as a Ray job. The arguments are those of `fraudray score`; see docs/how-to/ray-jobs.md."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Train a model, as a Ray job. The arguments are those of `fraudray train`; docs/clusters.md has examples."""
+"""Train a model, as a Ray job. The arguments are those of `fraudray train`; see docs/how-to/ray-jobs.md."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Tune a model, as a Ray job. The arguments are those of `fraudray tune`; docs/clusters.md has examples."""
+"""Tune a model, as a Ray job. The arguments are those of `fraudray tune`; see docs/how-to/ray-jobs.md."""
 
 import sys
 

@@ -38,7 +38,7 @@ class EvaluateResult(Result):
     out : str
         The folder that holds metrics.json and report.html.
     metrics : dict
-        The content of metrics.json, such as `average_precision`. docs/evaluation.md describes every key.
+        The content of metrics.json, such as `average_precision`. docs/reference/evaluation.md describes every key.
     warnings : list of str
         The rows, nights and measures that were left out, and any labels that match no transaction.
     """

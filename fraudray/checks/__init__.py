@@ -1,1 +1,1 @@
-"""Checks of each file and each day that a scoring run reads. docs/checks.md describes them."""
+"""Checks of each file and each day that a scoring run reads. docs/reference/checks.md describes them."""

@@ -1,4 +1,4 @@
-"""Which copy of a transaction counts. docs/corrections.md states the rule."""
+"""Which copy of a transaction counts. docs/reference/corrections.md states the rule."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -13,7 +13,7 @@ from fraudray.models.refitting import Refitted
 from fraudray.models.sampling.options import SamplingOptions
 
 FOREST_FILE = "forest.npz"
-# From here on, longer steps and sampled rows cost no measurable accuracy (docs/results.md).
+# From here on, longer steps and sampled rows cost no measurable accuracy (docs/design/training.md).
 MANY_ROWS = 500_000
 
 

@@ -1,4 +1,4 @@
-"""`_manifest.json`, the record of a scores folder. docs/output.md describes its keys."""
+"""`_manifest.json`, the record of a scores folder. docs/reference/output.md describes its keys."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class LabelLineage(BaseModel):
-    """The `training.labels` of a model's manifest. docs/labels.md describes its keys."""
+    """The `training.labels` of a model's manifest. docs/reference/labels.md describes its keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 

@@ -59,7 +59,7 @@ def count_matches(spec: Spec, spills: Sequence[Location], task: tuple[int, Locat
 
 
 def _count_shared(rows: pa.Table) -> int:
-    """How many keys have rows that are not all copies of one transaction, by the rule of docs/corrections.md."""
+    """How many keys have rows that are not all copies of one transaction (docs/reference/corrections.md)."""
     key, time, card = (rows[name].to_numpy() for name in ("key", Col.TIME, Col.CARD))
     differs = (card[1:] != card[:-1]) | (time[:-1] != NO_TIME) & (time[1:] > time[:-1] + HOUR)
     return len(np.unique(key[1:][(key[1:] == key[:-1]) & differs]))
