@@ -3,6 +3,8 @@
 python -m tools.reference
 """
 
+import re
+from collections import Counter
 from typing import Any
 
 import typer.main
@@ -11,6 +13,8 @@ from fraudray.api.cli import app
 from fraudray.config.specs.spec import Spec, described_keys
 from tools.markdown import REPOSITORY, table
 
+_SHARED_FROM = 6  # an option that this many commands have is described once
+_OPTION_COLUMNS = ("Option", "Default", "Meaning")
 _NOTICE = "<!-- Written by `make reference`. Edit the declarations in {source}, not this page. -->"
 _COMMANDS = """# Commands
 
@@ -43,12 +47,17 @@ def _commands_page() -> str:
     program: Any = typer.main.get_command(app)
     summaries = [(f"[`{name}`](#{name})", command.help) for name, command in program.commands.items()]
     parts = [_NOTICE.format(source="fraudray/config/options/"), _COMMANDS, table(("Command", "Purpose"), summaries)]
+    options = {name: list(map(_option_row, command.params)) for name, command in program.commands.items()}
+    uses = Counter(row for rows in options.values() for row in rows if row[1] != "required")
+    shared = [row for row, count in uses.items() if count >= _SHARED_FROM]
     for name, command in program.commands.items():
         examples = "\n".join(command.epilog.split("\n\n")[1:])
         parts += [f"## {name}", command.help, f"```sh\n{examples}\n```"]
-        if command.params:
-            parts.append(table(("Option", "Default", "Meaning"), map(_option_row, command.params)))
-    return "\n\n".join(parts) + "\n"
+        if own := [row for row in options[name] if row not in shared]:
+            parts.append(table(_OPTION_COLUMNS, own))
+        if flags := [re.findall(r"--[\w-]+", row[0])[0] for row in options[name] if row in shared]:
+            parts.append(f"It also takes the [shared options](#shared-options) `{'`, `'.join(flags)}`.")
+    return "\n\n".join([*parts, "## Shared options", table(_OPTION_COLUMNS, shared)]) + "\n"
 
 
 def _option_row(option: Any) -> tuple[str, str, str]:
