@@ -1,4 +1,4 @@
-"""The model folder: a JSON manifest and the members' weights. docs/output.md describes it."""
+"""The model folder: a JSON manifest and the members' weights. docs/reference/output.md describes it."""
 
 import hashlib
 import re

@@ -46,7 +46,7 @@ class Draft:
         self.labels: np.ndarray | None = None  # of the sample's rows: 1, 0, or -1 where unknown
         self.times: np.ndarray | None = None  # in microseconds, or NaN
         self.time_format: str | None = None
-        self.heading = ["Proposed from a sample of the data. Check each line; docs/init.md explains the choices."]
+        self.heading = ["Proposed from a sample of the data. Check each line; see docs/reference/init.md."]
         self.warnings: list[str] = []
         self.needed: set[str] = set()
         self._lines: dict[str, list[str]] = {}
