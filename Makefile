@@ -50,12 +50,12 @@ picture: .venv/base.done
 	$(BIN)/python -m tools.report_picture
 
 accuracy: .venv/base.done
-	$(BIN)/python benchmarks/accuracy.py "$(FRAUDRAY_DATA)" build/accuracy
-	$(BIN)/python benchmarks/handbook.py "$(FRAUDRAY_DATA)" build/handbook
-	$(BIN)/python benchmarks/payments.py "$(FRAUDRAY_DATA)" build/payments
+	$(BIN)/python -m benchmarks.accuracy "$(FRAUDRAY_DATA)" build/accuracy
+	$(BIN)/python -m benchmarks.handbook "$(FRAUDRAY_DATA)" build/handbook
+	$(BIN)/python -m benchmarks.payments "$(FRAUDRAY_DATA)" build/payments
 
 deep: .venv/dev.done
-	$(BIN)/python benchmarks/deep.py "$(FRAUDRAY_DATA)" build/deep
+	$(BIN)/python -m benchmarks.deep "$(FRAUDRAY_DATA)" build/deep
 
 build/peers/done: benchmarks/rivals/peers.txt
 	$(PYTHON) -m venv build/peers
@@ -63,5 +63,5 @@ build/peers/done: benchmarks/rivals/peers.txt
 	touch $@
 
 # `make bench PARTS="night s3"` runs only some parts. Spark needs Java, and the parts on S3 need SeaweedFS's `weed`.
-bench: .venv/bench.done build/peers/done
+bench: .venv/bench.done $(if $(filter spark compilers,$(or $(PARTS),spark)),build/peers/done)
 	$(BIN)/python -m benchmarks.speed "$(FRAUDRAY_DATA)" build/bench $(PARTS) --rounds $(ROUNDS) --scale $(SCALE)

@@ -1,10 +1,12 @@
 """Accuracy on the public data sets, with default settings. Models and scores stay in OUT.
 
-python benchmarks/accuracy.py DATA OUT [MODEL]
+python -m benchmarks.accuracy DATA OUT [MODEL]
+
+With another MODEL than the default, it only prints its table.
 """
 
 import sys
-import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,33 +16,32 @@ import pandas as pd
 import fraudray
 from fraudray.config.specs import load_spec
 from fraudray.models.registry import DEFAULT_MODEL
+from tools.markdown import table
+from tools.results import precision_with_interval, write_headline, write_table
 
 EUROPEAN_TRAINING_ROWS = 227_845
+SPARKOV, EUROPEAN = "Regenerated Sparkov", "European, last 20%, mean of three seeds"
+COLUMNS = ("Test rows", "AP", "ROC AUC", "Alerts' mean score", "Alerts' fraud rate")
+Figures = dict[str, float]
 
 
-def judge(title: str, out: Path, training: dict[str, Any], scoring: dict[str, Any]) -> dict[str, Any]:
-    started = time.perf_counter()
-    trained = fraudray.train(**training, out=out / "model", overwrite=True)
-    seconds = time.perf_counter() - started
+def judge(out: Path, training: dict[str, Any], scoring: dict[str, Any]) -> Figures:
+    fraudray.train(**training, out=out / "model", overwrite=True)
     fraudray.score(**scoring, model=out / "model", out=out / "scores", overwrite=True)
-    found = fraudray.evaluate(out / "scores", labels=scoring["data"], out=out / "evaluation", overwrite=True).metrics
-    (low, high), alerts = found["intervals"]["average_precision"], found["calibration"]["alerts"]
-    print(
-        f"{title}: AP {found['average_precision']:.4f} ({low:.3f} to {high:.3f}), ROC AUC {found['roc_auc']:.4f}, "
-        f"F1 {found['f1']:.3f}; held-out AP {trained.validation['average_precision']:.4f}; {seconds:.0f} s to train; "
-        f"alerts' mean score {alerts['predicted']:.3f}, and their fraud rate {alerts['observed']:.3f}",
-        flush=True,
-    )
-    return found
+    metrics = fraudray.evaluate(out / "scores", labels=scoring["data"], out=out / "evaluation", overwrite=True).metrics
+    print(f"{out.name}: AP {precision_with_interval(metrics)}", flush=True)
+    (low, high), alerts = metrics["intervals"]["average_precision"], metrics["calibration"]["alerts"]
+    ranking = {"ap": metrics["average_precision"], "low": low, "high": high, "auc": metrics["roc_auc"]}
+    return ranking | {"predicted": alerts["predicted"], "observed": alerts["observed"]}
 
 
-def sparkov(data: Path, out: Path, model: str) -> None:
+def sparkov(data: Path, out: Path, model: str) -> Iterator[tuple[str, Figures]]:
     past, future = data / "sparkov/fraudTrain.parquet", data / "sparkov/fraudTest.parquet"
-    judge("Sparkov", out / "sparkov", {"data": past, "model": model}, {"data": future, "history": past})
+    yield SPARKOV, judge(out / "sparkov", {"data": past, "model": model}, {"data": future, "history": past})
 
     spec = load_spec("sparkov").model_copy(update={"hindsight": "day"})
     training = {"data": past, "model": model, "spec": spec}
-    judge("Sparkov, with hindsight", out / "hindsight", training, {"data": future, "history": past})
+    yield "The same with `hindsight: day`", judge(out / "hindsight", training, {"data": future, "history": past})
 
     old, new = pd.read_parquet(past), pd.read_parquet(future)
     cards = np.unique(np.append(old["cc_num"], new["cc_num"]))
@@ -48,7 +49,8 @@ def sparkov(data: Path, out: Path, model: str) -> None:
     old[~old["cc_num"].isin(unseen)].to_parquet(out / "four-fifths.parquet")
     new[new["cc_num"].isin(unseen)].to_parquet(out / "one-fifth.parquet")
     training = {"data": out / "four-fifths.parquet", "model": model}
-    judge("Sparkov, unseen cards", out / "unseen", training, {"data": out / "one-fifth.parquet", "history": past})
+    scoring = {"data": out / "one-fifth.parquet", "history": past}
+    yield "Sparkov, on cards that training never saw", judge(out / "unseen", training, scoring)
 
     day = new[new["trans_date_trans_time"].str.startswith("2020-09-15")]
     day[~day["cc_num"].isin(day["cc_num"][day["is_fraud"] == 1])].to_parquet(out / "honest-day.parquet")
@@ -58,33 +60,35 @@ def sparkov(data: Path, out: Path, model: str) -> None:
     print(f"Sparkov, one day of honest cards without history: {cold.alerts} alerts on {cold.rows_scored:,} rows")
 
 
-def european(data: Path, out: Path, model: str) -> None:
+def european(data: Path, out: Path, model: str) -> Iterator[tuple[str, Figures]]:
     rows = pd.read_parquet(data / "european/creditcard.parquet")
     rows[:EUROPEAN_TRAINING_ROWS].to_parquet(past := out / "european-past.parquet")
     rows[EUROPEAN_TRAINING_ROWS:].to_parquet(future := out / "european-future.parquet")
     runs = [
-        judge(
-            f"European, seed {seed}",
-            out / "european",
-            {"data": past, "model": model, "settings": {"seed": seed}},
-            {"data": future},
-        )
+        judge(out / "european", {"data": past, "model": model, "settings": {"seed": seed}}, {"data": future})
         for seed in range(3)
     ]
-    means = pd.DataFrame(runs)[["average_precision", "roc_auc"]].mean()
-    print(f"European, mean: AP {means['average_precision']:.4f}, ROC AUC {means['roc_auc']:.4f}")
+    yield EUROPEAN, pd.DataFrame(runs).mean().to_dict()
 
 
-def transactions50k(data: Path, out: Path, model: str) -> None:
+def transactions50k(data: Path, out: Path, model: str) -> Iterator[tuple[str, Figures]]:
     name, cut = "transactions50k", "2023-10-20"
-    judge(name, out / name, {"data": data / name, "model": model, "until": cut}, {"data": data / name, "since": cut})
+    training = {"data": data / name, "model": model, "until": cut}
+    yield f"`{name}`, from {cut}", judge(out / name, training, {"data": data / name, "since": cut})
 
 
 def main(data: Path, out: Path, model: str = DEFAULT_MODEL) -> None:
     out.mkdir(parents=True, exist_ok=True)
     with fraudray.ray_session():
-        for study in (european, sparkov, transactions50k):
-            study(data, out, model)
+        results = dict(row for study in (sparkov, european, transactions50k) for row in study(data, out, model))
+    cells = ("{ap:.4f} ({low:.3f} to {high:.3f})", "{auc:.4f}", "{predicted:.2f}", "{observed:.2f}")
+    rows = [(title, *(cell.format(**figures) for cell in cells)) for title, figures in results.items()]
+    if model != DEFAULT_MODEL:
+        print(table(COLUMNS, rows))
+        return
+    write_table("accuracy", "python -m benchmarks.accuracy DATA OUT", COLUMNS, rows)
+    simulated, real = results[SPARKOV]["ap"], results[EUROPEAN]["ap"]
+    write_headline("accuracy", f"{simulated:.3f} on regenerated Sparkov; {real:.2f} on the European cardholders")
 
 
 if __name__ == "__main__":

@@ -1,18 +1,19 @@
 """ASHA beside the full search: the same space, and the same trials.
 
-python benchmarks/asha.py DATA OUT
+python -m benchmarks.asha DATA OUT
 """
 
 import sys
 from pathlib import Path
 
 import fraudray
+from tools.results import write_table
 
 TRIALS, UNTIL = 20, "2019-04-01"
 
 
 def main(data: Path, out: Path) -> None:
-    spent = {}
+    rows = []
     with fraudray.ray_session():
         for asha in (True, False):
             result = fraudray.tune(
@@ -24,14 +25,10 @@ def main(data: Path, out: Path) -> None:
                 out=out / f"asha-{asha}",
                 overwrite=True,
             )
-            spent[asha] = sum(trial["cpu_seconds"] for trial in result.trials)
-            print(
-                f"{'ASHA' if asha else 'Full search'}: AP {result.best['average_precision']:.4f} "
-                f"(trial {result.best['number']}; the defaults {result.trials[0]['average_precision']:.4f}), "
-                f"{spent[asha]:.0f} CPU seconds",
-                flush=True,
-            )
-    print(f"ASHA took {spent[True] / spent[False]:.2f} of the CPU time")
+            spent = sum(trial["cpu_seconds"] for trial in result.trials)
+            best = f"{result.best['average_precision']:.4f} (trial {result.best['number']})"
+            rows.append(("ASHA" if asha else "Every fold of every trial", best, f"{spent:.0f} s"))
+    write_table("asha", "python -m benchmarks.asha DATA OUT", ("Search", "Best AP on the folds", "CPU time"), rows)
 
 
 if __name__ == "__main__":

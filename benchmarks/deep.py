@@ -1,6 +1,6 @@
 """The deep models' accuracy and speed with default settings, but for gan-bert's small encoder.
 
-python benchmarks/deep.py DATA OUT [CASE...]    where a case is such as sparkov:clst or european:gan-bert:cascade
+python -m benchmarks.deep DATA OUT [european] [sparkov]
 """
 
 import sys
@@ -8,19 +8,18 @@ import time
 from pathlib import Path
 
 import fraudray
+from tools.results import precision_with_interval, write_table
 
 SMALL_ENCODER = "google/bert_uncased_L-2_H-128_A-2"
 EUROPEAN_LAST_FIFTH = 145_248  # seconds
-CASES = [
-    *(f"{data}:{model}" for data in ("european", "sparkov") for model in ("clst", "xgb-lstm", "gan-bert")),
-    "sparkov:gan-bert:cascade",
-]
+MODELS = ("clst", "xgb-lstm", "gan-bert")
+CASES = {"european": MODELS, "sparkov": (*MODELS, "gan-bert --cascade")}
 
 
-def measure(case: str, data: Path, out: Path) -> None:
-    """Scores every row, for the time; `evaluate` then leaves out the training period."""
-    name, model, *cascade = case.split(":")
-    rows, folder = data / name, out / case.replace(":", "-")
+def measure(name: str, case: str, data: Path, out: Path) -> tuple[str, ...]:
+    """A row of the table. It scores every row, for the time; `evaluate` then leaves out the training period."""
+    model, *cascade = case.split()
+    rows, folder = data / name, out / f"{name}-{case.replace(' -', '')}"
     started = time.perf_counter()
     trained = fraudray.train(
         rows / "fraudTrain.parquet" if name == "sparkov" else rows,
@@ -33,19 +32,22 @@ def measure(case: str, data: Path, out: Path) -> None:
     )
     seconds = time.perf_counter() - started
     scored = fraudray.score(rows, model=folder / "model", out=folder / "scores", cold_start=True, overwrite=True)
-    found = fraudray.evaluate(folder / "scores", labels=rows, out=folder / "evaluation", overwrite=True).metrics
-    low, high = found["intervals"]["average_precision"]
-    print(
-        f"{case}: AP {found['average_precision']:.4f} ({low:.3f} to {high:.3f}), ROC AUC {found['roc_auc']:.4f}, "
-        f"F1 {found['f1']:.3f} on {found['rows']:,} rows; held-out AP {trained.validation['average_precision']:.4f}; "
-        f"{seconds:.0f} s to train; {scored.manifest['timings']['total_seconds']:.1f} s to score "
-        f"{scored.rows_scored:,} rows",
-        *(f"\n  {report}" for report in trained.sampling.values()),
-        flush=True,
-    )
+    metrics = fraudray.evaluate(folder / "scores", labels=rows, out=folder / "evaluation", overwrite=True).metrics
+    print(f"{name}, {case}: AP {precision_with_interval(metrics)}", *trained.sampling.values(), sep="\n  ", flush=True)
+    times = (f"{spent:.0f} s" for spent in (seconds, scored.manifest["timings"]["total_seconds"]))
+    return f"`{case}`", precision_with_interval(metrics), f"{metrics['roc_auc']:.4f}", *times
+
+
+def main(data: Path, out: Path, names: list[str]) -> None:
+    with fraudray.ray_session():
+        for name in names or CASES:
+            write_table(
+                f"deep_{name}",
+                f"python -m benchmarks.deep DATA OUT {name}",
+                ("Model", "AP", "ROC AUC", "Training", "Scoring"),
+                [measure(name, case, data, out) for case in CASES[name]],
+            )
 
 
 if __name__ == "__main__":
-    with fraudray.ray_session():
-        for one in sys.argv[3:] or CASES:
-            measure(one, Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

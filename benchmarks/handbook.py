@@ -1,6 +1,6 @@
 """The default model under the Fraud Detection Handbook's four-fold protocol: train 7 days, wait 7, test 7.
 
-python benchmarks/handbook.py DATA OUT
+python -m benchmarks.handbook DATA OUT
 """
 
 import sys
@@ -9,8 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 import fraudray
+from tools.results import write_headline, write_table
 
 WEEKS = ("2018-07-25", "2018-08-01", "2018-08-08", "2018-08-15")
+BOOKS_BEST = {"average_precision": 0.687, "roc_auc": 0.879, "card_precision_at_k": 0.305}
 DAY, WEEK = pd.Timedelta(days=1), pd.Timedelta(days=7)
 
 
@@ -24,7 +26,7 @@ def labels_to_judge(rows: pd.DataFrame, start: pd.Timestamp) -> pd.DataFrame:
 
 def main(data: Path, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    source, found = data / "handbook/transactions.parquet", []
+    source, folds = data / "handbook/transactions.parquet", []
     rows = pd.read_parquet(source).astype({"TX_DATETIME": "datetime64[ns]"})
     with fraudray.ray_session():
         for start in map(pd.Timestamp, WEEKS):
@@ -33,10 +35,17 @@ def main(data: Path, out: Path) -> None:
             scores = fraudray.score(source, model=model, **tested, out=out / "scores", overwrite=True).out
             labels_to_judge(rows, start).to_parquet(labels := out / "labels.parquet")
             metrics = fraudray.evaluate(scores, labels=labels, out=out / "evaluation", overwrite=True).metrics
-            found.append(
-                {k: metrics[k] for k in ("rows", "frauds", "average_precision", "roc_auc", "card_precision_at_k")}
-            )
-    print(table := pd.DataFrame(found, WEEKS), table.mean(), sep="\n")
+            folds.append({measure: metrics[measure] for measure in BOOKS_BEST})
+    means = pd.DataFrame(folds).mean().to_dict()
+    models = {"fraudray, with `label_delay: 7d`": means, "The book's best, as published": BOOKS_BEST}
+    write_table(
+        "handbook",
+        "python -m benchmarks.handbook DATA OUT",
+        ("Model", "AP", "ROC AUC", "Card precision at 100"),
+        [(name, *(f"{value:.3f}" for value in figures.values())) for name, figures in models.items()],
+    )
+    ours, theirs = (figures["average_precision"] for figures in models.values())
+    write_headline("handbook", f"{ours:.2f}; the book's best is {theirs:.2f}")
 
 
 if __name__ == "__main__":

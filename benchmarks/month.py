@@ -16,8 +16,9 @@ from scipy.special import expit
 
 from fraudray import Spec
 from tests.support.made_scores import write_scores
+from tools.results import write_table
 
-NIGHTS, LIMIT_GIB = pd.date_range("2025-05-01", periods=30), 4
+NIGHTS, ROWS_A_NIGHT, LIMIT_GIB = pd.date_range("2025-05-01", periods=30), 1_000_000, 4
 SPEC = Spec(
     id="id",
     time="time",
@@ -64,10 +65,16 @@ def main(folder: Path, size: int) -> None:
             write_night(folder, night, size)
     feed = ["--labels", folder / "chargebacks", "--labels-until", "2025-06-29"]
     cases = {
-        "chargeback feed, shadow, champion files, --by": [*feed, "--champion", folder / "vendor", "--by", "country"],
-        "labelled dumps, shadow": ["--labels", folder / "dumps"],
+        "A chargeback feed, with a champion file and `--by`": [
+            *feed,
+            "--champion",
+            folder / "vendor",
+            "--by",
+            "country",
+        ],
+        "Labelled dumps": ["--labels", folder / "dumps"],
     }
-    peaks = []
+    peaks, rows = [], []
     for name, options in cases.items():
         command = [sys.executable, "-m", "fraudray", "evaluate", folder / "scores", *options]
         command += ["--out", folder / "evaluation", "--overwrite"]
@@ -76,9 +83,12 @@ def main(folder: Path, size: int) -> None:
         if status:
             sys.exit(f"{name}: evaluate failed")
         peaks.append(usage.ru_maxrss / 2**20)
-        print(f"{name}: {peaks[-1]:.2f} GiB, {usage.ru_utime + usage.ru_stime:.0f} CPU seconds", flush=True)
+        rows.append((name, f"{usage.ru_utime + usage.ru_stime:.0f} s", f"{peaks[-1]:.2f} GiB"))
+        print(*rows[-1], sep="; ", flush=True)
+    if size == ROWS_A_NIGHT:
+        write_table("month", "python -m benchmarks.month OUT", ("Labels", "CPU time", "Peak memory"), rows)
     sys.exit(max(peaks) >= LIMIT_GIB)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1_000_000)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else ROWS_A_NIGHT)

@@ -1,10 +1,9 @@
 """The default model on a generated wide table, beside LightGBM after a search of 30 trials.
 
-python benchmarks/wide.py OUT [search|defaults]
+python -m benchmarks.wide OUT
 """
 
 import sys
-import time
 from pathlib import Path
 
 import lightgbm
@@ -16,6 +15,7 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score
 
 import fraudray
+from tools.results import write_table
 
 ROWS, NUMBERS, CATEGORIES, FRAUD_RATE, TRIALS = 500_000, 90, 20, 0.03, 30
 VALIDATION_FROM, TEST_FROM = 360_000, 400_000
@@ -47,7 +47,7 @@ def wide_table(seed: int = 0) -> pd.DataFrame:
     return table.assign(time=times, fraud=(random.random(ROWS) < expit(risk + base)).astype("int8"))
 
 
-def search(table: pd.DataFrame) -> None:
+def search(table: pd.DataFrame) -> float:
     features, labels = table.drop(columns=["time", "fraud"]), table["fraud"]
     fixed = {"objective": "binary", "verbosity": -1, "force_col_wise": True, "feature_pre_filter": False}
     train = lightgbm.Dataset(features[:VALIDATION_FROM], labels[:VALIDATION_FROM], params=fixed)
@@ -70,35 +70,29 @@ def search(table: pd.DataFrame) -> None:
 
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=0))
     study.optimize(attempt, TRIALS)
-    found = average_precision_score(labels[TEST_FROM:], boosters[study.best_trial.number].predict(features[TEST_FROM:]))
-    print(f"LightGBM after {TRIALS} trials: AP {found:.4f}, held-out AP {study.best_value:.4f}, {study.best_params}")
+    best = boosters[study.best_trial.number]
+    return float(average_precision_score(labels[TEST_FROM:], best.predict(features[TEST_FROM:])))
 
 
-def defaults(table: pd.DataFrame, out: Path) -> None:
+def defaults(table: pd.DataFrame, out: Path) -> float:
     table[:TEST_FROM].to_parquet(past := out / "past.parquet")
     table[TEST_FROM:].to_parquet(future := out / "future.parquet")
     numeric, categorical = (tuple(table.filter(regex=rf"^{kind}\d")) for kind in "nc")
     spec = fraudray.Spec(time="time", label="fraud", calendar=(), numeric=numeric, categorical=categorical)
-    started = time.perf_counter()
     with fraudray.ray_session():
-        trained = fraudray.train(past, spec=spec, out=out / "model", overwrite=True)
-        seconds = time.perf_counter() - started
+        fraudray.train(past, spec=spec, out=out / "model", overwrite=True)
         fraudray.score(future, model=out / "model", out=out / "scores", overwrite=True)
-    found = fraudray.evaluate(out / "scores", labels=future, out=out / "evaluation", overwrite=True).metrics
-    print(
-        f"fraudray's defaults: AP {found['average_precision']:.4f}, "
-        f"held-out AP {trained.validation['average_precision']:.4f}, {seconds:.0f} s to train"
-    )
+    metrics = fraudray.evaluate(out / "scores", labels=future, out=out / "evaluation", overwrite=True).metrics
+    return float(metrics["average_precision"])
 
 
-def main(out: Path, only: str = "") -> None:
+def main(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     table = wide_table()
-    if only != "search":
-        defaults(table, out)
-    if only != "defaults":
-        search(table)
+    results = {"fraudray's defaults": defaults(table, out), f"LightGBM after {TRIALS} Optuna trials": search(table)}
+    rows = [(name, f"{precision:.3f}") for name, precision in results.items()]
+    write_table("wide", "python -m benchmarks.wide OUT", ("Model", "AP"), rows)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *sys.argv[2:3])
+    main(Path(sys.argv[1]))

@@ -1,16 +1,13 @@
 """The parts in which every row that is read is scored, and training."""
 
-import json
 import secrets
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from benchmarks.speed import layouts
-from benchmarks.speed.bench import SMALL_STORE, Bench, Environment, by_its_own_clock, ratio
-from benchmarks.speed.measuring import Run
-
-LAST_DAY = "2020-12-30"
+from benchmarks.speed.bench import SMALL_STORE, Bench, Environment, by_its_own_clock
+from tools.timings import Run
 
 
 def _all_of(bench: Bench, rows: Path, environment: Environment = None, **options: object) -> Callable[[], Run]:
@@ -19,11 +16,11 @@ def _all_of(bench: Bench, rows: Path, environment: Environment = None, **options
 
 def train(bench: Bench) -> None:
     ours = partial(bench.train, bench.sparkov / "fraudTrain.parquet")
-    bench.compare("Training on fraudTrain", {"fraudray": ours, "LightGBM's fit alone": bench.fit_reference})
+    bench.compare("train", {"fraudray": ours, "Stock LightGBM": bench.fit_reference})
 
 
 def large_train(bench: Bench) -> None:
-    bench.compare("Training on 18.9M rows", {"fraudray": partial(bench.train, bench.copies(10))}, once="fraudray")
+    bench.compare("large_train", {"fraudray": partial(bench.train, bench.copies(10))}, once="fraudray")
 
 
 def backfill(bench: Bench) -> None:
@@ -31,48 +28,30 @@ def backfill(bench: Bench) -> None:
     _all_of(bench, rows)()  # to fill the compile cache
     works: dict[str, Callable[[], Run]] = {
         "fraudray": _all_of(bench, rows),
-        "with no compile cache": lambda: _all_of(bench, rows, {"NUMBA_CACHE_DIR": str(bench.fresh())})(),
+        "With no compile cache": lambda: _all_of(bench, rows, {"NUMBA_CACHE_DIR": str(bench.fresh())})(),
         "Polars": partial(bench.rival, "polars", rows),
-        "textbook Ray Data": partial(bench.rival, "ray", rows),
+        "Textbook Ray Data": partial(bench.rival, "ray", rows),
     }
-    trees = (bench.model / "lightgbm/model.txt").read_text().count("\nTree=")
-    ours, _, polars, textbook = bench.compare(f"Scoring 1.89M rows: our {trees} trees, their 400", works)
-    bench.record("backfill, Ray Data", ratio(textbook, ours))
-    bench.record("backfill, Polars", ratio(polars, ours))
+    bench.compare("backfill", works)
 
 
 def large_backfill(bench: Bench) -> None:
     works: dict[str, Callable[[], Run]] = {
         "fraudray": _all_of(bench, rows := bench.copies(10)),
-        "with no reasons": _all_of(bench, rows, reasons=False),
-        "textbook Ray Data": partial(bench.rival, "ray", rows),
+        "With no reasons": _all_of(bench, rows, reasons=False),
+        "Textbook Ray Data": partial(bench.rival, "ray", rows),
     }
-    ours, _, textbook = bench.compare("Scoring 18.9M rows", works, once="textbook Ray Data")
-    bench.record("large backfill", ratio(textbook, ours))
+    bench.compare("large_backfill", works, once="Textbook Ray Data")
 
 
 def growth(bench: Bench) -> None:
     works = {f"{n * 1.893:.1f}M rows": _all_of(bench, bench.copies(n), SMALL_STORE) for n in (1, 10, 53)}
-    bench.compare("Scoring with a 2 GiB object store", works, once="100.3M rows")
-
-
-def stages(bench: Bench) -> None:
-    """What the sizing table rests on."""
-    jobs = {
-        "All scored": bench.job(bench.copies(10), cold_start=True),
-        "Mostly history": bench.job(bench.copies(53), date=LAST_DAY),
-    }
-    for name, job in jobs.items():
-        bench.whole(job.copy)
-        manifest = json.loads((job["out"] / "_manifest.json").read_text())
-        written = sum(file.stat().st_size for file in job["out"].glob("*.parquet"))
-        counts = {key: manifest[key] for key in ("rows_scored", "history_rows")}
-        print(name, counts, manifest["timings"], f"{written / counts['rows_scored']:.0f} bytes a score", flush=True)
+    bench.compare("growth", works, once="100.3M rows")
 
 
 def shapes(bench: Bench) -> None:
     works = {name: _all_of(bench, rows) for name, rows in layouts.shapes(bench.sparkov, bench.out).items()}
-    bench.compare("Scoring 7.6M rows", works)
+    bench.compare("shapes", works)
 
 
 def nodes(bench: Bench) -> None:
@@ -85,5 +64,4 @@ def nodes(bench: Bench) -> None:
         f"{count} node(s) on {cores} core(s)": partial(on_cluster, count, cores, *arguments)
         for count, cores in ((2, 2), (1, 2), (1, 1))
     }
-    two, one, confined = bench.compare("Scoring 18.9M rows, one CPU a node, Ray running", works)
-    bench.record("nodes", f"{ratio(one, two)}; {confined.seconds / two.seconds:.2f}x if one is held to one core")
+    bench.compare("nodes", works)

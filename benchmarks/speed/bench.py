@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,7 +13,10 @@ from typing import Any
 from uuid import uuid4
 
 from benchmarks.speed import layouts
-from benchmarks.speed.measuring import Run, run, side_by_side
+from benchmarks.speed.measuring import run, side_by_side
+from tools.markdown import table
+from tools.results import write_headline, write_table
+from tools.timings import Run, timing_table
 
 Job = dict[str, Any]  # the arguments of `score`
 Environment = Mapping[str, str] | None
@@ -59,8 +62,23 @@ class Bench:
     def copies(self, copies: int) -> Path:
         return layouts.enlarged(self.sparkov, self.out, copies)
 
-    def compare(self, title: str, works: Mapping[str, Callable[[], Run]], once: str = "") -> list[Run]:
-        return side_by_side(title, works, self.rounds, once)
+    def compare(
+        self, part: str, works: Mapping[str, Callable[[], Run]], once: str = "", ratios_only: bool = False
+    ) -> list[Run]:
+        """Time the works in turns, and write the part's table. `ratios_only` is for a time that another part gives."""
+        results = side_by_side(works, self.rounds, once)
+        self.report(part, *timing_table(dict(zip(works, results, strict=True)), ratios_only))
+        return results
+
+    def report(self, part: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        if self.scale == 1:
+            write_table(part, f"make bench PARTS={part}", header, rows)
+        else:
+            print(table(header, rows), flush=True)
+
+    def headline(self, part: str, text: str) -> None:
+        if self.scale == 1:
+            write_headline(part, text)
 
     def train(self, rows: Path, model: Path | None = None, *options: object) -> Run:
         return run(["-m", "fraudray", "train", rows, "--out", model or self.fresh(), *options])
@@ -91,8 +109,8 @@ class Bench:
     ) -> Run:
         """The job on a Ray that has just done its like, with the time and memory of the whole command beside it."""
         jobs = (json.dumps(one(), default=str) for one in (warming or job, job))
-        seconds = by_its_own_clock("benchmarks.speed.running", *jobs, environment=environment).seconds
-        return replace(self.whole(job, environment), seconds=seconds)
+        warm = by_its_own_clock("benchmarks.speed.running", *jobs, environment=environment).warm
+        return replace(self.whole(job, environment), warm=warm)
 
     def cached(self, night: Callable[[], Job], night_before: Job) -> Callable[[], Job]:
         """The night, each time with a cache of its own as the night before has left it."""
@@ -102,25 +120,8 @@ class Bench:
         copy = partial(shutil.copytree, filled, copy_function=os.link)
         return lambda: night() | {"cache": copy(self.fresh())}
 
-    def record(self, goal: str, figure: str) -> None:
-        """Keep a figure for the table of goals, which so outlasts runs of single parts."""
-        (self.out / "figures.json").write_text(json.dumps(self.figures() | {goal: figure}, indent=1))
-
-    def figures(self) -> dict[str, str]:
-        file = self.out / "figures.json"
-        return json.loads(file.read_text()) if file.exists() else {}
-
 
 def by_its_own_clock(module: str, *arguments: object, environment: Environment = None) -> Run:
     """A program that prints its seconds last."""
     done = run(["-m", module, *arguments], environment)
-    return replace(done, seconds=float(done.output.splitlines()[-1]))
-
-
-def ratio(slower: Run, faster: Run) -> str:
-    """With both times, and those of the whole processes where Ray was running already."""
-    times = [
-        f"{its.seconds:.1f} s" + (f" [{its.whole:.1f} s]" if its.whole != its.seconds else "")
-        for its in (slower, faster)
-    ]
-    return f"{slower.seconds / faster.seconds:.2f}x: {times[0]} against {times[1]}"
+    return replace(done, warm=float(done.output.splitlines()[-1]))

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import yaml
 
 import fraudray
-from benchmarks.speed.bench import SMALL_STORE, Bench, Job, ratio
+from benchmarks.speed.bench import SMALL_STORE, Bench, Job
 from benchmarks.speed.layouts import made
 
 CARDS, DAYS, START = 620_000, 31, date(2025, 1, 1)  # about 20M rows
@@ -44,13 +44,12 @@ def _scoring(bench: Bench, with_entities: bool) -> tuple[Callable[..., Job], Pat
 
 def payments_night(bench: Bench) -> None:
     works = {}
-    for name, with_entities in {"the card alone": False, "with four entities": True}.items():
+    for name, with_entities in {"The card alone": False, "With four entities": True}.items():
         job, payments = _scoring(bench, with_entities)
         days = sorted(payments.iterdir())[-HISTORY_DAYS - 2 :]
         tonight = partial(job, days[-1], history=days[1:-1])
         works[name] = partial(bench.running, bench.cached(tonight, job(days[-2], history=days[:-2])))
-    card, entities = bench.compare("A cached payments night, Ray running", works)
-    bench.record("payments night", ratio(entities, card))
+    bench.compare("payments_night", works)
 
 
 def _with_busy_merchant(payments: Path, folder: Path) -> None:
@@ -68,11 +67,9 @@ def payments_backfill(bench: Bench) -> None:
     (card, payments), (entities, _) = _scoring(bench, False), _scoring(bench, True)
     busy = made(bench.out / "payments-busy", partial(_with_busy_merchant, payments))
     jobs = {
-        "the card alone": partial(card, payments),
-        "with four entities": partial(entities, payments),
-        "and a third of the rows at one merchant": partial(entities, busy),
+        "The card alone": partial(card, payments),
+        "With four entities": partial(entities, payments),
+        "The same with a third of the rows at one merchant": partial(entities, busy),
     }
     works = {name: partial(bench.whole, job, SMALL_STORE) for name, job in jobs.items()}
-    alone, usual, skewed = bench.compare("Scoring 20M payments", works)
-    bench.record("payments backfill", f"{ratio(usual, alone)}; largest worker {usual.worker:.2f} GiB")
-    bench.record("busy merchant", f"{ratio(skewed, usual)}; largest worker {skewed.worker:.2f} GiB")
+    bench.compare("payments_backfill", works)

@@ -20,6 +20,7 @@ from fraudray.models.forest.scorer import ForestScorer
 ROWS, ROWS_A_TURN = 200_000, 10_000
 AVX2_ONLY = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi,+bmi2,+fma"}
 TIMING = "import sys, benchmarks.speed.forest as forest; print(*forest.timings(*sys.argv[1:]))"
+COLUMNS = ("Scorer", "Rows a second", "Against the library")
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
@@ -52,18 +53,21 @@ def timings(folder: str, library: str) -> list[float]:
     return [statistics.median(seconds) * len(parts) for seconds in zip(*turns, strict=True)]
 
 
-def report(title: str, library: str, name: str, peers: dict[str, float], out: Path) -> float:
-    """Print the speeds, and return how many times the library's fraudray has with AVX2 only."""
-    count = len(np.load(out / "rows.npy"))
+def speeds(library: str, name: str, out: Path) -> dict[str, float]:
+    """The seconds for all rows: of fraudray, of fraudray with AVX2 only, and of the library."""
     (best, stock), (avx2, stock_then) = (
         map(float, run(["-c", TIMING, out, library], cpu).output.split()) for cpu in ({}, AVX2_ONLY)
     )
     avx2 *= stock / stock_then  # as if timed in the same process
-    print(f"{title:<40}       rows/s   fraudray is")
-    for label, seconds in ({"fraudray": best, "fraudray, AVX2 only": avx2, name: stock} | peers).items():
-        ratios = f"{seconds / best:5.1f}x, and {seconds / avx2:.1f}x with AVX2 only"
-        print(f"  {label:<38} {count / seconds:>12,.0f}   {ratios}")
-    return stock / avx2
+    return {"fraudray": best, "fraudray, AVX2 only": avx2, name: stock}
+
+
+def table_rows(seconds: dict[str, float], library: str, out: Path) -> list[tuple[str, str, str]]:
+    count = len(np.load(out / "rows.npy"))
+    return [
+        (name, f"{round(count / spent, -3):,.0f}", f"{seconds[library] / spent:.0f}x")
+        for name, spent in seconds.items()
+    ]
 
 
 def _prepared(bench: Bench) -> Path:
@@ -83,8 +87,11 @@ def _prepared(bench: Bench) -> Path:
 
 def forest(bench: Bench) -> None:
     out = _prepared(bench)
-    ratios = [report("400 trees of 31 leaves", "lightgbm", "LightGBM", {}, out) for _ in range(bench.rounds)]
-    bench.record("forest", f"{statistics.median(ratios):.1f}x")
+    rounds = [speeds("lightgbm", "LightGBM", out) for _ in range(bench.rounds)]
+    medians = {name: statistics.median(seconds[name] for seconds in rounds) for name in rounds[0]}
+    bench.report("forest", COLUMNS, rows := table_rows(medians, "LightGBM", out))
+    best, avx2, _ = (ratio for _, _, ratio in rows)
+    bench.headline("forest", f"{best} stock LightGBM; {avx2} with AVX2 only")
 
 
 def compilers(bench: Bench) -> None:
@@ -93,9 +100,11 @@ def compilers(bench: Bench) -> None:
 
     command = [bench.peers, "-m", "benchmarks.rivals.compilers", out := _prepared(bench)]
     peers = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout
-    report("400 trees of 31 leaves", "lightgbm", "LightGBM", json.loads(peers.splitlines()[-1]), out)
+    rows = table_rows(speeds("lightgbm", "LightGBM", out) | json.loads(peers.splitlines()[-1]), "LightGBM", out)
     if not (saved := out / "xgboost.txt").exists():
         training = xgboost.QuantileDMatrix(*features_of(bench.sparkov / "fraudTrain.parquet"))
         settings = {"objective": "binary:logistic", "max_depth": 6, "learning_rate": 0.06, "max_delta_step": 2}
         saved.write_bytes(xgboost.train(settings, training, 300).save_raw("json"))
-    report("300 trees of depth 6", "xgboost", "XGBoost's inplace_predict", {}, out)
+    on_xgboost = table_rows(speeds("xgboost", "XGBoost", out), "XGBoost", out)
+    rows += [(f"{name}, on 300 trees of XGBoost", speed, ratio) for name, speed, ratio in on_xgboost]
+    bench.report("compilers", COLUMNS, rows)

@@ -1,6 +1,7 @@
 """The parts that score one day against the month before it: 623,000 rows against 13M."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,10 +10,10 @@ from pathlib import Path
 from uuid import uuid4
 
 from benchmarks.speed import layouts
-from benchmarks.speed.bench import SMALL_STORE, Bench, Job, by_its_own_clock, ratio
-from benchmarks.speed.measuring import Run
+from benchmarks.speed.bench import SMALL_STORE, Bench, Job, by_its_own_clock
 from fraudray.data.storage.location import Location
 from tests.support.object_store import Proxy, seaweedfs, uri
+from tools.timings import Run
 
 COPIES, DAY = 150, "2020-08-31"
 DELAY_SECONDS = 0.02
@@ -32,16 +33,21 @@ def night(bench: Bench) -> None:
     *earlier, yesterday, _ = sorted(archive.iterdir())
     works = {
         "fraudray": partial(bench.running, tonight),
-        "with the cache of the night before": partial(
+        "With the cache of the night before": partial(
             bench.running, bench.cached(tonight, bench.job(yesterday, history=earlier))
         ),
         "Polars": partial(bench.rival, "polars", archive, DAY),
-        "Spark": partial(bench.rival, "spark", archive, DAY),
     }
-    ours, cached, polars, spark = bench.compare("A night, Ray running", works, once="Spark")
-    bench.record("night, Polars", ratio(polars, ours))
-    bench.record("night, Spark", ratio(spark, ours))
-    bench.record("cached night", ratio(polars, cached))
+    ours, cached, polars = (f"{run.whole:.0f} s" for run in bench.compare("night", works))
+    cores = len(os.sched_getaffinity(0))
+    bench.headline("night", f"{ours} on {cores} cores, or {cached} with a cache; Polars takes {polars}")
+
+
+def spark(bench: Bench) -> None:
+    tonight = _night(bench, archive := _archive(bench))
+    works = {"fraudray": partial(bench.whole, tonight), "Spark": partial(bench.rival, "spark", archive, DAY)}
+    bench.whole(tonight)  # to fill the compile cache
+    bench.compare("spark", works, once="Spark", ratios_only=True)
 
 
 def long_archive(bench: Bench) -> None:
@@ -51,18 +57,14 @@ def long_archive(bench: Bench) -> None:
         f"{len(list(days.iterdir()))} daily files": partial(bench.whole, partial(bench.job, days / last, history=days))
         for days in (month, archive)
     }
-    bench.compare("A small night", works)
+    bench.compare("long_archive", works)
 
 
 def ten_nights(bench: Bench) -> None:
     usual, large = (_night(bench, _archive(bench, times)) for times in (1, 10))
-    works = {"the night": usual, "ten times its rows and history": large}
-    small, big = bench.compare(
-        "A night, Ray running", {name: partial(bench.running, job, usual, SMALL_STORE) for name, job in works.items()}
-    )
-    bench.record("ten nights", ratio(big, small))
-    memory = (f"{part} {getattr(small, part):.2f} to {getattr(big, part):.2f} GiB" for part in ("driver", "worker"))
-    bench.record("ten nights, memory", ", ".join(memory))
+    jobs = {"The night": usual, "Ten times its rows and history": large}
+    works = {name: partial(bench.running, job, usual, SMALL_STORE) for name, job in jobs.items()}
+    bench.compare("ten_nights", works, ratios_only=True)
 
 
 @contextmanager
@@ -81,32 +83,27 @@ def _stored_night(bench: Bench, port: int, with_scratch: bool = False) -> Job:
     return job | ({"scratch": uri(port, "scratch")} if with_scratch else {})
 
 
-def _requests(title: str, proxy: Proxy, work: Callable[[], object]) -> int:
+def _requests(title: str, proxy: Proxy, work: Callable[[], object]) -> None:
     proxy.log.clear()
     work()
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(kind for kind, _ in proxy.log).most_common())
     print(f"  {len(proxy.log):,} requests {title}: {kinds}", flush=True)
-    return len(proxy.log)
 
 
 def s3(bench: Bench) -> None:
     """The server shares the cores. So does the proxy, which only the delayed and the counted runs pass."""
     with _on_store(bench) as port, Proxy(port, DELAY_SECONDS) as slow:
         jobs: dict[str, Callable[[], Job]] = {
-            "on the local disk": _night(bench, _archive(bench)),
-            "data and output on S3": partial(_stored_night, bench, port),
-            "  with 20 ms added to each request": partial(_stored_night, bench, slow.server_port),
-            "scratch on S3 too": partial(_stored_night, bench, port, True),
-            "  and 20 ms added to each request": partial(_stored_night, bench, slow.server_port, True),
+            "On the local disk": _night(bench, _archive(bench)),
+            "Data and output on S3": partial(_stored_night, bench, port),
+            "The same with 20 ms added to each request": partial(_stored_night, bench, slow.server_port),
+            "Scratch on S3 too": partial(_stored_night, bench, port, True),
+            "Scratch on S3, and 20 ms added": partial(_stored_night, bench, slow.server_port, True),
         }
         works = {name: partial(bench.running, job) for name, job in jobs.items()}
-        local, stored, delayed, *_ = bench.compare("A night, Ray running", works)
-        one, all_there = (
+        bench.compare("s3", works, ratios_only=True)
+        for title, with_scratch in (("with data and output on S3", False), ("with scratch there too", True)):
             _requests(title, slow, partial(bench.whole, partial(_stored_night, bench, slow.server_port, with_scratch)))
-            for title, with_scratch in (("with data and output on S3", False), ("with scratch there too", True))
-        )
-    bench.record("s3", f"{ratio(stored, local)}; {delayed.seconds / local.seconds:.2f}x with 20 ms a request")
-    bench.record("s3, requests", f"{one:,}; {all_there:,} with scratch on S3 too")
 
 
 def two_passes(bench: Bench) -> None:
@@ -120,10 +117,10 @@ def two_passes(bench: Bench) -> None:
         places = {"disk": _night(bench, _archive(bench))}
         places["S3"] = partial(_stored_night, bench, port, True)
         works = {
-            f"{passes} on {place}": partial(shuffled, job, passes == "two passes")
+            f"{passes} on {place}": partial(shuffled, job, passes == "Two passes")
             for place, job in places.items()
-            for passes in ("one pass", "two passes")
+            for passes in ("One pass", "Two passes")
         }
-        bench.compare("A night, Ray running (whole: two nights)", works)
+        bench.compare("two_passes", works, ratios_only=True)
         counted = json.dumps(_stored_night(bench, proxy.server_port, True) | {"two_passes": True}, default=str)
         _requests("in two passes", proxy, partial(by_its_own_clock, "benchmarks.speed.running", counted))
