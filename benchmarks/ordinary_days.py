@@ -112,7 +112,9 @@ class Lake:
     def read(self, path: Path) -> pa.Table:
         [source] = inspect_all(list_files(path).files, self.spec)
         roles = [field.role for field in fields(self.spec) if field.role not in ("id", "label")]
-        return pa.concat_tables(read_rows(source, range(len(source.group_rows)), self.spec, roles)).combine_chunks()
+        return pa.concat_tables(
+            read_rows(source, range(len(source.group_rows)), self.spec, roles, with_compared=True)
+        ).combine_chunks()
 
     @property
     def layouts(self) -> list[str]:
@@ -145,7 +147,7 @@ class Lake:
             run.add(part)
         for part in inputs:
             run.add(Summaries(part.files, part.file_days, set(part.files), part.history_days))
-        return RunLayout(run, self.baseline.features)
+        return RunLayout(run, self.baseline.features.vocabularies)
 
     def judge_night(self, history: list[Summaries], inputs: list[Summaries], day: int) -> tuple[list[Fault], str]:
         """A night's faults under --expect-rows, and all that it would be told."""
@@ -179,25 +181,31 @@ def breakages(lake: Lake) -> dict[str, Callable[[pa.Table], pa.Table]]:
 
     def renamed(spell: Callable[[str], str | None]) -> Callable[[pa.DictionaryArray], pa.Array]:
         return lambda values: pa.array(
-            [its and spell(its) for its in values.to_pylist()], pa.string()
+            [text and spell(text) for text in values.to_pylist()], pa.string()
         ).dictionary_encode()
 
-    def before(hour: int) -> Callable[[pa.Table], pa.Table]:
-        return lambda rows: rows.filter(rows["time"].to_numpy() // clock.HOUR % 24 < hour)
+    def without(start: int, stop: int) -> Callable[[pa.Table], pa.Table]:
+        return lambda rows: rows.filter(~np.isin(rows["time"].to_numpy() // clock.HOUR % 24, range(start, stop)))
 
-    ways = {f"amounts x {by}": changed("amount", lambda its, by=by: its.to_numpy() * by) for by in (100, 0.001, 10, -1)}
+    ways = {
+        f"amounts x {by}": changed("amount", lambda values, by=by: values.to_numpy() * by)
+        for by in (100, 0.001, 10, -1)
+    }
     for role in ("card", "merchant", "category"):
         if getattr(lake.spec, role):
             # Of the same length, which is the harder case.
-            ways[f"{role} respelt"] = changed(role, renamed(lambda its: "".join(chr(ord(c) ^ 64) for c in its)))
+            ways[f"{role} respelt"] = changed(role, renamed(lambda text: "".join(chr(ord(c) ^ 64) for c in text)))
+            ways[f"{role} constant"] = changed(role, renamed(lambda _: "same"))
             ways[f"{role} emptied"] = changed(role, renamed(lambda _: None))
     for by in (-8, -5, 3, 9):
-        ways[f"clock {by:+} h"] = changed("time", lambda its, by=by: its.to_numpy() + by * clock.HOUR)
-    return ways | {f"stops at {hour}:00": before(hour) for hour in (6, 12, 18)}
+        ways[f"clock {by:+} h"] = changed("time", lambda times, by=by: times.to_numpy() + by * clock.HOUR)
+    for start, stop in ((6, 24), (12, 24), (18, 24), (0, 13), (10, 14)):
+        ways[f"lacks {start} to {stop} h"] = without(start, stop)
+    return ways | {"lacks 4 rows in 5": lambda rows: rows.take(np.arange(0, len(rows), 5))}
 
 
-def faults(lake: Lake, layout: str, _: argparse.Namespace) -> None:
-    """Break one file of the night, or of ten days before it. Clocks and stops affect all of that day's files."""
+def injected_faults(lake: Lake, layout: str, _: argparse.Namespace) -> None:
+    """Break one file of the night, or of ten days before it. Clocks and missing rows affect all of that day's files."""
     days, files, random = lake.by_day(layout), defaultdict(list), np.random.default_rng(0)
     for day, name, rows in lake.files(layout):
         files[day].append((name, rows))
@@ -205,16 +213,16 @@ def faults(lake: Lake, layout: str, _: argparse.Namespace) -> None:
     for way, change in breakages(lake).items():
         caught, misplaced = [0, 0], 0
         for night in random.choice(lake.days, NIGHTS_A_FAULT, replace=False).tolist():
-            for place, day in enumerate([night] if way.startswith("stops") else [night, night - 10]):
+            for place, day in enumerate([night] if way.startswith("lacks") else [night, night - 10]):
                 victim, changed = files[day][random.integers(len(files[day]))][0], days | {day: Summaries()}
-                broken = [name for name, _ in files[day]] if way.startswith(("clock", "stops")) else [victim]
+                broken = [name for name, _ in files[day]] if way.startswith(("clock", "lacks")) else [victim]
                 for name, rows in files[day]:
                     table = lake.typed.take(rows)
                     changed[day].add(lake.summarised(name, change(table) if name in broken else table, False))
                 history = [changed[past] for past in range(night - lake.lookback, night)]
-                found, told = lake.judge_night(history, [changed[night]], night)
+                faults, told = lake.judge_night(history, [changed[night]], night)
                 caught[place] += bool(told)
-                misplaced += any(its.file not in broken if its.file else its.days != {day} for its in found)
+                misplaced += any(fault.file not in broken if fault.file else fault.days != {day} for fault in faults)
         print(f"    {way:<20}{caught[0]:>3} /{caught[1]:>3}" + f"   {misplaced} also blamed another" * bool(misplaced))
 
 
@@ -230,7 +238,7 @@ def backfill(lake: Lake, layout: str, given: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    works = {"ordinary": ordinary, "faults": faults, "backfill": backfill}
+    works = {"ordinary": ordinary, "faults": injected_faults, "backfill": backfill}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)

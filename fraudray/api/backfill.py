@@ -8,7 +8,9 @@ from typing import Any
 import pandas as pd
 
 from fraudray.api.public import INSIDE_OUT, verb
+from fraudray.checks.faults import BrokenInputError
 from fraudray.config.options.scoring import BackfillOptions
+from fraudray.data.coverage import MissingHistoryError
 from fraudray.data.reading.listing import list_files
 from fraudray.data.reading.span import Span, to_day
 from fraudray.data.storage.publishing import claim
@@ -22,7 +24,6 @@ from fraudray.scoring.manifest import KIND, ScoreResult
 from fraudray.scoring.setup import pointing_to_set, require_cluster, set_up
 from fraudray.scoring.shadowing.own_run import with_shadow_run
 from fraudray.scoring.stages import run_plan
-from fraudray.scoring.verdicts import BrokenInputError
 
 _DAYS_A_READING = 62  # each holds a lock while the archive is read for them all
 _MOST_DAYS = 3660
@@ -85,8 +86,8 @@ def backfill(options: BackfillOptions) -> BackfillResult:
     RunError
         The cluster or the object store failed. The same call resumes.
     FraudrayError
-        The options, the model or the data cannot be used. If a file or a day looks broken, the days that do not
-        depend on it are published first.
+        The options, the model or the data cannot be used. If a file or a day looks broken or is missing, the days that
+        do not depend on it are published first.
 
     Examples
     --------
@@ -118,10 +119,10 @@ def backfill(options: BackfillOptions) -> BackfillResult:
                     require_shared(stagings[0].lock, inputs.listing.locations[:1])
                     plan, until = plan_days(setup, inputs, some, stagings, gpus), some[-1].date + timedelta(days=1)
                     manifests = run_plan(with_shadow_run(plan, backfill, since=some[0].date, until=until))
-            except BrokenInputError as refusal:
-                refusals.append(str(refusal))  # later days may not depend on what is broken
+            except (BrokenInputError, MissingHistoryError) as refusal:
+                refusals.append(str(refusal))  # later days may not depend on what is broken or missing
                 continue
-            scored |= {day.date: ScoreResult.of(day.folder, its) for day, its in zip(some, manifests, strict=True)}
+            scored |= {day.date: ScoreResult.of(day.folder, done) for day, done in zip(some, manifests, strict=True)}
     if refusals:
         raise BrokenInputError("\n".join(refusals))
     current = [day.date for day in days if day.is_published and not day.changes]

@@ -141,11 +141,15 @@ def _compare(options: RetrainOptions, spec: Spec, champion: Bundle, record: Reco
 
     data, labels = as_list(options.data), _values(options, LabelOptions)
     labels["labels"] = as_list(options.labels)
-    shared = labels | _values(options, RayOptions) | {"max_rejects": options.max_rejects}
+    shared = (
+        labels
+        | _values(options, RayOptions)
+        | {"max_rejects": options.max_rejects, "accept_drift": options.accept_drift}
+    )
     training = {name: getattr(options, name) for name in _FOR_TRAINING} | challenger_options(options, champion)
     alert_rate = champion.manifest.training.alert_rate if options.alert_rate is None else options.alert_rate
     scoring = {"since": record.since, "until": record.until, "reasons": False}
-    scoring |= {"allow_gaps": options.allow_gaps, "accept_drift": options.accept_drift}
+    scoring |= {"allow_gaps": options.allow_gaps}
     with ray_session(options.address, options.verbose):
         if trained := step("challenger", train, spec=spec, until=record.since, alert_rate=alert_rate, **training):
             record.challenger_id, record.warnings = trained.model_id, trained.warnings

@@ -31,7 +31,7 @@ def score(options: ScoreOptions) -> ScoreResult:
     Raises
     ------
     NotDeliveredError
-        A dump was expected, and is missing, has no rows, stops in mid-day, or is an earlier one again.
+        A dump was expected, and is missing, lacks hours or most of its rows, is cut short, or is an earlier one again.
     RunError
         The cluster or the object store failed. The same call resumes.
     FraudrayError

@@ -1,14 +1,22 @@
-"""What the checks take from the model."""
+"""The training rows, as the reference that the checks compare with."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from fraudray.config.specs import Spec
+from fraudray.data.coverage import Activity
 from fraudray.features.feature_set import FeatureSet
-from fraudray.features.profile import AMOUNTS, EMPTY, ROWS, Profile
+from fraudray.features.profile import AMOUNTS, EMPTY, ROWS, Counts, Profile
 
+WEEKDAY_ROWS = "all.weekday_rows"  # in the profile: the rows of a typical day, by its number modulo 7
 _SHORT_VOCABULARY = 200  # which leaves out hardly any row
+
+
+def weekday_rows(training: Activity) -> Counts:
+    """The part of the profile that tells a quiet weekend from a trickle."""
+    sizes = ([facts[0] for day, facts in training.days.items() if day % 7 == weekday] for weekday in range(7))
+    return {WEEKDAY_ROWS: [int(np.median(rows or [0])) for rows in sizes]}
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,12 @@ class Baseline:
     profile: Profile | None
     rows_a_day: float
     without_card: float
+    is_training: bool = False  # whether the rows to check are the training rows themselves
+
+    @classmethod
+    def for_training(cls, features: FeatureSet) -> "Baseline":
+        """No reference at all, so that files and days are compared with each other."""
+        return cls(features, None, rows_a_day=0, without_card=1, is_training=True)
 
     @property
     def spec(self) -> Spec:
@@ -55,6 +69,18 @@ class Baseline:
         bins = np.searchsorted(self.profile.edges["hour"], np.arange(24))
         return counts[bins] / np.bincount(bins)[bins] / counts.sum()
 
+    def least_share(self, hours: slice) -> float:
+        """A lower bound on the share of the rows in some hours: that of the deciles which lie wholly inside them."""
+        if (counts := self._counts("hour")) is None or not self.profile:
+            return 0
+        bins = np.searchsorted(self.profile.edges["hour"], np.arange(24))
+        return float(counts[np.setdiff1d(bins[hours], np.delete(bins, hours))].sum() / counts.sum())
+
+    def rows_on(self, day: int) -> float | None:
+        """The rows of a typical day that fell on the same day of the week. Earlier models did not record it."""
+        counts = self._counts(WEEKDAY_ROWS)
+        return None if counts is None else float(min(counts[day % 7] or self.rows_a_day, self.rows_a_day))
+
     def empty_share(self, role: str, column: str) -> float | None:
         """The share of the rows that leave a column empty."""
         if role == "card":
@@ -66,4 +92,4 @@ class Baseline:
         """The share of a category's filled rows whose value is outside the vocabulary."""
         if (counts := self._counts(role)) is not None:
             return float(counts[-2] / counts[:-1].sum()) if counts[:-1].any() else 1
-        return 0 if 0 < len(self.features.vocabularies[role]) < _SHORT_VOCABULARY else None
+        return 0 if 0 < len(self.features.vocabularies[role]) < _SHORT_VOCABULARY and not self.is_training else None

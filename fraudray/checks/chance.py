@@ -9,7 +9,7 @@ ENOUGH_EVIDENCE = 20
 FEWEST_ROWS = 30
 
 
-def evidence(found: float, usual: float, tries: float) -> float:
-    """The evidence that a share of `found` in so many tries did not come from `usual`, which is neither 0 nor 1."""
-    pairs = (found, usual), (1 - found, 1 - usual)
+def evidence(observed: float, usual: float, tries: float) -> float:
+    """The evidence that a share of `observed` in so many tries did not come from `usual`, which is neither 0 nor 1."""
+    pairs = (observed, usual), (1 - observed, 1 - usual)
     return tries * sum(share * math.log(share / expected) for share, expected in pairs if share > 0)

@@ -11,16 +11,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray import clock
-from fraudray.checks.summary import AMOUNTS, EMPTY, HOURS, NEGATIVE, ROWS, TRANSACTION, ZERO, Sample, Summary
+from fraudray.checks.summary import (
+    AMOUNTS,
+    EMPTY,
+    HOURS,
+    NEGATIVE,
+    OUTSIDE_APPLIES,
+    ROWS,
+    TRANSACTION,
+    ZERO,
+    Sample,
+    Summary,
+)
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY, ODD, keys_of
 from fraudray.data.reading.rows import ENTITY, TRACKED, fields
+from fraudray.data.reading.values.compared import COMPARED
 from fraudray.features.feature_set import categorical_roles
 from fraudray.features.profile import AMOUNT_BINS, amount_bins
 
 # A file's keys are looked up in the samples of days, which must therefore be the larger.
 _VALUES_A_FILE, _KEYS_A_DAY, _TRANSACTIONS_A_DAY = 64, 512, 64
+_UNORDERED = 0.05  # the share of the rows that are an hour or more before the row above them
 Key = TypeVar("Key")
 
 
@@ -33,6 +46,7 @@ class Summaries:
     input_files: set[str] = field(default_factory=set)  # those with a row to score
     input_days: dict[int, Summary] = field(default_factory=dict)
     history_days: dict[int, Summary] = field(default_factory=dict)
+    unordered_files: set[str] = field(default_factory=set)  # the input files that are in no order of time
 
     def add(self, other: "Summaries") -> None:
         _add_each(self.files, other.files)
@@ -41,6 +55,7 @@ class Summaries:
         for name, days in other.file_days.items():
             self.file_days.setdefault(name, Counter()).update(days)
         self.input_files |= other.input_files
+        self.unordered_files |= other.unordered_files
 
     def days(self) -> dict[int, Summary]:
         """Each day's input and history together, in order."""
@@ -64,7 +79,11 @@ def optional_roles(spec: Spec) -> dict[str, str]:
     """The column of each role that a usable row may leave empty."""
     named = {*key_roles(spec), *categorical_roles(spec), Col.BIRTH_DATE, *(f"input.{name}" for name in spec.numeric)}
     named |= {TRACKED + name for name in spec.tracked if name not in spec.numeric}
-    return {its.role: its.column for its in fields(spec) if its.role in named or its.role.endswith(("_lat", "_lon"))}
+    return {
+        field.role: field.column
+        for field in fields(spec)
+        if field.role in named or field.role.endswith(("_lat", "_lon"))
+    }
 
 
 def summarise(spec: Spec, file: str, rows: pa.Table, wanted: np.ndarray, used: np.ndarray) -> Summaries:
@@ -72,12 +91,14 @@ def summarise(spec: Spec, file: str, rows: pa.Table, wanted: np.ndarray, used: n
     if not used.any():
         return Summaries()
     roles = dict.fromkeys([*(role for role in (Col.TIME, Col.AMOUNT) if getattr(spec, role)), *optional_roles(spec)])
-    rows = rows.select(list(roles))
+    compared = [name for name in rows.column_names if name.startswith(COMPARED)]
+    rows = rows.select([*roles, *compared, *([Col.APPLIES] if spec.label_applies else [])])
     if not used.all():
         rows, wanted = rows.filter(used), wanted[used]
     times = rows[Col.TIME].to_numpy() if spec.time else np.zeros(len(rows), np.int64)
     hours = clock.wall_clock(times, spec.timezone) // clock.HOUR
     days = hours // 24
+    is_unordered = wanted.any() and np.count_nonzero(hours[1:] < hours[:-1]) > _UNORDERED * len(hours)
     # A part is the input or the history of one day.
     parts, hours = days * 2 + wanted, hours - days * 24
     if (parts[1:] < parts[:-1]).any():
@@ -86,19 +107,20 @@ def summarise(spec: Spec, file: str, rows: pa.Table, wanted: np.ndarray, used: n
     edges = np.concatenate([[0], np.flatnonzero(parts[1:] != parts[:-1]) + 1, [len(parts)]])
 
     counts, of_file, of_parts = _counts(spec, rows, hours, edges), {}, {}
-    for role in (*key_roles(spec), *categorical_roles(spec)):
-        size = _KEYS_A_DAY if role in key_roles(spec) else _VALUES_A_FILE
+    for role in (*key_roles(spec), *categorical_roles(spec), *compared):
+        size = _VALUES_A_FILE if role in categorical_roles(spec) else _KEYS_A_DAY
         of_file[role], of_parts[role] = _value_samples(rows[role].combine_chunks(), edges, size)
     of_parts[TRANSACTION] = _transaction_samples(times, rows[Col.AMOUNT].to_numpy() if spec.amount else None, edges)
 
-    found = Summaries({file: Summary(counts.sum(axis=0), of_file)}, {file: Counter()})
+    summaries = Summaries({file: Summary(counts.sum(axis=0), of_file)}, {file: Counter()})
     for number, part in enumerate(parts[edges[:-1]].tolist()):
         day, is_input = divmod(part, 2)
         summary = Summary(counts[number], {role: samples[number] for role, samples in of_parts.items()})
-        (found.input_days if is_input else found.history_days)[day] = summary
-        found.file_days[file][day] += summary.rows
-    found.input_files = {file} if found.input_days else set()
-    return found
+        (summaries.input_days if is_input else summaries.history_days)[day] = summary
+        summaries.file_days[file][day] += summary.rows
+    summaries.input_files = {file} if summaries.input_days else set()
+    summaries.unordered_files = {file} if is_unordered else set()
+    return summaries
 
 
 def _counts(spec: Spec, rows: pa.Table, hours: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -118,6 +140,8 @@ def _counts(spec: Spec, rows: pa.Table, hours: np.ndarray, edges: np.ndarray) ->
         counts[:, NEGATIVE], counts[:, ZERO] = totals(amounts < 0), totals(amounts == 0)
         counts[:, AMOUNTS] = histograms(amount_bins(amounts), AMOUNT_BINS)
         counts[:, AMOUNTS.start] -= counts[:, ZERO]
+    if spec.label_applies:
+        counts[:, OUTSIDE_APPLIES] = totals(~rows[Col.APPLIES].to_numpy())
     for place, role in enumerate(roles, EMPTY):
         values = rows[role].combine_chunks()
         if pa.types.is_dictionary(values.type):
@@ -143,10 +167,10 @@ def _value_samples(values: pa.DictionaryArray, edges: np.ndarray, size: int) -> 
         present = np.flatnonzero((rows > 0) & (hashes != NO_KEY))
         lengths = int(np.bitwise_or.reduce(length_bits[present]))
         # Two entries of a dictionary may be one value, once they are in one spelling.
-        found = hashes[present]
-        smallest = np.unique(np.partition(found, 4 * size)[: 4 * size] if len(found) > 4 * size else found)
-        smallest = (smallest if len(smallest) >= size else np.unique(found))[:size]
-        chosen = present[found <= smallest.max(initial=0)]
+        keys = hashes[present]
+        smallest = np.unique(np.partition(keys, 4 * size)[: 4 * size] if len(keys) > 4 * size else keys)
+        smallest = (smallest if len(smallest) >= size else np.unique(keys))[:size]
+        chosen = present[keys <= smallest.max(initial=0)]
         counts = np.bincount(np.searchsorted(smallest, hashes[chosen]), rows[chosen], len(smallest))
         return Sample(smallest, counts.astype(np.int64), size, lengths)
 

@@ -1,13 +1,19 @@
-"""What a check finds, and how that is put into words."""
+"""Faults in files and days, and their messages."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from fraudray import clock
 from fraudray.checks.layout import File, RunLayout
+from fraudray.errors import FraudrayError
 
 _NAMED = 3
+
+
+class BrokenInputError(FraudrayError):
+    """A file or a day is broken or missing. The work that does not depend on it may have been done."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +43,9 @@ def describe(faults: Iterable[Fault], layout: RunLayout, has_times: bool = True)
     for fault in faults:
         alike[fault.column, fault.problem].append(fault)
     sentences = defaultdict(list)
-    for (column, problem), its in alike.items():
-        files = {fault.file for fault in its if fault.file}
-        days = {day for fault in its if not fault.file for day in fault.days}
+    for (column, problem), same in alike.items():
+        files = {fault.file for fault in same if fault.file}
+        days = {day for fault in same if not fault.file for day in fault.days}
         places = [show_files(files)] if files else []
         if days:
             holders = layout.holders(days)
@@ -47,6 +53,11 @@ def describe(faults: Iterable[Fault], layout: RunLayout, has_times: bool = True)
             places.append(f"{named} ({show_files(holders)})" if holders else named)
         sentences[column].append(f"'{column}' {problem} {' and '.join(places)}.")
     return {column: " ".join(texts) for column, texts in sentences.items()}
+
+
+def accepting_options(columns: Iterable[str]) -> str:
+    """The options that accept the faults of these columns, as a shell takes them."""
+    return " ".join(f"--accept-drift {shlex.quote(column)}" for column in columns)
 
 
 def show_files(names: Iterable[str]) -> str:

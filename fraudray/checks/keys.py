@@ -1,4 +1,4 @@
-"""Cards or merchants that are spelt anew, so that none has a past. Only the run's other days can tell."""
+"""Cards, merchants or entities in a new format, so that none has a past. Only the run's other days can tell."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,22 +8,22 @@ import numpy as np
 
 from fraudray.checks.chance import ENOUGH_EVIDENCE, evidence
 from fraudray.checks.faults import Fault
-from fraudray.checks.layout import FEWEST_DAYS, File, Group, RunLayout
+from fraudray.checks.layout import FEWEST_DAYS, WEEK, File, Group, RunLayout
 from fraudray.checks.summary import Sample
 
-_WEEK, _MOST_OF_A_WEEK, _DAYS_FOR_A_RATE = 7, 5, 16
+_MOST_OF_A_WEEK, _DAYS_FOR_A_RATE = 5, 16
 # Of the keys that usually recur. A respelt file's late rows put a few of its keys on other days.
 _HARDLY_ANY = 0.15
 _SUREST_RATE = 0.75  # keys come and go together, so even one that always recurred may not
 _FEWEST_KEYS, _LOWEST_RATE_FOR_LENGTHS = 15, 0.2
-_PROBLEM = "is spelt anew: hardly any of its values on other days is found in"
+_PROBLEM = "has a new format: hardly any of its values on other days is found in"
 
 
 @dataclass(frozen=True)
 class _Overlap:
     """How far a sample's keys recur on some other days."""
 
-    found: int
+    recurring: int
     tried: int
     has_new_lengths: bool  # only; this needs no sample, so it works for a small file in a very large day
 
@@ -36,13 +36,13 @@ class _Overlap:
         """Whether hardly any key recurs, where `rate` of them should."""
         if self.has_new_lengths and rate >= _LOWEST_RATE_FOR_LENGTHS:
             return True
-        if not (self.tried and rate) or self.found > _HARDLY_ANY * rate * self.tried:
+        if not (self.tried and rate) or self.recurring > _HARDLY_ANY * rate * self.tried:
             return False
-        return evidence(self.found / self.tried, min(rate, _SUREST_RATE), self.tried) >= ENOUGH_EVIDENCE
+        return evidence(self.recurring / self.tried, min(rate, _SUREST_RATE), self.tried) >= ENOUGH_EVIDENCE
 
 
 def _usual_rate(overlaps: Sequence[_Overlap]) -> float:
-    rates = [overlap.found / overlap.tried for overlap in overlaps if overlap.tried]
+    rates = [overlap.recurring / overlap.tried for overlap in overlaps if overlap.tried]
     return float(np.median(rates)) if len(rates) >= FEWEST_DAYS else 0
 
 
@@ -57,7 +57,9 @@ class KeyCheck:
     @cached_property
     def _days(self) -> dict[int, Sample]:
         samples = {number: day.samples[self.role] for number, day in self.layout.days.items()}
-        return {number: sample for number, sample in samples.items() if len(sample.hashes)}
+        # A day whose column is all but empty has too few keys to stand for a format.
+        fewest = np.median([len(sample.hashes) for sample in samples.values()]) * _HARDLY_ANY
+        return {number: sample for number, sample in samples.items() if len(sample.hashes) > fewest}
 
     @cached_property
     def _day_rates(self) -> tuple[float, float]:
@@ -65,7 +67,7 @@ class KeyCheck:
         samples = list(self._days.values())
         some = range(1, len(samples), -(-len(samples) // _DAYS_FOR_A_RATE) or 1)
         day, week = (
-            _usual_rate([_Overlap.of(samples[n], samples[max(n - back, 0) : n]) for n in some]) for back in (1, _WEEK)
+            _usual_rate([_Overlap.of(samples[n], samples[max(n - back, 0) : n]) for n in some]) for back in (1, WEEK)
         )
         return day, week
 
@@ -82,9 +84,9 @@ class KeyCheck:
                 continue
             # A wave of new cards thins the old ones out, but does not remove them.
             dilution = min(self.layout.usual_day / self.layout.days[number].rows, 1)
-            overlaps = [_Overlap.of(sample, [self._days[day] for day in days[-_WEEK:]]) for days in spellings]
+            overlaps = [_Overlap.of(sample, [self._days[day] for day in days[-WEEK:]]) for days in spellings]
             fitting = [
-                (overlap.found, days)
+                (overlap.recurring, days)
                 for overlap, days in zip(overlaps, spellings, strict=True)
                 if not overlap.is_missing(self._rate(len(days)) * dilution)
             ]
@@ -96,8 +98,8 @@ class KeyCheck:
 
     def _continues(self, sample: Sample, day_before: int) -> bool:
         """A short cut for ordinary days: whether one earlier day already has enough of the keys."""
-        found, tried = sample.found_in([self._days[day_before]])
-        return found > _HARDLY_ANY * self._rate(_WEEK) * tried
+        recurring, tried = sample.found_in([self._days[day_before]])
+        return recurring > _HARDLY_ANY * self._rate(WEEK) * tried
 
     def in_days(self) -> Iterator[Fault]:
         """The days outside the main spelling: that of the newest day, if a third of the days have it."""
@@ -121,9 +123,15 @@ class KeyCheck:
             return
         rate, usual_rows = _usual_rate(list(overlaps.values())), np.median([file.rows_a_day for file in overlaps])
         # A slice without files like it may be new, and so may all its keys.
-        rate = rate if group.is_slice else max(rate, self._rate(_WEEK))
-        odd = [file for file, its in overlaps.items() if its.is_missing(rate * min(usual_rows / file.rows_a_day, 1))]
-        odd = [file for file in odd if not group.holds_wave(file)]
+        rate = rate if group.is_slice else max(rate, self._rate(WEEK))
+        odd = [
+            file
+            for file, overlap in overlaps.items()
+            if overlap.is_missing(rate * min(usual_rows / file.rows_a_day, 1))
+        ]
+        # A new portfolio's cards have no past either, but its files take no other file's place.
+        by_day = {file: [other for other in odd if other.main_days == file.main_days] for file in odd}
+        odd = [file for file in odd if not (group.holds_wave(file) or self.layout.are_extra(by_day[file]))]
         if not group.is_habit(odd):
             yield from (Fault.in_file(self.column, _PROBLEM, file) for file in odd)
 
@@ -131,5 +139,5 @@ class KeyCheck:
         """The week before a file, or else the week after it, among the days that are spelt like its own."""
         first, last = min(file.main_days), max(file.main_days)
         days = next((days for days in self._spellings if first in days), [])
-        before, after = [day for day in days if day < first][-_WEEK:], [day for day in days if day > last][:_WEEK]
+        before, after = [day for day in days if day < first][-WEEK:], [day for day in days if day > last][:WEEK]
         return next((week for week in (before, after) if len(week) >= _MOST_OF_A_WEEK), [])

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ import numpy as np
 from fraudray.checks.counting import Summaries
 from fraudray.checks.summary import Summary
 from fraudray.data.keys import keys_of
-from fraudray.features.feature_set import FeatureSet
+from fraudray.data.reading.values.compared import COMPARED
 
 FEWEST_DAYS = 3  # to show a habit
 # Shares of a day. Under the first it is only the late or early rows of other days' files, which are no fair sample.
@@ -19,6 +19,8 @@ _THIN, NEARLY_ALL = 0.2, 0.9
 _ROWS_TO_STAND_ALONE = 100
 _MOST_OF_A_NEW_VALUE = 0.25
 _SURGE = 3  # times the usual rows
+_MOST_OF_A_DAY = 0.7
+WEEK = 7
 _CALENDAR_FOLDER = re.compile(r"(year|month|day|week)=.*|[^=]*=\d{4}-?\d\d-?\d\d\b.*")
 
 
@@ -73,6 +75,14 @@ def main_days(files: Iterable[File]) -> set[int]:
     return {day for file in files for day in file.main_days}
 
 
+def rows_by_day(files: Iterable[File]) -> Counter[int]:
+    """The rows that the files have on each day."""
+    rows = Counter[int]()
+    for file in files:
+        rows.update(file.days)
+    return rows
+
+
 class RunLayout:
     """A run's files and days.
 
@@ -82,10 +92,13 @@ class RunLayout:
         The days that are large enough to be judged, in order.
     usual_day
         The rows of a typical one.
+    vocabularies
+        The hashes of the values that the model knows, by role.
     """
 
-    def __init__(self, summaries: Summaries, features: FeatureSet) -> None:
-        self.summaries, self._features = summaries, features
+    def __init__(self, summaries: Summaries, vocabularies: Mapping[str, Collection[str]]) -> None:
+        self.summaries = summaries
+        self.vocabularies = {role: frozenset(keys_of(list(values)).tolist()) for role, values in vocabularies.items()}
         days = summaries.days()
         sizes = np.sort([day.rows for day in days.values()])
         self.rows = int(sizes.sum())
@@ -112,6 +125,26 @@ class RunLayout:
             if any(day in days and rows >= self._day_rows[day] * _THIN for day, rows in file.days.items())
         ]
 
+    def are_extra(self, files: Collection[File]) -> bool:
+        """Whether the files came beside the usual ones, as a new portfolio's do, and not in the place of some."""
+        days = main_days(files)
+        before = [day for day in self.days if day < min(days, default=day)][-WEEK:]
+        if len(before) < FEWEST_DAYS:
+            return False
+        extra = set(files)
+        others = [file for file in self.files if file not in extra]
+        file_counts, rows = Counter(day for file in others for day in file.main_days), rows_by_day(others)
+        usual_files, fewest_rows = np.median([file_counts[day] for day in before]), min(rows[day] for day in before)
+        return all(file_counts[day] >= usual_files and rows[day] >= _MOST_OF_A_DAY * fewest_rows for day in days)
+
+    def are_steady(self, files: Collection[File]) -> bool:
+        """Whether the files are a part of most days, since the run's first days or since they were added."""
+        days = main_days(files)
+        if len(days) < FEWEST_DAYS or any(file.share >= NEARLY_ALL for file in files):
+            return False
+        is_from_the_start = min(days) <= list(self.days)[:FEWEST_DAYS][-1] and len(days) >= len(self.days) / 2
+        return is_from_the_start or self.are_extra(files)
+
     @cached_property
     def groups(self) -> list[Group]:
         """The files that are judged by themselves, grouped by what their names and their content say.
@@ -127,8 +160,8 @@ class RunLayout:
         marks = [{*folders, *words, *values} for folders, words, values in alike]
         common = set.intersection(*marks) if marks else set()
         return [
-            Group(files, bool(its - common) and self._share_of_days(files) < NEARLY_ALL)
-            for its, files in zip(marks, alike.values(), strict=True)
+            Group(files, bool(own - common) and self._share_of_days(files) < NEARLY_ALL)
+            for own, files in zip(marks, alike.values(), strict=True)
         ]
 
     @cached_property
@@ -150,7 +183,7 @@ class RunLayout:
         for file, parts in zip(self.files, folders, strict=True):
             for part in parts:
                 days[part] |= file.main_days
-        lasting = {part.split("=")[0] for part, its in days.items() if len(its) >= min(FEWEST_DAYS, len(self.days))}
+        lasting = {part.split("=")[0] for part, held in days.items() if len(held) >= min(FEWEST_DAYS, len(self.days))}
         return [frozenset(part for part in parts if part.split("=")[0] in lasting) for parts in folders]
 
     def _words(self) -> list[frozenset[str]]:
@@ -164,19 +197,19 @@ class RunLayout:
         # The input and the history may lie in different places, which says nothing about their rows.
         for is_input in (True, False):
             side = [
-                its
-                for file, its in zip(self.files, words, strict=True)
+                in_path
+                for file, in_path in zip(self.files, words, strict=True)
                 if (file.name in self.summaries.input_files) == is_input
             ]
-            counts = Counter(word for its in side for word in its)
+            counts = Counter(word for in_path in side for word in in_path)
             telling |= {word for word, count in counts.items() if FEWEST_DAYS <= count < len(side)}
-        return [frozenset(its & telling) for its in words]
+        return [frozenset(in_path & telling) for in_path in words]
 
     def _sole_values(self, file: File) -> frozenset[Hashable]:
         """The columns that have one value throughout a file, each with that value."""
         values: set[Hashable] = set()
         for role, sample in file.summary.samples.items():
-            if len(sample.hashes) == 1 and sample.rows[0] == file.summary.rows:
+            if len(sample.hashes) == 1 and sample.rows[0] == file.summary.rows and not role.startswith(COMPARED):
                 # An unknown value in a large part of a day is a placeholder, not a new kind of row.
                 is_unknown = role in self.vocabularies and sample.hashes[0] not in self.vocabularies[role]
                 if not (is_unknown and file.share >= _MOST_OF_A_NEW_VALUE):
@@ -184,8 +217,3 @@ class RunLayout:
         if (hours := file.summary.hours).max() >= NEARLY_ALL * file.summary.rows:
             values.add(("hour", int(hours.argmax())))
         return frozenset(values)
-
-    @cached_property
-    def vocabularies(self) -> dict[str, frozenset[int]]:
-        """The hashes of the values that the model knows, by role."""
-        return {role: frozenset(keys_of(list(its)).tolist()) for role, its in self._features.vocabularies.items()}

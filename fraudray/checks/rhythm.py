@@ -1,6 +1,6 @@
 """Clocks that are shifted by hours, as when local times are written as UTC."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ import numpy as np
 
 from fraudray.checks.chance import ENOUGH_EVIDENCE
 from fraudray.checks.faults import Fault
-from fraudray.checks.layout import FEWEST_DAYS, NEARLY_ALL, File, RunLayout
+from fraudray.checks.layout import FEWEST_DAYS, NEARLY_ALL, File, RunLayout, rows_by_day
 
 # Summer time moves a rhythm by one hour, and a weekend may move it by two.
 _FEWEST_HOURS, _FEWEST_HOURS_IF_STEADY, _STEADY_DAYS = 3, 2, 14
@@ -41,11 +41,11 @@ def _misfits(hours: np.ndarray, usual: np.ndarray) -> tuple[np.ndarray, float]:
     """
     passed = np.cumsum(hours) / hours.sum()
     first, last = np.searchsorted(passed, (_STRAGGLERS, 1 - _STRAGGLERS))
-    found = hours[first : last + 1]
+    seen = hours[first : last + 1]
     expected = np.maximum(usual, max(usual.mean() * _QUIETEST, 1))[_ROLLED][:, first : last + 1]
-    expected = expected / expected.sum(axis=1, keepdims=True) * found.sum()
-    weight = min(_MOST_ROWS / found.sum(), 1)
-    return weight * (found * np.log(np.maximum(found, 1) / expected)).sum(axis=1), weight * (len(found) - 1) / 2
+    expected = expected / expected.sum(axis=1, keepdims=True) * seen.sum()
+    weight = min(_MOST_ROWS / seen.sum(), 1)
+    return weight * (seen * np.log(np.maximum(seen, 1) / expected)).sum(axis=1), weight * (len(seen) - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ class RhythmCheck:
         """How many times more than by chance the days differ, and the smallest shift that is no such difference."""
         fits = self._fits.values()
         spread = np.median([misfits.min() / max(chance, 1e-9) for misfits, chance in fits])
-        is_steady = len(fits) >= _STEADY_DAYS and np.mean([its.argmin() == _UNSHIFTED for its, _ in fits]) >= 0.9
+        is_steady = (
+            len(fits) >= _STEADY_DAYS and np.mean([misfits.argmin() == _UNSHIFTED for misfits, _ in fits]) >= 0.9
+        )
         return max(float(spread), 1), _FEWEST_HOURS_IF_STEADY if is_steady else _FEWEST_HOURS
 
     def _shift(self, fit: tuple[np.ndarray, float], day: int) -> int:
@@ -96,7 +98,7 @@ class RhythmCheck:
     def _is_weekly(self, day: int, shift: int) -> bool:
         """Whether this day of the week always has much the same shift."""
         others = [misfits for other, (misfits, _) in self._fits.items() if other != day and (other - day) % 7 == 0]
-        return bool(others) and all(_apart(_SHIFTS[its.argmin()], shift) < abs(shift) / 2 for its in others)
+        return bool(others) and all(_apart(_SHIFTS[misfits.argmin()], shift) < abs(shift) / 2 for misfits in others)
 
     def faults(self) -> Iterator[Fault]:
         """The shifted days. Where they keep the rhythm of training and the others do not, the others."""
@@ -106,7 +108,7 @@ class RhythmCheck:
         explained = {
             day
             for _, files in dumps
-            for day, rows in _rows_by_day(files).items()
+            for day, rows in rows_by_day(files).items()
             if rows >= _SPILL * self.layout.usual_day
         }
         explained |= set(filter(self._is_a_seam, self.layout.summaries.input_days))
@@ -145,12 +147,15 @@ class RhythmCheck:
                 frozenset() if is_one_dump and file.name in self.layout.summaries.input_files else file.main_days
             ].append(file)
         large = [
-            files for files in dumps.values() if _rows_by_day(files).total() >= _SMALLEST_DUMP * self.layout.usual_day
+            files for files in dumps.values() if rows_by_day(files).total() >= _SMALLEST_DUMP * self.layout.usual_day
         ]
         if len(large) > len(self.layout.days) + FEWEST_DAYS:
             return  # several a day, so perhaps one for each region, with a rhythm of its own
         for files in filter(_is_one_dump, large):
-            [(day, _)], hours = _rows_by_day(files).most_common(1), np.sum([its.summary.hours for its in files], axis=0)
+            [(day, _)], hours = (
+                rows_by_day(files).most_common(1),
+                np.sum([file.summary.hours for file in files], axis=0),
+            )
             # A partial dump may wrap around midnight, where its missing hours would count as evidence.
             has_no_hole = np.count_nonzero(hours) >= np.sum(self._usual > self._usual.mean() / 2)
             is_most_of_its_day = day in self.layout.days and hours.sum() >= self.layout.days[day].rows / 2
@@ -158,16 +163,9 @@ class RhythmCheck:
                 yield shift, files
 
 
-def _rows_by_day(files: list[File]) -> Counter[int]:
-    rows = Counter[int]()
-    for file in files:
-        rows.update(file.days)
-    return rows
-
-
 def _is_one_dump(files: list[File]) -> bool:
     """Whether nearly all of the rows lie on two days at most."""
-    rows = _rows_by_day(files)
+    rows = rows_by_day(files)
     return sum(count for _, count in rows.most_common(2)) >= NEARLY_ALL * rows.total()
 
 

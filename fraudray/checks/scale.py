@@ -43,14 +43,14 @@ def _shift(summary: Summary, usual: np.ndarray, same_shape: bool = True) -> floa
         return 0
     if abs(shift := _level(summary.amounts) - _level(usual)) < _OTHER_UNIT:
         return 0
-    found, expected, tries = _cumulative(summary.amounts), _cumulative(usual), 1 / (1 / rows + 1 / usual.sum())
+    observed, expected, tries = _cumulative(summary.amounts), _cumulative(usual), 1 / (1 / rows + 1 / usual.sum())
     # Another unit moves small and large amounts alike, which no wave of fraud does.
-    ends = (np.searchsorted(found, _ENDS) - np.searchsorted(expected, _ENDS)) / BINS_A_DECADE
+    ends = (np.searchsorted(observed, _ENDS) - np.searchsorted(expected, _ENDS)) / BINS_A_DECADE
     if (ends * np.sign(shift)).min() < max(_SAME_UNIT, abs(shift) / 2) or 2 * tries * np.abs(
-        found - expected
+        observed - expected
     ).max() ** 2 < ENOUGH_EVIDENCE:
         return 0
-    moved_back = np.interp(_BINS + shift * BINS_A_DECADE, _BINS, found)
+    moved_back = np.interp(_BINS + shift * BINS_A_DECADE, _BINS, observed)
     return 0 if same_shape and np.abs(moved_back - expected).max() > _SAME_SHAPE + 1.5 / math.sqrt(tries) else shift
 
 
@@ -62,7 +62,7 @@ def _problem(shift: float, than: str) -> str:
 
 def _pooled_near(level: float, summaries: Sequence[Summary]) -> np.ndarray | None:
     """The amounts of those summaries that are in the unit of `level`, if they are enough to compare with."""
-    amounts = sum((its.amounts for its in summaries if abs(_level(its.amounts) - level) <= _SAME_UNIT), _BINS * 0)
+    amounts = sum((part.amounts for part in summaries if abs(_level(part.amounts) - level) <= _SAME_UNIT), _BINS * 0)
     return amounts if amounts.sum() >= _FEWEST_TO_COMPARE_WITH else None
 
 

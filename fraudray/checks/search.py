@@ -4,25 +4,35 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fraudray.checks.baseline import Baseline
-from fraudray.checks.counting import key_roles, optional_roles
+from fraudray.checks.counting import Summaries, key_roles, optional_roles
 from fraudray.checks.faults import Fault
 from fraudray.checks.keys import KeyCheck
 from fraudray.checks.layout import RunLayout
 from fraudray.checks.rhythm import RhythmCheck
 from fraudray.checks.scale import ScaleCheck
-from fraudray.checks.summary import pooled
-from fraudray.checks.values import ValueCheck, symptoms
+from fraudray.checks.summary import EMPTY, pooled
+from fraudray.checks.values import IS_EMPTY, ValueCheck, symptoms
+from fraudray.checks.words import WordCheck, usual_values
+from fraudray.columns import Col
+from fraudray.data.reading.values.compared import compared_columns
 from fraudray.features.feature_set import FeatureSet
 
 _SMALL_DAY = 200  # rows
 # Of a day. Once its broken files are named, naming the day too would blame the healthy files beside them.
 _GOOD_PART = 0.2
+_ALL_BUT_LATE_ROWS = 0.98
 
 
 def find_faults(layout: RunLayout, baseline: Baseline) -> list[Fault]:
     """The files and days in which a column looks broken."""
     spec, faults = baseline.spec, list[Fault]()
+    for compared in compared_columns(spec):
+        faults += _by_file_and_day(compared.column, WordCheck(compared, layout), layout)
+    respelt = {fault.column for fault in faults}
     for symptom in symptoms(layout, baseline):
+        sources = set(spec.lineage.file_columns([symptom.column])) - {symptom.column}
+        if sources & respelt:  # the cause is named already
+            continue
         faults += _by_file_and_day(symptom.column, ValueCheck(symptom, layout), layout)
     if spec.amount:
         faults += _by_file_and_day(spec.amount, ScaleCheck(spec.amount, layout, baseline.amounts), layout)
@@ -35,13 +45,37 @@ def find_faults(layout: RunLayout, baseline: Baseline) -> list[Fault]:
     return [fault for fault in faults if fault.column not in unused]
 
 
+def find_training_faults(summaries: Summaries, baseline: Baseline) -> tuple[RunLayout, list[Fault]]:
+    """The faults among training rows. Their own vocabularies hold every spelling, so most days' categories stand in."""
+    layout = RunLayout(summaries, {})
+    if baseline.spec.category:
+        days = [day.samples[Col.CATEGORY].hashes.tolist() for day in layout.days.values()]
+        layout.vocabularies = {Col.CATEGORY: usual_values(days)}
+    columns = list(optional_roles(baseline.spec).values())
+
+    def predates_column(fault: Fault) -> bool:
+        """A column that was added in the course of the period is rightly empty before."""
+        if fault.problem != IS_EMPTY:
+            return False
+        place = EMPTY + columns.index(fault.column)
+        is_filled = [number for number, day in layout.days.items() if day.counts[place] < day.rows * _ALL_BUT_LATE_ROWS]
+        main_day = summaries.file_days[fault.file].most_common(1)[0][0] if fault.file else max(fault.days)
+        return main_day <= min(is_filled, default=main_day) and len(layout.days) > 1
+
+    return layout, [fault for fault in find_faults(layout, baseline) if not predates_column(fault)]
+
+
 def unused_columns(features: FeatureSet) -> set[str]:
-    """The columns of dropped entities that are not features either, and so cannot spoil a score."""
-    dropped = {column for name, column in features.spec.entities.items() if name not in features.keys}
-    return dropped - set(features.spec.feature_columns)
+    """The columns that only dropped entities read, in the files or derived. They cannot change a score."""
+    spec = features.spec
+    kept = spec.model_copy(
+        update={"entities": {name: key for name, key in spec.entities.items() if name in features.keys}}
+    )
+    needed = {*kept.input_columns, *kept.feature_columns, *kept.naming_columns}
+    return {*spec.input_columns, *spec.entities.values()} - needed
 
 
-def _by_file_and_day(column: str, check: ValueCheck | ScaleCheck, layout: RunLayout) -> Iterator[Fault]:
+def _by_file_and_day(column: str, check: ValueCheck | ScaleCheck | WordCheck, layout: RunLayout) -> Iterator[Fault]:
     """The broken files; then the broken days that they do not explain; and failing both, a broken input or history."""
     faults = [fault for group in layout.groups for fault in check.in_files(group)]
     explained = Counter[int]()

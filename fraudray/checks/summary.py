@@ -1,4 +1,4 @@
-"""What the checks know about some rows. Its size is bounded, and it adds up to the same in any order."""
+"""Summaries of rows: counts and samples of a bounded size, which add up to the same in any order."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import numpy as np
 from fraudray.features.profile import AMOUNT_BINS
 
 # Places in `Summary.counts`. After them come the empty rows of each of `optional_roles`.
-ROWS, NEGATIVE, ZERO = 0, 1, 2
-HOURS = slice(3, 27)
+ROWS, NEGATIVE, ZERO, OUTSIDE_APPLIES = 0, 1, 2, 3
+HOURS = slice(4, 28)
 AMOUNTS = slice(HOURS.stop, HOURS.stop + AMOUNT_BINS)
 EMPTY = AMOUNTS.stop
 # The name of the sample of whole transactions, beside those of the columns.
@@ -48,11 +48,11 @@ class Sample:
         """How many of these values the others have, and for how many that can be told."""
         limit = min(_ALL_HASHES if other.is_complete else other.hashes[-1] for other in others)
         known = self.hashes[self.hashes <= limit]
-        found = np.zeros(len(known), bool)
+        is_found = np.zeros(len(known), bool)
         for other in others:
             if len(other.hashes):
-                found |= other.hashes.take(np.searchsorted(other.hashes, known), mode="clip") == known
-        return int(found.sum()), len(known)
+                is_found |= other.hashes.take(np.searchsorted(other.hashes, known), mode="clip") == known
+        return int(is_found.sum()), len(known)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Values that are wrong throughout a file or a day: empty, zero, of the wrong sign, or unknown to the model."""
+"""Values that are wrong throughout a file or a day: empty, constant, of the wrong sign, or unknown to the model."""
 
 import math
 import re
@@ -10,18 +10,21 @@ import numpy as np
 
 from fraudray.checks.baseline import Baseline
 from fraudray.checks.chance import ENOUGH_EVIDENCE, FEWEST_ROWS, evidence
-from fraudray.checks.counting import optional_roles
+from fraudray.checks.counting import key_roles, optional_roles
 from fraudray.checks.faults import Fault
 from fraudray.checks.layout import FEWEST_DAYS, NEARLY_ALL, File, Group, RunLayout, main_days
-from fraudray.checks.summary import EMPTY, NEGATIVE, ZERO, Summary
+from fraudray.checks.summary import EMPTY, NEGATIVE, OUTSIDE_APPLIES, ZERO, Summary
 from fraudray.columns import Col
+from fraudray.config.specs.names import APPLIES
 
 IS_EMPTY = "is empty in every row of"
 _RARELY = 0.05
 _MOST_REFUNDS = 0.3  # of all rows; a flipped sign leaves that many looking right
 _TIMES_USUAL = 2.5  # how far a slice may swell from one day to the next
 _SMALL_SLICE = 0.2  # of a day
+_MOST_OF_A_DAY = 0.8
 _FEWEST_NEW_VALUES = 5
+_DECLINE_NAME = re.compile("declin|denied|refus|reject|fail", re.IGNORECASE)
 _REFUND_NAME = re.compile("refund|revers|return|chargeback|credit.?note|cancel|void", re.IGNORECASE)
 
 
@@ -41,6 +44,8 @@ class Symptom:
     rare: float = _RARELY  # the usual share up to which no day can show it by chance
     may_mark_a_slice: bool = True  # even one that the model was not trained on
     excuse: Callable[[File, Group], bool] = _no_excuse
+    may_be_steady: bool = False  # whether a file that has it every day is a kind of its own, whatever training had
+    counts_bursts: bool = False  # as many rows, and not as a few
 
 
 def symptoms(layout: RunLayout, baseline: Baseline) -> Iterator[Symptom]:
@@ -48,19 +53,61 @@ def symptoms(layout: RunLayout, baseline: Baseline) -> Iterator[Symptom]:
     spec = baseline.spec
     for place, (role, column) in enumerate(optional_roles(spec).items(), EMPTY):
         empty = partial(_counted, place)
-        yield Symptom(column, IS_EMPTY, empty, baseline.empty_share(role, column), may_mark_a_slice=role != Col.CARD)
+        is_card, trained = role == Col.CARD, baseline.empty_share(role, column)
+        yield Symptom(column, IS_EMPTY, empty, trained, may_mark_a_slice=not is_card, may_be_steady=is_card)
+        if role in key_roles(spec):
+            yield _constant_key(column, role, place, layout)
         if role in layout.vocabularies:
             trained = baseline.unseen_share(role)
             share = partial(_respelt, role, layout.vocabularies[role], trained)
-            problem = "is spelt otherwise than in training in"
+            problem = f"is spelt otherwise than {'on most days' if baseline.is_training else 'in training'} in"
             yield Symptom(column, problem, share, trained, throughout=2 / 3, excuse=partial(_is_new_slice, role))
     if spec.amount:
         yield Symptom(spec.amount, "is zero in every row of", partial(_counted, ZERO), baseline.zero_share)
         yield _flipped_sign(spec.amount, layout, baseline)
+    if spec.label_applies:
+        outside = partial(_counted, OUTSIDE_APPLIES)
+        # The other days say how often it holds. If it never does, it is enough that it did in training.
+        trained = None if any(outside(day) < 1 for day in layout.days.values()) else 1 / 2
+        problem = f"({spec.label_applies}) is false in every row of"
+        yield Symptom(
+            APPLIES,
+            problem,
+            outside,
+            trained,
+            rare=1 / 2,
+            excuse=partial(_holds_no_purchases, layout),
+            may_be_steady=True,
+        )
 
 
 def _counted(place: int, summary: Summary) -> float:
     return float(summary.counts[place] / summary.rows)
+
+
+def _constant_key(column: str, role: str, empty_place: int, layout: RunLayout) -> Symptom:
+    """One key in nearly all the rows that have any, as when a proxy puts its own address on them."""
+
+    def commonest(summary: Summary) -> float:
+        filled = summary.rows - summary.counts[empty_place]
+        return float(summary.samples[role].rows.max() / filled) if filled >= FEWEST_ROWS else 0
+
+    def is_own_kind(file: File, group: Group) -> bool:
+        """Whether the file may be an attack from one address, or the files are partitioned by this key."""
+        is_partition = group.is_slice and len(main_days(group.files)) >= FEWEST_DAYS
+        ordinary_rows = file.rows_a_day * (1 / file.share - commonest(file.summary))
+        return is_partition or file.share <= _SMALL_SLICE or ordinary_rows >= _MOST_OF_A_DAY * layout.usual_day
+
+    problem = "has one and the same value throughout"
+    return Symptom(
+        column, problem, commonest, None, NEARLY_ALL, may_mark_a_slice=False, excuse=is_own_kind, counts_bursts=True
+    )
+
+
+def _holds_no_purchases(layout: RunLayout, file: File, group: Group) -> bool:
+    name = _own_part(file.name)
+    is_named = _REFUND_NAME.search(name) or _DECLINE_NAME.search(name)
+    return bool(is_named) or file.share <= _SMALL_SLICE or layout.are_extra([file])
 
 
 def _respelt(role: str, vocabulary: frozenset[int], trained: float | None, summary: Summary) -> float:
@@ -138,7 +185,7 @@ class ValueCheck:
         """Whether the rows have the symptom throughout, and not by chance."""
         if (share := self.symptom.share(summary)) < self.symptom.throughout or share <= usual:
             return False
-        rows = summary.independent_rows
+        rows = summary.rows if self.symptom.counts_bursts else summary.independent_rows
         return rows >= FEWEST_ROWS and evidence(share, max(usual, _RARELY), rows) >= ENOUGH_EVIDENCE
 
     def in_whole(self, summary: Summary, days: Collection[int]) -> str | None:
@@ -150,9 +197,14 @@ class ValueCheck:
         if self._is_excused(days):
             return None
         is_rare = (self._usual if self.symptom.trained is None else self.symptom.trained) <= self.symptom.rare
-        # A column that is often empty may be so every Sunday, which is more than one day in ten.
-        is_unheard_of = len(self._day_shares) >= 10 and np.quantile(self._day_shares, 0.9, method="lower") <= 0.8
-        return self.symptom.problem if is_rare or is_unheard_of else None
+        return self.symptom.problem if is_rare or self._is_unheard_of else None
+
+    @cached_property
+    def _is_unheard_of(self) -> bool:
+        """Whether days come near the symptom only seldom, or in one stretch. It may be usual on Sundays."""
+        days, near = len(self._day_shares), np.flatnonzero(self._day_shares > _MOST_OF_A_DAY)
+        is_one_stretch = len(near) > 0 and near[-1] - near[0] == len(near) - 1 and len(near) < days
+        return days >= 10 and bool(len(near) <= days / 10 or is_one_stretch)
 
     def _is_excused(self, days: Collection[int]) -> bool:
         """Whether all that was read of these days is a file that may have the symptom, such as one of refunds."""
@@ -165,7 +217,7 @@ class ValueCheck:
     def in_files(self, group: Group) -> Iterator[Fault]:
         """The files of a group that show the symptom, although their kind of row does not."""
         odd = [file for file in group.files if self._shows(file.summary, 0)]
-        if not odd:
+        if not odd or (self.symptom.may_be_steady and self.layout.are_steady(odd)):
             return
         healthy = [file for file in group.files if self.symptom.share(file.summary) <= 1 / 2]
         is_habit = group.is_habit(odd)
@@ -182,7 +234,7 @@ class ValueCheck:
             elif group.is_slice and not healthy and self._is_established():
                 is_broken = False
             elif is_habit:
-                share = sum(its.summary.rows for its in odd) / self.layout.rows
+                share = sum(other.summary.rows for other in odd) / self.layout.rows
                 is_broken = self.symptom.trained is not None and share > _TIMES_USUAL * self.symptom.trained
             else:
                 is_broken = self._is_too_large_for_a_slice(file)

@@ -18,6 +18,10 @@ LONGEST_GAP = 48 * HOUR
 _THIN_DAY, _ABSENT_DAY = 0.1, 0.05
 
 
+class MissingHistoryError(FraudrayError):
+    """The earlier rows or labels that some days need are not there."""
+
+
 @dataclass
 class Activity:
     """For each local day with rows: their count, and the first and last time. Small, and mergeable."""
@@ -101,34 +105,37 @@ def longest_usual_gap(training: Activity) -> int:
 
 @dataclass(frozen=True)
 class Coverage:
+    """The rule for how much history a model needs, with the options that relax it."""
+
     spec: Spec
     longest_gap: int
     cold_start: bool
     allow_gaps: bool
     rows_a_day: float = 0  # in training
+    may_lack: float = 0  # the share of the look-back that may be missing at its far end, if that is over a day
 
-    def _typical_day(self, found: Activity) -> float:
+    def _typical_day(self, available: Activity) -> float:
         """Where most dumps are missing, the median day is no guide; the fullest is, up to the size in training."""
-        return max(found.typical_day, min(max(count for count, _, _ in found.days.values()), self.rows_a_day))
+        return max(available.typical_day, min(max(count for count, _, _ in available.days.values()), self.rows_a_day))
 
-    def _delivered(self, found: Activity) -> Activity:
-        fewest = self._typical_day(found) * _ABSENT_DAY
-        return found.only(lambda _, count: count >= fewest)
+    def _delivered(self, available: Activity) -> Activity:
+        fewest = self._typical_day(available) * _ABSENT_DAY
+        return available.only(lambda _, count: count >= fewest)
 
-    def covers(self, scored: Activity, found: Activity, has_older_rows: bool) -> bool:
+    def covers(self, scored: Activity, available: Activity, has_older_rows: bool) -> bool:
         """Whether `check` lets these days pass."""
         try:
-            self.check(scored, found, has_older_rows)
-        except FraudrayError:
+            self.check(scored, available, has_older_rows)
+        except MissingHistoryError:
             return False
         return True
 
-    def check(self, scored: Activity, found: Activity, has_older_rows: bool) -> list[str]:
+    def check(self, scored: Activity, available: Activity, has_older_rows: bool) -> list[str]:
         """Refuse, or return warnings. `has_older_rows` says that rows before the look-back went unread."""
         lookback, zone = self.spec.past_span, self.spec.timezone
         dense = self.longest_gap == LONGEST_GAP
         slack = min(DAY, lookback // 2) if dense else self.longest_gap
-        start = scored.first - lookback
+        slack, start = max(slack, int(lookback * self.may_lack)), scored.first - lookback
 
         def between(first: int, last: int) -> str:
             return f"{clock.show(first, zone)} to {clock.show(last, zone)}"
@@ -142,36 +149,36 @@ class Coverage:
         needs = (
             f"This model looks back {self.spec.lookback}{delayed}, so it needs rows from {between(start, scored.last)}"
         )
-        typical, all_found, found = self._typical_day(found), found, self._delivered(found)
-        gaps = [*found.gaps(), (found.last, scored.days[max(scored.days)][1])]
+        typical, all_days, available = self._typical_day(available), available, self._delivered(available)
+        gaps = [*available.gaps(), (available.last, scored.days[max(scored.days)][1])]
         holes = [gap for gap in gaps if gap[1] - gap[0] > self.longest_gap and matters(*gap)]
-        if found.first > start + slack:
+        if available.first > start + slack:
             if has_older_rows:
-                holes.insert(0, (start, found.first))
+                holes.insert(0, (start, available.first))
             elif not self.cold_start:
-                raise FraudrayError(
-                    f"{needs}, but found them only from {between(found.first, min(found.last, scored.last))}. "
+                raise MissingHistoryError(
+                    f"{needs}, but found them only from {between(available.first, min(available.last, scored.last))}. "
                     "Pass the earlier dumps with --history, or --cold-start if the data really begins here."
                 )
         spans = "; ".join(between(*hole) for hole in holes[:5]) + ("; and more" if holes[5:] else "")
         if holes and not self.allow_gaps:
-            raise FraudrayError(
+            raise MissingHistoryError(
                 f"{needs}, but found none from {spans}. Add the missing dumps with --history, "
                 "or pass --allow-gaps if there really was an outage."
             )
         if holes:
             return [f"Scored without any rows from {spans}."]
-        return self._thin_days(scored, all_found, typical, matters) if dense else []
+        return self._thin_days(scored, all_days, typical, matters) if dense else []
 
     def _thin_days(
-        self, scored: Activity, found: Activity, typical: float, matters: Callable[[int, int], bool]
+        self, scored: Activity, available: Activity, typical: float, matters: Callable[[int, int], bool]
     ) -> list[str]:
         # A dump's few rows from after midnight are no sign that the next one is missing.
-        last = max(scored.days) if len(scored.days) == 1 else max(found.days) - 1
+        last = max(scored.days) if len(scored.days) == 1 else max(available.days) - 1
         thin = [
             str(clock.day_of(day))
-            for day in range(min(found.days) + 1, last + 1)
-            if found.days.get(day, (0,))[0] < typical * _THIN_DAY and matters(day * DAY, (day + 1) * DAY)
+            for day in range(min(available.days) + 1, last + 1)
+            if available.days.get(day, (0,))[0] < typical * _THIN_DAY and matters(day * DAY, (day + 1) * DAY)
         ]
         listed = ", ".join(thin[:5]) + (f" and {len(thin) - 5} more days" if thin[5:] else "")
         return [f"There are few or no rows on {listed}. Is a dump missing?"] if thin else []

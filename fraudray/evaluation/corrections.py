@@ -83,7 +83,7 @@ def copy_rule(files: Mapping[int, Source], spec: Spec) -> CopyRule:
 def group_copies(rows: pa.Table, rule: CopyRule) -> tuple[pa.Table, Groups]:
     """Those of the rows that have a copy among them, and their groups."""
     names = () if rule.by_version else rows.column_names
-    keys = [rows[name].to_numpy() for name in ("key", Col.CARD) if name == "key" or name in names]
+    keys = [rows[name].to_numpy() for name in ("key", Col.CARD, Col.APPLIES) if name == "key" or name in names]
     groups = Groups.of(np.arange(len(rows)), keys, rows[Col.TIME].to_numpy() if Col.TIME in names else None)
     return rows.take(groups.members), groups
 

@@ -103,7 +103,7 @@ class CopyRule:
         """A mask of the members whose winner lies in the history, and is to be scored in a delivered row's place."""
         stands_in = (copies[Col.FILE].to_numpy()[winner] < 0) & copies[Col.WANTED].to_numpy()[delivered]
         if Col.TIME not in copies.column_names:
-            return stands_in
+            return stands_in & bool(self.spans)
         times = copies[Col.TIME].to_numpy()
         in_one_span = [span.holds(times[winner]) & span.holds(times[delivered]) for span in self.spans]
         return stands_in & np.any(in_one_span, axis=0)

@@ -64,18 +64,18 @@ def find_copy_days(spec: Spec, pieces: Sequence[Piece], folder: Location, progre
     try:
         shuffle, tasks = Shuffle.begun(scratch, partitions), list(enumerate(read_tasks(pieces, cluster_cpus())))
         spilt = run_tasks(_IdReader(spec, shuffle, numbers), tasks, "Reading ids", progress)
-        spills = shuffle.divided([spill for its in spilt for spill in its], progress)
+        spills = shuffle.divided([spill for part in spilt for spill in part], progress)
         compare = partial(_compare, spec, shuffle, spills)
         links = run_tasks(compare, range(partitions if spills else 0), "Finding copies", progress)
     finally:
         scratch.remove()
-    found: dict[int, CopyDays] = {}
-    for number, day, is_newest in (link for its_links in links for link in its_links):
-        its = found.setdefault(number, CopyDays(pieces[number]))
-        its.days.add(day)
+    by_piece: dict[int, CopyDays] = {}
+    for number, day, is_newest in (link for part in links for link in part):
+        copies = by_piece.setdefault(number, CopyDays(pieces[number]))
+        copies.days.add(day)
         if is_newest:
-            its.newest_days.add(day)
-    return [found[number] for number in sorted(found)]
+            copies.newest_days.add(day)
+    return [by_piece[number] for number in sorted(by_piece)]
 
 
 @dataclass(frozen=True)

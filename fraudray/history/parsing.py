@@ -11,6 +11,7 @@ from fraudray.clock import LATEST, NO_TIME
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, keys_of, with_keys
 from fraudray.data.reading.rows import ENTITY, KEPT, fields, has_role, read_rows
+from fraudray.data.reading.values.compared import COMPARED
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY, Cache, Entry
 from fraudray.history.narrowing import narrowed
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
@@ -38,6 +39,7 @@ class Parser:
 
     def keyed(self, rows: pa.Table) -> pa.Table:
         secret = [self.plan.key, *(ENTITY + name for name in self.plan.spec.entities)]
+        rows = rows.drop_columns([name for name in rows.column_names if name.startswith(COMPARED)])
         return with_keys(rows, dict.fromkeys(secret, self.salt))
 
     def may_be_scored(self, piece: Piece, rows: pa.Table) -> bool:
@@ -55,7 +57,7 @@ class Parser:
         if (plan.training or spec.uses_labels) and not plan.labels and has_role(piece.source, spec, Col.LABEL):
             roles.append(Col.LABEL)
         keep = [] if piece.file == HISTORY else list(plan.keep)
-        for rows in read_rows(piece.source, groups, spec, roles, keep, plan.training):
+        for rows in read_rows(piece.source, groups, spec, roles, keep, plan.training, with_compared=True):
             route = keys_of(rows[plan.key].combine_chunks()) if plan.key in roles else np.zeros(len(rows), np.uint64)
             if spec.id and (unplaced := route == NO_KEY).any():
                 route[unplaced] = keys_of(rows[Col.ID].combine_chunks().filter(unplaced))

@@ -41,7 +41,10 @@ class Groups:
 
 
 def find_copies(rows: pa.Table, usable: np.ndarray, key: str, by_id_alone: bool) -> Groups:
-    """The usable rows that share an id and, unless `by_id_alone`, a `key` and times within an hour."""
+    """The usable rows that share an id and, unless `by_id_alone`, a `key` and times within an hour.
+
+    A row outside `label_applies`, such as a refund with its purchase's id, is then no copy of one inside it.
+    """
     ids, names = id_keys(rows), () if by_id_alone else rows.column_names
     keys = [ids, *([rows[key].to_numpy()] if key in names else [])]
     positions = np.flatnonzero(usable & (ids != NO_KEY))
@@ -49,6 +52,8 @@ def find_copies(rows: pa.Table, usable: np.ndarray, key: str, by_id_alone: bool)
     rising = np.sort(sums)
     positions = positions[np.isin(sums, rising[1:][rising[1:] == rising[:-1]])]
     keys = [values[positions] for values in keys]
+    if Col.APPLIES in names:
+        keys.append(rows[Col.APPLIES].to_numpy()[positions])
     if by_id_alone:  # among a billion ids, two may share a hash
         keys.append(rows[Col.ID].take(positions).combine_chunks().dictionary_encode().indices.to_numpy())
     return Groups.of(positions, keys, rows[Col.TIME].to_numpy()[positions] if Col.TIME in names else None)

@@ -58,8 +58,7 @@ def select_rows(
     stats.history_problems.update((name, code) for code in problem[history & ~usable].tolist())
     history &= usable
     stats.history_rows = int(np.count_nonzero(history))
-    if not plan.training:
-        stats.summaries = summaries or summarise(spec, name, rows, wanted, wanted & usable | history)
+    stats.summaries = summaries or summarise(spec, name, rows, wanted, wanted & usable | history)
     for role in categorical_roles(spec) if plan.training else ():
         values, sizes = rows[role].filter(wanted & usable).drop_null().value_counts().flatten()
         for value, size in zip(values.to_pylist(), sizes.to_pylist(), strict=True):

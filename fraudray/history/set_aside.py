@@ -15,6 +15,8 @@ from fraudray.history.copies import CONFLICT, SUPERSEDED, Origin
 from fraudray.history.read_stats import TIMELESS, ReadStats
 
 STRAY, WITHOUT_HISTORY = -3, -4
+_SUPERSEDED = "superseded by a correction"
+COPY_REASONS = "duplicate of another row", _SUPERSEDED  # another copy of such a row counts
 _FAULTS = CONFLICT, STRAY, WITHOUT_HISTORY  # which count against --max-rejects
 
 
@@ -29,7 +31,7 @@ class RowFault(NamedTuple):
 def causes(spec: Spec) -> dict[int, tuple[str | None, str]]:
     """The column and reason behind each problem code."""
     return dict(enumerate(problems(spec), 1)) | {
-        SUPERSEDED: (spec.id, "superseded by a correction"),
+        SUPERSEDED: (spec.id, _SUPERSEDED),
         CONFLICT: (spec.id, "in conflict with another copy"),
         STRAY: (spec.time, "far from the times of all other rows"),
         WITHOUT_HISTORY: (spec.time, "dated where no history is at hand"),
@@ -41,8 +43,10 @@ def count_faults(
 ) -> Counter[RowFault]:
     """The faults among the rows at some positions."""
     faulty = chosen[np.isin(problem[chosen], _FAULTS)]
-    found = np.stack([problem[faulty], rows[Col.FILE].to_numpy()[faulty], rows[Col.RIVAL].to_numpy()[faulty]], axis=1)
-    kinds, counts = np.unique(found, axis=0, return_counts=True)
+    causes_by_row = np.stack(
+        [problem[faulty], rows[Col.FILE].to_numpy()[faulty], rows[Col.RIVAL].to_numpy()[faulty]], axis=1
+    )
+    kinds, counts = np.unique(causes_by_row, axis=0, return_counts=True)
     faults = Counter[RowFault]()
     for (code, file, rival), count in zip(kinds.tolist(), counts.tolist(), strict=True):
         faults[RowFault(code, origins[file].name, origins[rival].name if code == CONFLICT else "")] += count
@@ -83,7 +87,7 @@ def _commonest(faults: Counter[RowFault]) -> RowFault:
 def _explained(spec: Spec, fault: RowFault) -> str:
     """The fault and its cure, in sentences."""
     if fault.problem != CONFLICT:
-        return f"In {fault.file}, some times in '{spec.time}' are {causes(spec)[fault.problem][1]}. Mend the file."
+        return f"In {fault.file}, some times in '{spec.time}' are {causes(spec)[fault.problem][1]}. Fix the file."
     files = " and ".join(sorted({fault.file, fault.rival}))
     order = f"give it a higher '{spec.version}'" if spec.version else "name a 'version' column in the spec"
     return (

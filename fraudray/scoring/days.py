@@ -44,17 +44,17 @@ def find_days(setup: Setup, inputs: Inputs, out: Location, first: date, end: dat
     spec, progress = setup.spec, setup.options.progress
     pieces = pieces_within(inputs.span.with_past(spec), inputs.sources, [])
     held = days_in_files(spec, pieces, progress)
-    found = Activity.merged(held.values())
-    strays = stray_days(found, ahead=setup.bundle.manifest.training.longest_gap, behind=lateness(spec))
+    activity = Activity.merged(held.values())
+    strays = stray_days(activity, ahead=setup.bundle.manifest.training.longest_gap, behind=lateness(spec))
     copies = []
-    if found.within(inputs.span.start, inputs.span.stop).days:
+    if activity.within(inputs.span.start, inputs.span.stop).days:
         compared = pieces_within(Span(), inputs.sources, []) if spec.version else pieces
         copies = find_copy_days(spec, compared, out, progress)
     matches = cache(partial(match_without_scoring, setup.labels, pieces, out, progress)) if setup.labels else None
     days = []
     for day in (first + timedelta(days=number) for number in range((end - first).days)):
         if (number := clock.day_number(day)) in strays:
-            days.append(replace(_day(setup, inputs, {}, [], matches, out, day), stray_rows=found.days[number][0]))
+            days.append(replace(_day(setup, inputs, {}, [], matches, out, day), stray_rows=activity.days[number][0]))
         else:
             days.append(_day(setup, inputs, held, copies, matches, out, day))
     return days
@@ -71,7 +71,7 @@ def _day(
 ) -> Day:
     span, folder = Span.of_day(day, setup.spec.timezone), out / f"date={day}"
     reach, own, history = span.with_past(setup.spec), [], []
-    with_copies = [its.piece for its in copies if its.touches(reach, setup.spec.timezone)]
+    with_copies = [copy.piece for copy in copies if copy.touches(reach, setup.spec.timezone)]
     correcting = {str(piece.source) for piece in with_copies}
     for source in inputs.sources:
         days = held[str(source)].days if str(source) in held else None
@@ -94,7 +94,7 @@ def _day(
         # Label files grow every day, but seldom by something that an earlier day could have known.
         if "labels" in changes and matches and seen and seen == matches().seen_on(clock.day_number(day), setup.spec):
             changes.remove("labels")
-    older_rows = sum(its.within(clock.EARLIEST, reach.start).rows for its in held.values())
+    older_rows = sum(days.within(clock.EARLIEST, reach.start).rows for days in held.values())
     has_older_rows = inputs.has_older_files or shows_a_past(older_rows, setup.options.cold_start)
     return Day(day, folder, period, is_published, " and ".join(changes), has_older_rows, with_copies)
 

@@ -1,7 +1,11 @@
 """Finding the files to score, and checking their columns."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
+from fraudray.checks.search import unused_columns
 from fraudray.config.options.scoring import ScoreOptions
 from fraudray.data.reading.copies import without_copies
 from fraudray.data.reading.listing import Listed, Listing, NoFilesError, list_files
@@ -41,11 +45,26 @@ def list_delivery(options: ScoreOptions) -> Listing:
         raise
 
 
+def open_files(setup: Setup, files: Sequence[Listed]) -> list[Source]:
+    """Inspect files. A column that only a dropped entity reads is taken as empty where a file lacks it."""
+    unused = sorted(unused_columns(setup.bundle.manifest.features) & set(setup.spec.input_columns))
+    return [_with_empty_columns(source, unused) for source in inspect_all(files, setup.spec)]
+
+
+def _with_empty_columns(source: Source, columns: Sequence[str]) -> Source:
+    present = source.find(columns)
+    if not (missing := tuple(name for name in columns if name not in present)):
+        return source
+    constants = {**source.constants, **dict.fromkeys(missing, pa.scalar(None, pa.string()))}
+    types = source.types + (pa.string(),) * len(missing)
+    return replace(source, unlisted=source.unlisted + missing, types=types, constants=constants)
+
+
 def open_inputs(setup: Setup, listing: Listing, span: Span) -> Inputs:
     """Inspect the files that matter to `span`, and refuse a missing column or several currencies."""
     spec = setup.spec
     recent = recent_files(listing.files, spec, span.with_past(spec).start)
-    sources = inspect_all(recent, spec)
+    sources = open_files(setup, recent)
     for source in sources:
         source.require(spec.input_columns, NEEDED_BY_MODEL)
         source.require(setup.options.keep, "--keep must name a column of every input file.")

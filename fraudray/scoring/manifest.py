@@ -94,6 +94,7 @@ class ScoreManifest(RunFingerprint):
     rows_read: int
     rows_scored: int
     rows_rejected: int
+    rows_passed_over: int = 0  # by --date: the late rows in that day's files
     rows_without_past: int = 0
     history_rows: int
     history_rows_unusable: int = 0

@@ -5,20 +5,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from fraudray import clock
+from fraudray.checks.delivery import date_in
+from fraudray.config.options.scoring import ScoreOptions
 from fraudray.config.specs import Spec
 from fraudray.data.coverage import Activity
 from fraudray.data.reading.copies import without_copies
 from fraudray.data.reading.listing import Listed, Listing
 from fraudray.data.reading.pruning import recent_files
 from fraudray.data.reading.source import Source, inspect_all
-from fraudray.data.reading.span import Span
+from fraudray.data.reading.span import Span, to_day
 from fraudray.data.storage.publishing import Staging
 from fraudray.data.strays import YEAR, shows_a_past, stray_days
 from fraudray.history.copies import able_to_correct
 from fraudray.history.copy_days import CopyDays, find_copy_days
 from fraudray.history.file_days import days_in_files
 from fraudray.history.read_plan import HISTORY, Piece, pieces_within, rows_before, with_pieces
-from fraudray.scoring.inputs import Inputs
+from fraudray.scoring.inputs import Inputs, open_files
 from fraudray.scoring.manifest import RunFingerprint
 from fraudray.scoring.setup import Setup
 from fraudray.version import __version__
@@ -49,6 +51,7 @@ class ScorePlan:
     gpus: int
     warnings: Sequence[str] = ()
     is_copied: bool = False  # whether the history has a copy of every input file
+    late_rows: int = 0  # that --date passes over
 
     def file_numbers(self, period: Period) -> list[int]:
         """The numbers of a period's input files."""
@@ -92,13 +95,31 @@ def plan_dump(
         reach = _reach(spec, span, Activity.merged([delivered, moved]))
         past, copies = _past(setup, sources, files, reach, staging)
     pieces = pieces_within(span.with_past(spec), sources, []) + pieces_within(reach, [], past)
-    pieces = with_pieces(pieces, (its.piece for its in copies if its.touches(reach, spec.timezone)))
+    pieces = with_pieces(pieces, (copy.piece for copy in copies if copy.touches(reach, spec.timezone)))
     used = list({str(piece.source): piece.source for piece in pieces if piece.file == HISTORY}.values())
     has_older_files = inputs.has_older_files or len(recent_files(files, spec, reach.start)) < len(files)
     has_older_rows = has_older_files or shows_a_past(rows_before(reach, sources + past), setup.options.cold_start)
     targets, warnings = [(Period(span, sources, used), staging)], inputs.warnings + archive.warnings
     is_copied = must_have_rows and _has_copies(archive, sources, spec)
-    return ScorePlan(setup, sources, targets, pieces, reach, has_older_rows, must_have_rows, gpus, warnings, is_copied)
+    if late_rows := _late_rows(setup, sources, span):
+        warnings.append(
+            f"--date passed over {late_rows:,} late row(s) that came in this day's files, but belong to earlier days. "
+            "To score every delivered row, name the delivery with --expect-rows, and the archive with --history."
+        )
+    return ScorePlan(
+        setup, sources, targets, pieces, reach, has_older_rows, must_have_rows, gpus, warnings, is_copied, late_rows
+    )
+
+
+def _late_rows(setup: Setup, sources: Sequence[Source], span: Span) -> int:
+    """Under --date, the rows from before that day in the files that are named for it."""
+    if not isinstance(setup.options, ScoreOptions) or setup.options.date is None:
+        return 0
+    day = to_day("--date", setup.options.date)
+    delivered = [source for source in sources if date_in(source.location) == day]
+    pieces = pieces_within(Span(stop=span.start), delivered, [])
+    held = days_in_files(setup.spec, pieces, setup.options.progress) if pieces else {}
+    return Activity.merged(held.values()).within(clock.EARLIEST, span.start).rows
 
 
 def _has_copies(archive: Listing, sources: Sequence[Source], spec: Spec) -> bool:
@@ -109,7 +130,7 @@ def _has_copies(archive: Listing, sources: Sequence[Source], spec: Spec) -> bool
 
 def _without_strays(setup: Setup, held: Activity, span: Span) -> Activity:
     """The days to read history for. Only the history can tell whether a late row has a past, so most are given it."""
-    days = Activity({day: its for day, its in held.days.items() if its[2] >= span.start and its[1] < span.stop})
+    days = Activity({day: facts for day, facts in held.days.items() if facts[2] >= span.start and facts[1] < span.stop})
     ahead = max(_SURELY_AHEAD, setup.bundle.manifest.training.longest_gap)
     return days.without(stray_days(days, ahead=ahead, behind=YEAR))
 
@@ -126,7 +147,7 @@ def _past(
 ) -> tuple[list[Source], list[CopyDays]]:
     """The history files that may hold a row in `reach`. With `version`, also where their copies and the inputs' are."""
     spec = setup.spec
-    past = inspect_all(recent_files(files, spec, reach.start), spec)
+    past = open_files(setup, recent_files(files, spec, reach.start))
     if past and not spec.id:
         past = without_copies([*inputs, *past])[0][len(inputs) :]
     if not spec.version or (not past and reach.start <= clock.EARLIEST and reach.stop >= clock.LATEST):
@@ -137,14 +158,14 @@ def _past(
 def _newest_days(spec: Spec, span: Span, delivered: Activity, copies: Sequence[CopyDays]) -> Activity:
     """The days in `span`, beyond the delivered ones, to which a higher version moves a delivered transaction."""
     first, last, most = min(delivered.days), max(delivered.days), YEAR // clock.DAY
-    days = {day for its in copies if its.piece.file != HISTORY for day in its.newest_days}
+    days = {day for copy in copies if copy.piece.file != HISTORY for day in copy.newest_days}
     # A day with delivered rows at its end may get an earlier one, so the first and last count too.
     beyond = (day for day in days if first - most <= day <= first or last <= day <= last + most)
     spans = {day: Span.of_day(clock.day_of(day), spec.timezone) for day in beyond}
     return Activity(
         {
-            day: (1, its.start, its.stop - 1)
-            for day, its in spans.items()
-            if its.start < span.stop and its.stop > span.start
+            day: (1, whole.start, whole.stop - 1)
+            for day, whole in spans.items()
+            if whole.start < span.stop and whole.stop > span.start
         }
     )

@@ -28,7 +28,7 @@ def run_plan(plan: ScorePlan) -> list[ScoreManifest]:
         reading = replace(begin_reading(plan), scratch=scratch, narrow_history=True, cache=cache)
         history = bucket_rows(reading, setup.options.progress)
         checked = check_input(plan, history)
-        verdicts = judge(plan, history.stats.summaries)
+        verdicts = judge(plan, history, checked)
         marks.append(time.monotonic())
         scored = score_partitions(plan, history, checked)
         marks.append(time.monotonic())

@@ -17,6 +17,7 @@ from fraudray.data.storage.redaction import masked, shown_argument
 from fraudray.features.profile import SCORES, added
 from fraudray.history.bucketing import History
 from fraudray.history.read_stats import TIMELESS, ReadStats
+from fraudray.history.set_aside import COPY_REASONS
 from fraudray.models.bundle import Bundle
 from fraudray.reporting.prometheus import prometheus_text
 from fraudray.reporting.queue import MOST_ALERTS, queue_csv, ranked
@@ -45,7 +46,7 @@ from fraudray.scoring.plan import ScorePlan, run_fingerprint
 from fraudray.scoring.review.cases import CASES, Cases, find_cases
 from fraudray.scoring.review.stored_features import write_features
 from fraudray.scoring.setup import Setup
-from fraudray.scoring.verdicts import Verdicts
+from fraudray.scoring.verdicts import Verdicts, baseline_of
 from fraudray.version import __version__
 
 ALERTS, REPORT, PROMETHEUS = "_alerts.csv", "_report.html", "_metrics.prom"
@@ -72,18 +73,15 @@ def publish(
             continue
         destination = scored.output.destinations[number]
         records = _whole_records(destination, scored.partitions, _rows_read(stats, number, destination))
-        days = Activity(
-            {day: its for day, its in stats.wanted.days.items() if period.span.start <= its[1] < period.span.stop}
-        )
-        days = days.only(lambda day, _: day not in checked.stray_days)
+        days = stats.wanted.within(period.span.start, period.span.stop).without(checked.stray_days)
         accepted = [*verdicts.accepted[number], *checked.accepted]
-        drift = _drift(setup, records, days, accepted)
+        drift = _drift(setup, records, days, accepted, verdicts.is_whole_day)
         rows, alerts = sum(record.scored for record in records), sum(record.alerts for record in records)
         without_past = sum(record.without_past for record in records) if setup.spec.uses_history else 0
         rejects = _rejects(records)
-        warnings = [*plan.warnings, *checked.warnings, *scored.warnings]
+        warnings = [*plan.warnings, *checked.warnings[number], *scored.warnings, *_reject_warnings(rejects)]
         warnings += [f"Drift: {text}" for text in (drift or {}).get("changes", ())]
-        warnings += [f"{its.finding} Accepted." for its in accepted]
+        warnings += [f"{item.finding} Accepted." for item in accepted]
         if setup.cache and stats.cached["unwritten"]:
             warnings.append(f"Could not write to --cache {setup.cache.folder}, so later nights will parse these files.")
         if alerts > MOST_ALERTS:
@@ -96,6 +94,7 @@ def publish(
             rows_read=rows + rejects.total(),
             rows_scored=rows,
             rows_rejected=rejects.total(),
+            rows_passed_over=plan.late_rows,
             rows_without_past=without_past,
             history_rows=stats.history_rows,
             cache={f"rows_{how}": stats.cached[how] for how in ("reused", "parsed")} if setup.cache else None,
@@ -163,12 +162,21 @@ def _rejects(records: Sequence[PartitionRecord]) -> Counter[tuple[str | None, st
     return sum((Counter({(column, why): n for column, why, n in record.rejects}) for record in records), Counter())
 
 
+def _reject_warnings(rejects: Counter[tuple[str | None, str]]) -> list[str]:
+    """A warning for each cause that leaves transactions without a score. A copy's transaction has one."""
+    return [
+        f"Rejected {rows:,} row(s): {f'column {column!r} is' if column else 'lines have the'} {reason}."
+        for (column, reason), rows in rejects.most_common()
+        if reason not in COPY_REASONS
+    ]
+
+
 def _whole_records(destination: Destination, partitions: int, rows_read: int) -> list[PartitionRecord]:
     """A period's records, once it is certain that every row that was read is staged exactly once."""
     files = [destination.done / part_name(partition, "json") for partition in range(partitions)]
     records, staged = RECORDS.validate_python(list(read_each(Location.read_json, files))), destination.result.files()
     has_all = all(
-        part_name(partition, SCORES_EXTENSION) in staged for partition, its in enumerate(records) if its.scored
+        part_name(partition, SCORES_EXTENSION) in staged for partition, record in enumerate(records) if record.scored
     )
     if not has_all or rows_read != sum(record.scored for record in records) + _rejects(records).total():
         destination.done.remove()
@@ -177,17 +185,22 @@ def _whole_records(destination: Destination, partitions: int, rows_read: int) ->
 
 
 def _drift(
-    setup: Setup, records: Sequence[PartitionRecord], days: Activity, accepted: Sequence[AcceptedFinding]
+    setup: Setup,
+    records: Sequence[PartitionRecord],
+    days: Activity,
+    accepted: Sequence[AcceptedFinding],
+    is_whole_day: bool,
 ) -> dict[str, Any] | None:
     """A period against the training rows; None without rows, or for a model that has no profile of them."""
     model, rows = setup.bundle.manifest, sum(record.scored for record in records)
     if not (rows and model.profile):
         return None
-    return Drift(model.features, model.profile, added(record.counts for record in records), rows).report(
+    weekday_rows = baseline_of(setup).rows_on(days.day_at(0.5)) if days.days else None
+    return Drift(model.features, model.profile, added(record.counts for record in records), rows, is_whole_day).report(
         sum(record.usual_alerts for record in records) / rows,
         days.usual_row_day,
-        model.training.rows_a_day,
-        [its.column for its in accepted if its.column],
+        weekday_rows or model.training.rows_a_day,
+        [item.column for item in accepted if item.column],
     )
 
 

@@ -1,35 +1,29 @@
 """What the checks by file and by day mean for each period of a run, given what the user accepts."""
 
-import re
-import shlex
-from collections.abc import Sequence
-from contextlib import suppress
+import os
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 
 from fraudray import clock
 from fraudray.checks.baseline import Baseline
-from fraudray.checks.counting import Summaries
-from fraudray.checks.delivery import CompletenessCheck, repeated_delivery
-from fraudray.checks.faults import Fault, describe, show_days, show_files
-from fraudray.checks.layout import RunLayout
+from fraudray.checks.delivery import CompletenessCheck, date_in, repeated_delivery
+from fraudray.checks.faults import BrokenInputError, Fault, accepting_options, describe, show_days, show_files
+from fraudray.checks.key_order import KeyOrderCheck
+from fraudray.checks.layout import WEEK, RunLayout
 from fraudray.checks.search import find_faults
 from fraudray.checks.values import IS_EMPTY
 from fraudray.config.options.scoring import ScoreOptions
-from fraudray.data.reading.pruning import folder_date
+from fraudray.data.reading.listing import as_list
 from fraudray.data.reading.span import Span, to_day
 from fraudray.data.storage.location import Location
-from fraudray.errors import FraudrayError, NotDeliveredError
+from fraudray.errors import NotDeliveredError
+from fraudray.history.bucketing import History
+from fraudray.history.superseded import without_corrected
+from fraudray.runtime.tasks import run_tasks
+from fraudray.scoring.checks import CheckedInput
 from fraudray.scoring.manifest import AcceptedFinding
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.setup import Setup
-
-# The leading `.*` finds the innermost one.
-_NAMED_BY_DATE = re.compile(r".*/(\d{4}-\d\d-\d\d)(?:/|$|\.[^/]*$)")
-
-
-class BrokenInputError(FraudrayError):
-    """A file or a day looks broken. The periods that do not depend on it were published."""
 
 
 @dataclass(frozen=True)
@@ -37,31 +31,50 @@ class Verdicts:
     """The outcome of the checks, by the number of each period."""
 
     accepted: Sequence[list[AcceptedFinding]]
-    stopped: Sequence[int] = ()
-    broken: dict[str, str] = field(default_factory=dict)  # what stops them, by column
+    with_faults: Sequence[int] = ()
+    broken: dict[str, str] = field(default_factory=dict)  # what stops those, by column
+    uncovered: Mapping[int, str] = field(default_factory=dict)  # the periods that lack history or labels, and why
+    is_whole_day: bool = True  # as against an hour's dump, say
+
+    @property
+    def stopped(self) -> set[int]:
+        return {*self.with_faults, *self.uncovered}
 
     def refusal(self, plan: ScorePlan) -> BrokenInputError:
-        """The error that names the broken files and days, and the periods that they stop."""
-        targets = [plan.targets[number] for number in self.stopped]
-        if len(targets) == 1:
-            stopped = f"{targets[0][1].out} was"
-        else:
-            stopped = f"{show_days({_day_at(period.span.start, plan.setup) for period, _ in targets})} were"
-        accept = " ".join(f"--accept-drift {shlex.quote(column)}" for column in self.broken)
-        return BrokenInputError(
-            f"{' '.join(self.broken.values())} So {stopped} not published. Have the data mended or, if it is right, "
-            f"run the same command with {accept} to publish the staged scores."
-        )
+        """The error that names the broken files and days or the missing ones, and the periods that they stop."""
+        sentences = []
+        if self.with_faults:
+            sentences.append(
+                f"{' '.join(self.broken.values())} So {_shown(plan, self.with_faults)} not published. Fix the data or, "
+                f"if it is right, run the same command with {accepting_options(self.broken)} to publish the staged "
+                "scores."
+            )
+        if self.uncovered:
+            sentences.append(f"{_shown(plan, self.uncovered)} not published. {self.uncovered[min(self.uncovered)]}")
+        return BrokenInputError("\n".join(sentences))
 
 
-def judge(plan: ScorePlan, summaries: Summaries) -> Verdicts:
+def _shown(plan: ScorePlan, periods: Collection[int]) -> str:
+    targets = [plan.targets[number] for number in periods]
+    if len(targets) == 1:
+        return f"{targets[0][1].out} was"
+    return f"{show_days({_day_at(period.span.start, plan.setup) for period, _ in targets})} were"
+
+
+def baseline_of(setup: Setup) -> Baseline:
+    """What the model records about its training rows."""
+    model = setup.bundle.manifest
+    return Baseline(model.features, model.profile, model.training.rows_a_day, model.training.without_card)
+
+
+def judge(plan: ScorePlan, history: History, checked: CheckedInput) -> Verdicts:
     """Find the periods that depend on a broken file or day, and refuse a delivery that is not the day's dump."""
-    setup, model = plan.setup, plan.setup.bundle.manifest
+    setup, model, summaries = plan.setup, plan.setup.bundle.manifest, history.stats.summaries
     if not summaries.input_days:
-        return Verdicts([[] for _ in plan.targets])
-    baseline = Baseline(model.features, model.profile, model.training.rows_a_day, model.training.without_card)
-    layout, has_times = RunLayout(summaries, model.features), bool(setup.spec.time)
-    faults = find_faults(layout, baseline)
+        return Verdicts([[] for _ in plan.targets], uncovered=checked.uncovered)
+    baseline = baseline_of(setup)
+    layout, has_times = RunLayout(summaries, model.features.vocabularies), bool(setup.spec.time)
+    faults = without_corrected(find_faults(layout, baseline), history, setup.options.progress)
     accepted, stopped, refused = [], [], set()
     for number, (period, _) in enumerate(plan.targets):
         days = None if len(plan.targets) == 1 else _days_of(period.span.with_past(setup.spec), setup)
@@ -71,10 +84,12 @@ def judge(plan: ScorePlan, summaries: Summaries) -> Verdicts:
         if stopping := [fault for fault in own if not _is_accepted(fault, setup)]:
             stopped.append(number)
             refused.update(stopping)
+    completeness = _completeness(plan, layout, baseline)
     # A shifted clock also makes a day end early, and waiting would not cure that.
-    if not stopped and (finding := _delivery_finding(plan, layout, baseline)):
-        accepted = [[*its, AcceptedFinding(column=None, finding=finding)] for its in accepted]
-    return Verdicts(accepted, stopped, describe((fault for fault in faults if fault in refused), layout, has_times))
+    if not stopped and (finding := _delivery_finding(plan, completeness)):
+        accepted = [[*others, AcceptedFinding(column=None, finding=finding)] for others in accepted]
+    broken = describe((fault for fault in faults if fault in refused), layout, has_times)
+    return Verdicts(accepted, stopped, broken, checked.uncovered, not (has_times and completeness.is_for_some_hours))
 
 
 def _is_accepted(fault: Fault, setup: Setup) -> bool:
@@ -90,23 +105,47 @@ def _days_of(span: Span, setup: Setup) -> range:
     return range(_day_at(span.start, setup), _day_at(span.stop - 1, setup) + 1)
 
 
-def _delivery_finding(plan: ScorePlan, layout: RunLayout, baseline: Baseline) -> str | None:
+def _completeness(plan: ScorePlan, layout: RunLayout, baseline: Baseline) -> CompletenessCheck:
+    options = plan.setup.options
+    day = options.date if isinstance(options, ScoreOptions) else None
+    paths = [str(Location.parse(path)) for path in as_list(options.data) if isinstance(path, str | os.PathLike)]
+    span = Span(plan.targets[0][0].span.start, plan.targets[-1][0].span.stop)
+    chosen = None if day is None else clock.day_number(to_day("--date", day))
+    return CompletenessCheck(layout, baseline, chosen, paths, span)
+
+
+def _cut_in_key_order(plan: ScorePlan, completeness: CompletenessCheck) -> str | None:
+    """What shows that sorted files were cut short. Only a small delivery that is not in time order is read again."""
+    unordered = completeness.layout.summaries.unordered_files
+    if not (unordered and completeness.is_smaller_than_usual()):
+        return None
+    last_week = range(completeness.last_day - WEEK, completeness.last_day)
+    names = {file.name for file in completeness.earlier_deliveries if max(file.main_days) in last_week}
+    earlier = [(piece.source, group) for piece in plan.pieces if str(piece.source) in names for group in piece.groups]
+    check = KeyOrderCheck(plan.setup.spec, [source for source in plan.inputs if str(source) in unordered], earlier)
+    tasks = run_tasks(
+        KeyOrderCheck.finding, [check] if earlier else [], "Checking the order", plan.setup.options.progress
+    )
+    return next(iter(tasks), None)
+
+
+def _delivery_finding(plan: ScorePlan, completeness: CompletenessCheck) -> str | None:
     """What is wrong with the delivery, if that is accepted. Otherwise it is refused."""
-    options, spec = plan.setup.options, plan.setup.spec
+    options, spec, layout = plan.setup.options, plan.setup.spec, completeness.layout
     night = options if isinstance(options, ScoreOptions) else None
     is_expected = bool(night and night.must_have_rows and spec.time)
     if not (is_expected or spec.hindsight):
         return None
-    chosen = clock.day_number(to_day("--date", night.date)) if night and night.date is not None else None
     period, staging = plan.targets[-1]
-    dates = [_date_in(location) for location in (staging.out, *(source.location for source in period.inputs))]
-    due = max((clock.day_number(day) for day in dates if day), default=None) if chosen is None else chosen
+    dates = [date_in(location) for location in (staging.out, *(source.location for source in period.inputs))]
+    due = completeness.one_day or max((clock.day_number(day) for day in dates if day), default=None)
     problem = repeated_delivery(layout, due, plan.is_copied) if is_expected and due is not None else None
-    completeness = CompletenessCheck(layout, baseline, chosen)
     # Without hindsight, rows after an --until in mid-day are not needed.
     midnight = clock.start_of(clock.day_of(completeness.last_day + 1), spec.timezone)
     if not problem and period.span.with_past(spec).stop >= midnight:
-        problem = completeness.finding()
+        problem = completeness.finding(is_expected)
+    if not problem and is_expected:
+        problem = _cut_in_key_order(plan, completeness)
     if not problem:
         return None
     finding = f"The delivery ({show_files(layout.summaries.input_files)}) {problem}."
@@ -118,11 +157,3 @@ def _delivery_finding(plan: ScorePlan, layout: RunLayout, baseline: Baseline) ->
             "--accept-delivery to score it as it is."
         )
     return finding
-
-
-def _date_in(location: Location) -> date | None:
-    """The day that a path is for: by a folder such as `date=2025-04-30`, or else a folder or file named by a date."""
-    if not (day := folder_date(location)) and (named := _NAMED_BY_DATE.match(location.path)):
-        with suppress(ValueError):
-            return date.fromisoformat(named[1])
-    return day

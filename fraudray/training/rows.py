@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fraudray import clock
-from fraudray.arguments import Progress
+from fraudray.arguments import Progress, as_names
+from fraudray.checks.baseline import weekday_rows
+from fraudray.checks.drift import accepted_columns
 from fraudray.columns import Col
 from fraudray.config.options.training import LabelledDataOptions
 from fraudray.config.specs import Spec, load_spec
@@ -39,6 +41,7 @@ from fraudray.models.contract import Family
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 from fraudray.training.building import PartitionBuilder
+from fraudray.training.checks import check_training_rows
 from fraudray.training.experiments.feature_store import FeatureStore
 from fraudray.training.split import refuse_collapsed_labels
 from fraudray.version import __version__
@@ -76,6 +79,7 @@ class LabelledData:
     labels: LabelFiles | None
     max_rejects: float
     warnings: list[str]
+    accepted_columns: Sequence[str] = ()  # by --accept-drift
 
     @classmethod
     def checked(cls, options: LabelledDataOptions, listing: Listing | None = None) -> "LabelledData":
@@ -105,7 +109,8 @@ class LabelledData:
             warnings.append("The spec has a card but no time, so the card's past is not used.")
         if spec.label_delay and not spec.uses_labels:
             warnings.append("label_delay makes no features, since those need a time, and a card or a merchant.")
-        return cls(listing, spec, span, inputs, label_files, options.max_rejects, warnings)
+        accepted = accepted_columns(spec, as_names(options.accept_drift))
+        return cls(listing, spec, span, inputs, label_files, options.max_rejects, warnings, accepted)
 
     @property
     def locations(self) -> list[Location]:
@@ -148,6 +153,7 @@ class LabelledData:
                 )
         mature_until = maturity.before - 1
         features = features or FeatureSet.fit(spec, stats.categories, steps)
+        findings = check_training_rows(history, features, mature_until, self.accepted_columns, progress)
         store = FeatureStore(scratch, partitions, features.layout, features.coded_like)
         entities = compute_entities(history, list(map(PartitionSlice, range(partitions))), features, progress)
         builder = PartitionBuilder(history.buckets, entities, features, store, mature_until, families[0].seed)
@@ -164,9 +170,10 @@ class LabelledData:
             warnings.append(unmatched.format(**history.labels.counts))
         if lineage.outside:
             warnings.append(f"{lineage.outside:,} label(s) are of rows outside label_applies, and were not used.")
-        warnings = [*self.warnings, *warnings, *maturity.warnings, *(f"{its} Accepted." for its in lineage.accepted)]
+        warnings = [*self.warnings, *warnings, *maturity.warnings, *findings]
+        warnings += [f"{finding} Accepted." for finding in lineage.accepted]
         labelled = min(stats.labelled.typical_day / max(stats.applying.typical_day, 1), 1)
-        inputs = added(its for _, its in built)
+        inputs = added(counts for _, counts in built) | weekday_rows(stats.wanted)
         return TrainingRows(self, store, features, stats.wanted, inputs, labelled, warnings, lineage)
 
     def _lineage(self, labels: MatchedLabels | None, maturity: Maturity, left_out: Counter[str]) -> LabelLineage:
@@ -189,9 +196,9 @@ class LabelledData:
             rows_left_out=+left_out,
         )
 
-    def _newest_time(self, found: Activity, read: Sequence[Piece], progress: Progress) -> int:
+    def _newest_time(self, days: Activity, read: Sequence[Piece], progress: Progress) -> int:
         """The time of the newest row that is no stray. It may be in a row group that --until left unread."""
         later = pieces_within(Span(start=self.span.stop), self.inputs, [])
         unread = with_pieces(read, later)[len(read) :]
-        found = Activity.merged([found, *days_in_files(self.spec, unread, progress).values()])
-        return found.without(stray_days(found)).last if unread else found.last
+        days = Activity.merged([days, *days_in_files(self.spec, unread, progress).values()])
+        return days.without(stray_days(days)).last if unread else days.last

@@ -245,5 +245,5 @@ def test_hindsight_waits_for_the_whole_day_but_not_for_a_few_rows_of_another(lak
 def test_an_entity_that_is_spelt_anew_stops_the_night(lake, tmp_path, out):
     options, night, _ = lake
     night.assign(device="new-" + night["device"]).to_parquet(tmp_path / "respelt.parquet")
-    with pytest.raises(fraudray.FraudrayError, match=r"'device' is spelt anew.*--accept-drift device"):
+    with pytest.raises(fraudray.FraudrayError, match=r"'device' has a new format.*--accept-drift device"):
         fraudray.score(tmp_path / "respelt.parquet", out=out, **options)

@@ -142,7 +142,7 @@ def test_lost_or_respelt_cards_are_refused(model, before_night, night, tmp_path,
     with pytest.raises(FraudrayError, match=r"'cc_num' is empty in every row.*a\.parquet"):
         fraudray.score(**options)
     night.assign(cc_num="token-" + night["cc_num"].astype(str)).to_parquet(tmp_path / "a.parquet")
-    with pytest.raises(FraudrayError, match=r"'cc_num' is spelt anew.*a\.parquet"):
+    with pytest.raises(FraudrayError, match=r"'cc_num' has a new format.*a\.parquet"):
         fraudray.score(**options)
     assert "of the rows have no earlier row" in fraudray.score(**options, accept_drift="cc_num").warnings[-1]
 

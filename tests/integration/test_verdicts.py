@@ -8,6 +8,8 @@ import pytest
 import fraudray
 from fraudray import FraudrayError, NotDeliveredError
 from fraudray.api import backfill as backfill_verb
+from fraudray.data.storage.location import Location
+from fraudray.models.bundle import load_bundle, save_bundle
 from tests.support.helpers import NIGHT, assert_same_scores
 
 TIME = "trans_date_trans_time"
@@ -63,3 +65,72 @@ def test_a_backfill_publishes_the_days_that_do_not_depend_on_a_broken_one(model,
     accepted = fraudray.backfill(archive, accept_drift=["amt"], **options)
     assert (len(accepted.scored), len(accepted.current), accepted.stale) == (31, 4, {})
     assert all(day.manifest["drift"]["accepted"] == ["amt"] for day in accepted.scored.values())
+
+
+def test_a_backfill_publishes_the_days_that_do_not_depend_on_a_hole(model, dumps, out):
+    files = [file for file in dumps.glob("*.parquet") if not "2025-02-05" <= file.stem <= "2025-02-07"]
+    with pytest.raises(FraudrayError, match=r"2025-03-07 to 2025-03-09 were not published.*none from.*--allow-gaps"):
+        fraudray.backfill(files, model=model, out=out, since="2025-03-07", until="2025-03-12", reasons=False)
+    assert sorted(folder.name[-5:] for folder in out.glob("date=*")) == ["03-10", "03-11"]
+
+
+def test_late_rows_are_scored_from_an_archive_of_one_look_back_and_counted_by_date(model, all_rows, tmp_path):
+    recent = all_rows[all_rows[TIME].between("2025-02-03", f"{NIGHT} 24")]
+    late = recent[recent[TIME].between("2025-03-01", NIGHT)][::150]
+    arrival = recent[TIME].str[:10].mask(recent.index.isin(late.index), NIGHT)
+    recent.assign(dt=arrival).to_parquet(lake := tmp_path / "lake", partition_cols=["dt"])
+    delivered = fraudray.score(lake / f"dt={NIGHT}", history=lake, expect_rows=True, model=model)
+    assert delivered.rows_scored == (arrival == NIGHT).sum() and "late row(s) whose look-back" in delivered.warnings[0]
+    by_date = fraudray.score(lake, date=NIGHT, model=model)
+    assert by_date.manifest["rows_passed_over"] == len(late) == delivered.rows_scored - by_date.rows_scored
+    assert f"passed over {len(late)} late row(s)" in by_date.warnings[0]
+
+
+def test_a_broken_file_stops_nothing_once_it_is_corrected(model, before_night, night, reference, tmp_path, out):
+    day, history = pd.read_parquet(before_night[-3]), [*before_night[:-3], *before_night[-2:], tmp_path / "lake"]
+    for folder in ("dt=2025-03-02", "dt=2025-03-03"):
+        (tmp_path / "lake" / folder).mkdir(parents=True)
+    day.assign(amt=day["amt"] * 100).to_parquet(tmp_path / "lake/dt=2025-03-02/a.parquet")
+    day[::2].to_parquet(correction := tmp_path / "lake/dt=2025-03-03/a.parquet")
+    with pytest.raises(FraudrayError, match=r"100 times larger.*dt=2025-03-02"):
+        fraudray.score(night, history=history, model=model)
+    day.to_parquet(correction)
+    fraudray.score(night, history=history, model=model, out=out)
+    assert_same_scores(out, reference, len(night))
+
+
+def test_a_sorted_file_that_is_cut_short_is_not_delivered(model, before_night, night):
+    cut = night.sort_values("cc_num").head(len(night) // 2)
+    with pytest.raises(NotDeliveredError, match="is sorted by 'cc_num'"):
+        fraudray.score(cut, history=before_night, expect_rows=True, model=model)
+
+
+def test_an_hour_s_run_is_not_compared_with_a_whole_day(model, dumps):
+    assert fraudray.score(dumps, since=f"{NIGHT}T14:00", until=f"{NIGHT}T16:00", model=model).warnings == []
+
+
+def test_training_refuses_days_in_another_unit_until_accepted(ray, all_rows):
+    rows = all_rows[all_rows[TIME] < "2025-01-22"]
+    rows = rows.assign(amt=rows["amt"].mask(rows[TIME] > "2025-01-18", rows["amt"] * 100))
+    with pytest.raises(
+        FraudrayError, match=r"'amt' is about 100 times larger.*01-18 to 2025-01-21.*--accept-drift amt"
+    ):
+        fraudray.train(rows)
+    trained = fraudray.train(rows, accept_drift="amt", settings={"trees": 5, "adapt": False})
+    assert any(warning.startswith("'amt'") and warning.endswith("Accepted.") for warning in trained.warnings)
+
+
+def test_a_dropped_entity_s_column_is_not_needed_and_rejects_are_told(payments, payments_model, tmp_path):
+    bundle, rows = (
+        load_bundle(Location.parse(payments_model)),
+        pd.read_parquet(payments / "payments").drop(columns="dt"),
+    )
+    features = bundle.manifest.features
+    spec = features.spec.model_copy(update={"entities": features.spec.entities | {"noise": "noise"}})
+    with_dropped = bundle.manifest.model_copy(update={"features": features.model_copy(update={"spec": spec})})
+    save_bundle(with_dropped, bundle.files, Location.parse(trained := tmp_path / "model"))
+    rows.loc[rows.index[-3:], "currency"] = "CHF"
+    scored = fraudray.score(rows, since="2025-02-08", model=trained)
+    assert scored.rows_rejected == 3 and "Rejected 3 row(s): column 'currency' is not a" in " ".join(scored.warnings)
+    with_column = fraudray.score(rows.assign(noise="a"), since="2025-02-08", model=trained)
+    assert scored.to_pandas()["score"].equals(with_column.to_pandas()["score"])

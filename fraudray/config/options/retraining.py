@@ -31,7 +31,7 @@ class RetrainOptions(LabelOptions, RejectOptions, RayOptions):
     gpus: Annotated[int, Help("GPUs for each fit of a neural model, one for each worker.")] = 0
     drop_entities: DropEntities = True
     allow_gaps: Annotated[bool, Help("Accept a hole in the history, as after an outage.")] = False
-    accept_drift: Annotated[Names, Help("Judge although this column looks broken in a file or a day.", "COLUMN")] = ()
+    accept_drift: Annotated[Names, Help("Go on although this column looks broken in a file or a day.", "COLUMN")] = ()
 
     def __post_init__(self) -> None:
         if self.test_days < 1:

@@ -26,6 +26,7 @@ class LabelledDataOptions(PeriodOptions, LabelOptions, RejectOptions):
 
     data: Data = field(kw_only=False)
     spec: SpecOption = None
+    accept_drift: Annotated[Names, Help("Go on although this column looks broken in a file or a day.", "COLUMN")] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -32,6 +32,7 @@ _EQUALITIES = {"EQUAL", "NOTEQUAL", "IN", "NOT_IN", "DISTINCT_FROM", "NOT_DISTIN
 _TAKING_APART = re.compile(r"(list|array|struct)_.*|len|length", re.IGNORECASE)
 _TEXT_TYPES = {"VARCHAR", "TEXT", "STRING", "CHAR"}
 _TYPED_LITERAL = re.compile(r"(?!000[01])\d{4}-\d\d-\d\d.*|\d\d?:\d\d.*|true|false", re.IGNORECASE)
+_CHANGING_CASE, _KEEPING_WORDS = {"lower", "upper", "lcase", "ucase"}, {"trim", "ltrim", "rtrim"}
 _ISSUER_DIGITS = 8
 
 
@@ -45,6 +46,14 @@ class Reference:
     field: tuple[str, ...] = ()  # of a struct, as in device.id
 
 
+class Comparison(NamedTuple):
+    """A test of a column's text for equality: with some words or, if there are none, with another column."""
+
+    column: str
+    words: frozenset[str]
+    ignores_case: bool
+
+
 @dataclass(frozen=True)
 class Expression:
     """A checked expression. Its `sql` calls the column or field of each of the `references` by its place: c0, c1..."""
@@ -52,6 +61,7 @@ class Expression:
     sql: str
     references: tuple[Reference, ...]
     combines: bool  # whether it joins texts or conditions, so that no single column gives its result
+    comparisons: tuple[Comparison, ...]
 
 
 def connect() -> "DuckDBPyConnection":
@@ -80,13 +90,14 @@ def parse_expression(text: str) -> Expression:
         nodes = list(_descendants(root))
         for node in nodes:
             _require_row_wise(node)
+        comparisons = tuple(comparison for node in nodes for comparison in _comparisons(node))
         references: list[Reference] = []
         for node, reference in list(_references(root, None, "result")):
             node["column_names"] = [f"c{len(references)}"]
             references.append(reference)
         sql = call("json_deserialize_sql", json.dumps(tree)).removeprefix("SELECT ")
     combines = root["type"] == "CONJUNCTION_AND" or any(node.get("function_name") in _JOINING for node in nodes)
-    return Expression(sql, tuple(references), combines)
+    return Expression(sql, tuple(references), combines, comparisons)
 
 
 def _clauses(tree: Node) -> list[Node]:
@@ -156,6 +167,21 @@ def _wanted_of(child: Node, parent: Node, of_parent: Wanted) -> Wanted:
     if _TAKING_APART.fullmatch(name or parent["type"]) and child is _children(parent)[0]:
         return "parts"
     return "integer" if name == "//" else "value"
+
+
+def _comparisons(node: Node) -> Iterator[Comparison]:
+    if node["type"].removeprefix("COMPARE_") not in _EQUALITIES:
+        return
+    operands = _children(node)
+    words = frozenset(operand["literal"]["text"] for operand in operands if _is_plain_string(operand)) - {""}
+    for operand in operands if words or all(operand["class"] == "COLUMN_REF" for operand in operands) else ():
+        inner, ignores_case = operand, False
+        while inner.get("function_name") in _CHANGING_CASE | _KEEPING_WORDS or inner["type"] == "OPERATOR_COALESCE":
+            inner, ignores_case = _children(inner)[0], ignores_case or inner.get("function_name") in _CHANGING_CASE
+        if inner["class"] == "COLUMN_REF" and len(inner["column_names"]) == 1:
+            yield Comparison(
+                inner["column_names"][0], frozenset(map(str.lower, words)) if ignores_case else words, ignores_case
+            )
 
 
 def _is_plain_string(node: Node) -> bool:

@@ -56,6 +56,10 @@ class Lineage:
         """The file's own columns that the `columns` are, or are computed from."""
         return list(dict.fromkeys(its.name for column in columns for its in self._trace(column) if not its.is_derived))
 
+    def derived_behind(self, columns: Iterable[str]) -> list[str]:
+        """The derived columns that the `columns` are, or are computed from."""
+        return list(dict.fromkeys(part.name for column in columns for part in self._trace(column) if part.is_derived))
+
     def reveals(self, column: str, secret: str, harmless: Iterable[str], *, is_key: bool) -> bool:
         """Whether `column` is computed from `secret`, or from what `secret` is computed from.
 

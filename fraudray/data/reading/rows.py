@@ -32,6 +32,7 @@ from fraudray.data.reading.numbers import to_labels, to_numbers
 from fraudray.data.reading.source import Source
 from fraudray.data.reading.times import TimeRules, to_times
 from fraudray.data.reading.values.card_numbers import mask_cards
+from fraudray.data.reading.values.compared import compared_columns
 from fraudray.data.reading.values.currencies import contradicts_code, has_odd_sign, to_rates
 from fraudray.data.reading.values.empty_dates import without_empty_dates
 from fraudray.data.reading.values.file_columns import FileColumns
@@ -129,8 +130,12 @@ def read_rows(
     roles: Sequence[str],
     keep: Sequence[str] = (),
     needs_label: bool = True,
+    with_compared: bool = False,
 ) -> Iterator[pa.Table]:
-    """Typed rows with the given roles, and the `keep` columns as they are, under `kept.NAME`."""
+    """Typed rows with the given roles, and the `keep` columns as they are, under `kept.NAME`.
+
+    `with_compared` adds the `compared_columns`, for the checks.
+    """
     coded = [(code, field) for code, field in enumerate(fields(spec), DUPLICATE + 1) if field.role in roles]
     # Where the label is only history, an unreadable one is unknown, and costs no row its score.
     coded = [(code * (needs_label or field.role != Col.LABEL), field) for code, field in coded]
@@ -138,9 +143,11 @@ def read_rows(
         source, _as_written_in(source, spec), _with_currency(spec, [field.column for _, field in coded], roles)
     )
     repetitive = {field.column for _, field in coded if field.repetitive}
+    compared = compared_columns(spec) if with_compared else []
     for raw in file.read(groups, keep, repetitive):
         try:
             columns = _typed(file, raw, spec, coded)
+            columns |= {column.role: column.read(file, raw) for column in compared}
         except ColumnError as error:
             raise FraudrayError(f"Cannot use {source}. {error}") from None
         _mask_card_numbers(columns, spec, [field for _, field in coded if field.is_category])

@@ -78,7 +78,7 @@ def write_table(plan: ScorePlan) -> TableCounts:
     writer = _Writer(history.buckets, entities, features, files, types, checked.stray_days, maturity, staging.result)
     parts = run_tasks(writer, list(enumerate(slices)), "Writing features", options.progress)
     labels, problems, faults, history_faults = (sum(its, Counter[Any]()) for its in zip(*parts, strict=True))
-    warnings = [*plan.warnings, *checked.warnings, *maturity.warnings]
+    warnings = [*plan.warnings, *checked.warnings[0], *maturity.warnings]
     warnings += refuse_too_many_faults(features.spec, history.stats, [faults], history_faults, options.max_rejects)
     warnings += [f"{maturity.sentence} Their labels are empty."] if maturity.sentence else []
     known = causes(features.spec)

@@ -77,7 +77,7 @@ def layout_of(files, model_format=2):
     run = Summaries()
     for name, rows in files.items():
         run.add(rows if isinstance(rows, Summaries) else summarised_file(name, rows))
-    return RunLayout(run, baseline(model_format).features)
+    return RunLayout(run, baseline(model_format).features.vocabularies)
 
 
 def blamed(files, model_format=2):

@@ -110,3 +110,11 @@ def test_without_a_card_or_a_time_the_id_decides():
 def test_an_id_has_one_key_in_a_batch_of_any_size():
     ids = pa.array([None, *(f"é{number}" * (number % 9) for number in range(3000))])[1:]
     assert keys_of(ids).tolist() == [*keys_of(ids[:1500]), *keys_of(ids[1500:])]
+
+
+@pytest.mark.parametrize(("by_version", "problems"), [(False, [0, 0, DUPLICATE]), (True, [SUPERSEDED, 0, DUPLICATE])])
+def test_a_refund_is_no_copy_of_the_purchase_whose_id_it_has(by_version, problems):
+    columns = {"row": [0, 1, 2], "id": ["a"] * 3, "time": [DAY, DAY + 1, DAY + 1], "applies": [True, False, False]}
+    columns |= {"card": np.ones(3, np.uint64), "problem": np.zeros(3, np.int16), "file": np.zeros(3, np.int32)}
+    columns |= {"wanted": [True] * 3} | ({"version": [1, 2, 2]} if by_version else {})
+    assert CopyRule("card", by_version, ORIGINS).apply(pa.table(columns))["problem"].to_pylist() == problems
