@@ -1,6 +1,7 @@
 """MLflow, against a real server on loopback: logged runs, versions, aliases, and a server that is down."""
 
 import json
+import re
 import shutil
 import sys
 from functools import partial
@@ -71,7 +72,42 @@ def test_promoting_and_rolling_back_move_an_alias(client, server):
     bundle, registered = open_model("models:/card fraud@champion")
     assert (bundle.id, registered.version) == (first.model_id, 1)
     assert open_model(second.uri)[0].id == second.model_id
-    assert {file.suffix for file in server[1].rglob("*") if file.is_file()} <= {".json", ".npz", ".txt", ".html"}
+    kinds = {file.suffix or file.name for file in server[1].rglob("*") if file.is_file()}
+    assert kinds <= {".json", ".npz", ".txt", ".html", "MLmodel"}
+
+
+def test_registering_keeps_to_unity_catalogs_rules(client, monkeypatch):
+    """An ordinary server, behind the limits of MLflow's client for Unity Catalog."""
+    from mlflow.artifacts import download_artifacts
+    from mlflow.entities.model_registry.model_version_search import ModelVersionSearch
+    from mlflow.store._unity_catalog.registry.rest_store import UcModelRegistryStore
+    from mlflow.store.entities import PagedList
+
+    search, create = type(client).search_model_versions, type(client).create_model_version
+
+    def search_by_name(self, filter_string, page_token=None):
+        assert re.fullmatch(r"name = '[\w.]+'", filter_string)
+        page = search(self, filter_string, max_results=1, page_token=page_token)
+        return PagedList([ModelVersionSearch(version.name, version.version, 0) for version in page], page.token)
+
+    def create_checked(self, name, source, run_id, tags):
+        UcModelRegistryStore._validate_model_signature(None, download_artifacts(source))
+        assert not any("." in key for key in tags)
+        return create(self, name, source, run_id, tags)
+
+    monkeypatch.setattr(type(client), "search_model_versions", search_by_name)
+    monkeypatch.setattr(type(client), "create_model_version", create_checked)
+    results = [fraudray.register(model, name="main.risk.fraud") for model in (TREES, VOTE, TREES)]
+    assert [(result.version, result.is_new) for result in results] == [(1, True), (2, True), (1, False)]
+    assert open_model(results[1].uri)[0].id == results[1].model_id
+
+
+def test_a_version_that_an_earlier_release_registered_is_known(client):
+    first = fraudray.register(TREES, name="earlier")
+    client.delete_model_version_tag("earlier", "1", "fraudray_model_id")
+    client.set_model_version_tag("earlier", "1", "fraudray.model_id", first.model_id)
+    assert open_model(first.uri)[0].id == first.model_id
+    assert not fraudray.register(TREES, name="earlier").is_new
 
 
 def test_a_run_has_the_parameters_the_measures_and_the_card(client, tmp_path):

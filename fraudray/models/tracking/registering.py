@@ -1,13 +1,15 @@
 """Adding a model folder to MLflow's registry, and moving an alias."""
 
 import re
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
 from fraudray.models.bundle import MANIFEST, Bundle
-from fraudray.models.tracking.registry import MODEL_ID
+from fraudray.models.tracking.registry import MODEL_ID, VERSION_TAG, model_id_of
 from fraudray.models.tracking.runs import experiment_id, log_run, upload
 from fraudray.models.tracking.server import unless_there
 from fraudray.reporting.card import CARD
@@ -25,16 +27,37 @@ def add_version(client: Any, name: str, folder: Location, bundle: Bundle) -> tup
     """The version that holds this model, and whether it is new. It appears only once all its files are there."""
     with unless_there():
         client.create_registered_model(name)
+    if same := next((version for version in _versions(client, name) if model_id_of(version) == bundle.id), None):
+        return int(same.version), False
     has_id = f"tags.`{MODEL_ID}` = '{bundle.id}'"
-    if same := client.search_model_versions(f"name = '{name}' AND {has_id}"):
-        return max(int(version.version) for version in same), False
     logged = client.search_runs([experiment_id(client)], f"{has_id} AND attributes.status = 'FINISHED'", max_results=1)
     run = logged[0].info if logged else log_run(client, folder, bundle)
     card = [CARD] if (folder / CARD).is_file() else []
     place = f"model-{uuid4().hex[:8]}"  # so that no other version's files are written over
     upload(client, run.run_id, folder, [MANIFEST, *bundle.files, *card], place)
-    version = client.create_model_version(name, f"{run.artifact_uri}/{place}", run.run_id, {MODEL_ID: bundle.id})
+    client.log_text(run.run_id, _mlmodel(bundle), f"{place}/MLmodel")
+    version = client.create_model_version(name, f"{run.artifact_uri}/{place}", run.run_id, {VERSION_TAG: bundle.id})
     return int(version.version), True
+
+
+def _versions(client: Any, name: str) -> Iterator[Any]:
+    """A model's versions with their tags, newest first. Unity Catalog searches only by name, and gives no tags."""
+    pages = [client.search_model_versions(f"name = '{name}'")]
+    while pages[-1].token:
+        pages.append(client.search_model_versions(f"name = '{name}'", page_token=pages[-1].token))
+    for version in sorted(chain(*pages), key=lambda version: -int(version.version)):
+        yield version if isinstance(version.tags, dict) else client.get_model_version(name, version.version)
+
+
+def _mlmodel(bundle: Bundle) -> str:
+    """MLflow's description of a model, whose signature Unity Catalog requires. It names no code for MLflow to load."""
+    from mlflow.models import Model, ModelSignature
+    from mlflow.types import ColSpec, Schema
+
+    features = Schema([ColSpec("float", name) for name in bundle.manifest.features.names])
+    scores = Schema([ColSpec("double", "score"), ColSpec("boolean", "alert")])
+    flavor = {"model_id": bundle.id, "format_version": bundle.manifest.format_version}
+    return str(Model(signature=ModelSignature(features, scores), flavors={"fraudray": flavor}).to_yaml())
 
 
 def move_alias(client: Any, name: str, alias: str, version: int) -> int | None:

@@ -17,7 +17,8 @@ from fraudray.models.bundle import MANIFEST, Bundle, load_bundle
 from fraudray.models.tracking.server import reaching_mlflow
 
 SCHEME = "models:/"
-MODEL_ID = "fraudray.model_id"  # a tag of runs and of versions
+MODEL_ID = "fraudray.model_id"  # a tag of runs, and of the versions that earlier releases registered
+VERSION_TAG = "fraudray_model_id"  # Unity Catalog allows no dot in a tag's name
 _REFERENCE = re.compile(r"models:/+(?P<name>[^/]+)(?:@(?P<alias>[^/@]+)|/(?P<version>\d+))/?")
 
 
@@ -30,6 +31,11 @@ class Registered(BaseModel):
     alias: str | None
     version: int
     warnings: list[str] = Field([], exclude=True)
+
+
+def model_id_of(version: Any) -> str | None:
+    """The id of the model in one of the registry's versions, if fraudray registered it."""
+    return version.tags.get(VERSION_TAG) or version.tags.get(MODEL_ID)
 
 
 def open_model(reference: PathArg, stays: bool = False) -> tuple[Bundle, Registered | None]:
@@ -54,7 +60,7 @@ def model_folder(reference: PathArg, stays: bool = False) -> Iterator[tuple[Loca
         with reaching_mlflow(f"fetch {text}") as client:
             version, registered = _resolve(client, parts["name"], parts["alias"], parts["version"], stays)
             exact = f"{SCHEME}{registered.name}/{registered.version}"
-            if MODEL_ID not in version.tags:
+            if not model_id_of(version):
                 raise FraudrayError(
                     f"{exact} did not come from `fraudray register`, and MLflow's own models are not loaded, since "
                     "they may be pickles. Use `fraudray import-model` on its LightGBM or XGBoost file."
@@ -66,7 +72,7 @@ def model_folder(reference: PathArg, stays: bool = False) -> Iterator[tuple[Loca
             bundle = load_bundle(folder)
         except FraudrayError as error:
             raise FraudrayError(str(error).replace(str(folder), exact)) from None
-        if bundle.id != version.tags[MODEL_ID]:
+        if bundle.id != model_id_of(version):
             raise FraudrayError(f"The {MANIFEST} of {exact} was replaced after it was registered. Register it again.")
         yield folder, bundle, registered
 

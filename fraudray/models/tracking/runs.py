@@ -62,7 +62,9 @@ def experiment_id(client: Any) -> str:
     """The experiment that MLflow's own variables name, or else `fraudray`. It is made if need be."""
     if given := os.environ.get("MLFLOW_EXPERIMENT_ID"):
         return given
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "fraudray"
+    # On Databricks, an experiment's name is a path in the workspace.
+    default = "/Shared/fraudray" if os.environ[TRACKING_URI].startswith("databricks") else "fraudray"
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or default
     if not client.get_experiment_by_name(name):
         with unless_there():
             client.create_experiment(name)
