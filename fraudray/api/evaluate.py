@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
 
 import pandas as pd
@@ -13,7 +14,7 @@ from fraudray.config.options.evaluating import EvaluateOptions
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.labels.files import LabelFiles
 from fraudray.data.reading.listing import as_list, list_files
-from fraudray.data.storage.location import Location
+from fraudray.data.storage.location import Location, is_in_catalog
 from fraudray.data.storage.publishing import claim
 from fraudray.errors import FraudrayError, check_share
 from fraudray.evaluation.finding import FoundFolders, find_folders
@@ -113,7 +114,7 @@ def _plan(options: EvaluateOptions, found: FoundFolders) -> JoinPlan:
         raise FraudrayError("With --shadow, the served scores are the champion. Leave out --champion.")
     if options.require_better and not (options.shadow or _has_champion(options)):
         raise FraudrayError("--require-better needs --champion, the scores to beat, or --shadow.")
-    for path in as_list(options.labels):
+    for path in filterfalse(is_in_catalog, as_list(options.labels)):
         if (place := Location.parse(path)).exists() and not place.is_file() and (place / MANIFEST).exists():
             raise FraudrayError(
                 f"{place} holds scores, not labels. Name it before --labels to judge it, or give it as --champion."

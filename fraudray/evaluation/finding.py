@@ -12,7 +12,7 @@ from pyarrow import fs
 from fraudray.arguments import Paths
 from fraudray.data.reading.listing import as_list
 from fraudray.data.reading.pruning import folder_date
-from fraudray.data.storage.location import Location
+from fraudray.data.storage.location import Location, is_in_catalog
 from fraudray.data.storage.publishing import SUCCESS
 from fraudray.data.storage.retries import with_retries
 from fraudray.errors import FraudrayError
@@ -58,7 +58,9 @@ def find_folders(paths: Paths) -> FoundFolders:
 
 def holds_scores(paths: Paths) -> bool:
     """Whether any of the paths names a folder from `score`, and not just data files."""
-    folders = (folder for path in as_list(paths) for folder in _folders_at(Location.parse(path)))
+    folders = (
+        folder for path in as_list(paths) if not is_in_catalog(path) for folder in _folders_at(Location.parse(path))
+    )
     return any((folder / MANIFEST).exists() for folder in folders)
 
 

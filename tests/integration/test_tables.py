@@ -17,13 +17,14 @@ from fraudray import FraudrayError, clock, extras
 from fraudray.data.reading.formats.base import same_content
 from fraudray.data.reading.listing import NoFilesError, list_again, list_files
 from fraudray.data.reading.pruning import UNBOUNDED, time_bounds
-from tests.support.helpers import NIGHT, scores_by_id
+from tests.support.helpers import NIGHT, TRAIN_UNTIL, scores_by_id
 from tests.support.lakes import (
     SPEC,
     commit_delta,
     create_iceberg,
     delete_by_position,
     delete_by_vector,
+    in_catalog,
     plainly,
     read,
     sources_of,
@@ -260,6 +261,20 @@ def test_a_delta_table_scores_as_its_live_rows_do(all_rows, model, reference, ta
     scores = scores_by_id(scored.out)
     assert len(scores) > 100 and scores.equals(reference[scores.index])
     assert {file["table_version"] for file in json.loads((out / "_manifest.json").read_text())["inputs"]} == {2}
+
+
+def test_a_table_in_a_catalog_is_scored_judged_and_explained(all_rows, model, reference, tmp_path, out, monkeypatch):
+    iceberg = create_iceberg(tmp_path, arrow(all_rows).schema, hints=False)
+    iceberg.append(arrow(all_rows))
+    name = in_catalog(tmp_path, monkeypatch)
+    scores = scores_by_id(fraudray.score(name, since=TRAIN_UNTIL, model=model, out=out).out)
+    both = scores.index.intersection(reference.index)
+    assert len(both) > 100 and scores[both].equals(reference[both])
+    assert fraudray.evaluate(out, labels=name).metrics["rows"] == len(scores)
+    iceberg.update_schema().rename_column("amt", "total").commit()
+    iceberg.delete("total > 50")
+    explained = fraudray.explain(scores.index[0], scores=out)
+    assert (explained.recomputed_score, explained.warnings) == (scores.iloc[0], [])
 
 
 @pytest.mark.parametrize(("ending", "version"), [(KeyboardInterrupt, 0), (FraudrayError, 1)])

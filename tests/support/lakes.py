@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import yaml
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.manifest import (
     DataFile,
@@ -76,11 +77,31 @@ def delete_by_vector(table, positions, inline=False):
     commit_delta(table, {"remove": remove}, {"add": add | {"deletionVector": vector}})
 
 
-def create_iceberg(folder, schema, location=None, **properties):
-    """An empty Iceberg table, by default in `folder`/table."""
-    catalog = SqlCatalog("test", uri=f"sqlite:///{folder}/catalog.db", warehouse=folder.as_uri(), **properties)
+class _HintingCatalog(SqlCatalog):
+    """A catalog that leaves a version hint after each commit, so that a table's folder can be read without it."""
+
+    def commit_table(self, table, requirements, updates):
+        response = super().commit_table(table, requirements, updates)
+        folder, _, name = response.metadata_location.rpartition("/")
+        with table.io.new_output(f"{folder}/version-hint.text").create(overwrite=True) as hint:
+            hint.write(name.encode())
+        return response
+
+
+def create_iceberg(folder, schema, location=None, hints=True, **properties):
+    """An empty Iceberg table bank.payments, by default in `folder`/table. Its catalog is called test."""
+    kind = _HintingCatalog if hints else SqlCatalog
+    catalog = kind("test", uri=f"sqlite:///{folder}/catalog.db", warehouse=folder.as_uri(), **properties)
     catalog.create_namespace("bank")
     return catalog.create_table("bank.payments", schema, location or (folder / "table").as_uri())
+
+
+def in_catalog(folder, monkeypatch, **properties):
+    """Configure pyiceberg for the catalog of `create_iceberg`, and give its table's name."""
+    settings = {"uri": f"sqlite:///{folder}/catalog.db", **properties}
+    (folder / ".pyiceberg.yaml").write_text(yaml.safe_dump({"catalog": {"test": settings}}))
+    monkeypatch.setenv("PYICEBERG_HOME", str(folder))
+    return "iceberg://test/bank.payments"
 
 
 class _DeleteManifest(ManifestWriterV2):
@@ -94,29 +115,38 @@ class _DeleteManifest(ManifestWriterV2):
 
 def delete_by_position(table, positions, content=DataFileContent.POSITION_DELETES):
     """Delete records of a local Iceberg table's only file, as Spark does in merge-on-read mode."""
-    [task], parent = table.scan().plan_files(), table.current_snapshot()
+    [task] = table.scan().plan_files()
+    path = Path(table.location().removeprefix("file://"), "data", "deletes.parquet")
+    marked = [number for position in positions for number in (position, 1)]
+    pq.write_table(pa.table({"file_path": [task.file.file_path, "other"] * len(positions), "pos": marked}), path)
+    _commit_deletes(table, [path], FileFormat.PARQUET, content)
+
+
+def delete_by_puffin(table, position):
+    """Delete one record of each file, with a deletion vector each and no path bounds, as Java's writer does."""
+    paths = []
+    for task in table.scan().plan_files():
+        vector = bytes.fromhex("d1d33964") + BitMap64([position]).serialize()
+        blob = struct.pack(">I", len(vector)) + vector + struct.pack(">I", zlib.crc32(vector))
+        facts = {"type": "deletion-vector-v1", "fields": [], "snapshot-id": -1, "sequence-number": -1, "offset": 4}
+        facts |= {"length": len(blob), "properties": {"referenced-data-file": task.file.file_path}}
+        footer = json.dumps({"blobs": [facts]}).encode()
+        paths.append(Path(table.location().removeprefix("file://"), "data", f"{uuid.uuid4()}.puffin"))
+        paths[-1].write_bytes(b"PFA1" + blob + b"PFA1" + footer + struct.pack("<II", len(footer), 0) + b"PFA1")
+    _commit_deletes(table, paths, FileFormat.PUFFIN, DataFileContent.POSITION_DELETES)
+
+
+def _commit_deletes(table, paths, file_format, content):
+    parent, partition = table.current_snapshot(), next(iter(table.scan().plan_files())).file.partition
     root, snapshot, sequence = table.location(), parent.snapshot_id + 1, parent.sequence_number + 1
-    path = Path(root.removeprefix("file://"), "data", "deletes.parquet")
-    pq.write_table(
-        pa.table(
-            {
-                "file_path": [task.file.file_path, "other"] * len(positions),
-                "pos": [p for position in positions for p in (position, 1)],
-            }
-        ),
-        path,
-    )
-    deletes = DataFile.from_args(
-        content=content,
-        file_path=path.as_uri(),
-        file_format=FileFormat.PARQUET,
-        partition=task.file.partition,
-        record_count=2 * len(positions),
-        file_size_in_bytes=path.stat().st_size,
-    )
+    facts = {"content": content, "file_format": file_format, "partition": partition, "record_count": 1}
+    files = [
+        DataFile.from_args(file_path=path.as_uri(), file_size_in_bytes=path.stat().st_size, **facts) for path in paths
+    ]
     output = table.io.new_output(f"{root}/metadata/deletes.avro")
     with _DeleteManifest(table.spec(), table.schema(), output, snapshot, "null") as writer:
-        writer.add(ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, snapshot_id=snapshot, data_file=deletes))
+        for file in files:
+            writer.add(ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, snapshot_id=snapshot, data_file=file))
     manifests = f"{root}/metadata/snap-deletes.avro"
     with write_manifest_list(2, table.io.new_output(manifests), snapshot, parent.snapshot_id, sequence, "null") as out:
         out.add_manifests([writer.to_manifest_file(), *parent.manifests(table.io)])
@@ -125,4 +155,6 @@ def delete_by_position(table, positions, content=DataFileContent.POSITION_DELETE
     metadata["snapshots"].append(metadata["snapshots"][-1] | added)
     metadata |= {"current-snapshot-id": snapshot, "last-sequence-number": sequence}
     metadata["refs"]["main"]["snapshot-id"] = snapshot
-    (path.parents[1] / "metadata" / f"00099-{uuid.uuid4()}.metadata.json").write_text(json.dumps(metadata))
+    folder, name = paths[0].parents[1] / "metadata", f"00099-{uuid.uuid4()}.metadata.json"
+    (folder / name).write_text(json.dumps(metadata))
+    (folder / "version-hint.text").write_text(name)

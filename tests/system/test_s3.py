@@ -30,7 +30,7 @@ from fraudray.history import read_plan, shuffle
 from fraudray.runtime.signals import Terminated
 from tests.support.faulty_proxy import FAULTS, FaultyProxy
 from tests.support.helpers import NIGHT, QUICK, TRAIN_UNTIL, scores_by_id
-from tests.support.lakes import create_iceberg, delete_by_vector, plainly, read
+from tests.support.lakes import create_iceberg, delete_by_vector, in_catalog, plainly, read
 from tests.support.object_store import KEY, SECRET, seaweedfs, uri
 
 pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS (`weed`) is not on PATH")
@@ -302,7 +302,7 @@ def test_a_delta_table_needs_only_the_keys_in_its_uri(s3, night, tmp_path):
     assert list_files(s3("delta")).table_versions == {"s3://cards/delta/table": 1}
 
 
-def test_an_iceberg_table_needs_only_the_keys_in_its_uri(s3, store_port, night, tmp_path):
+def test_an_iceberg_table_needs_only_the_keys_in_its_uri(s3, store_port, night, tmp_path, monkeypatch):
     keys = {"s3.access-key-id": KEY, "s3.secret-access-key": SECRET, "s3.region": "us-east-1"}
     keys |= {"s3.endpoint": f"http://127.0.0.1:{store_port}", "s3.resolve-region": "false"}
     rows = pa.Table.from_pandas(night.astype({"trans_date_trans_time": str}))
@@ -311,6 +311,7 @@ def test_an_iceberg_table_needs_only_the_keys_in_its_uri(s3, store_port, night, 
     table.delete("amt < 10")
     for path in ("iceberg", "iceberg/table", "iceberg/table/data/*.parquet"):
         assert read(s3(path)) == plainly(night[night.amt >= 10], tmp_path)
+    assert read(in_catalog(tmp_path, monkeypatch, **keys)) == plainly(night[night.amt >= 10], tmp_path)
     with pytest.raises(FraudrayError) as refusal:
         list_files(s3("iceberg/table").replace(SECRET, "wrong/secret+"))
     assert "wrong" not in str(refusal.value)

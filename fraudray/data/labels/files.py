@@ -28,6 +28,7 @@ from fraudray.data.reading.rows import KEPT, has_role, read_rows, require_role
 from fraudray.data.reading.source import Source, inspect_all
 from fraudray.data.reading.span import to_time
 from fraudray.data.reading.times import TimeRules, to_times
+from fraudray.data.reading.values.empty_dates import without_empty_dates
 from fraudray.data.reading.values.file_columns import FileColumns
 from fraudray.data.reading.values.whole_column import WholeColumn
 from fraudray.errors import FraudrayError
@@ -210,7 +211,7 @@ class LabelFiles:
                     )
 
     def _times(self, source: Source, column: str, rows: pa.Table, whole: WholeColumn) -> np.ndarray:
-        values = decoded(rows[KEPT + column].combine_chunks())
+        values = without_empty_dates(decoded(rows[KEPT + column].combine_chunks()))
         values, rules = clean_text(values) if is_text(values.type) else values, TimeRules.of(self.spec)
         for its_rules in (rules, replace(rules, format=None)):  # the file may not come from where the dumps do
             try:

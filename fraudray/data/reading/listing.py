@@ -2,7 +2,6 @@
 
 import glob
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,8 +16,8 @@ from fraudray.data.reading.folders import folder_values, is_calendar
 from fraudray.data.reading.listed import Listed
 from fraudray.data.reading.tables.finder import TableFinder
 from fraudray.data.reading.tables.held_versions import held_versions, hold
-from fraudray.data.reading.tables.snapshot import Snapshot
-from fraudray.data.storage.location import Location
+from fraudray.data.reading.tables.snapshot import Snapshot, recorded_versions
+from fraudray.data.storage.location import Location, is_in_catalog
 from fraudray.data.storage.redaction import masked, without_secrets
 from fraudray.errors import FraudrayError
 
@@ -46,7 +45,7 @@ class Listing:
     @property
     def table_versions(self) -> dict[str, int]:
         """The version that was read of each Delta or Iceberg table, as `list_files` takes them."""
-        return {table.name: table.version for table in self.tables.values()}
+        return {key: number for table in self.tables.values() for key, number in table.version.as_versions.items()}
 
     @property
     def warnings(self) -> list[str]:
@@ -80,25 +79,28 @@ def list_files(paths: Paths, but_not: Listing | None = None, versions: Mapping[s
     A table gives its live files: as `but_not` saw them, or else at its version in `versions`, or else at the one
     that this run holds it at, or else its latest.
     """
-    listing, locations = Listing(), [Location.parse(path) for path in as_list(paths)]
+    listing, given = Listing(), as_list(paths)
+    locations = [Location.parse(path) for path in given if not is_in_catalog(path)]
     finder = TableFinder(versions or held_versions(), but_not.tables if but_not else {})
+    for uri in filter(is_in_catalog, given):
+        _add_from_catalog(listing, finder, str(uri))
     for location in locations:
         before = len(listing.files)
         try:
             # A shell's `*` brings side files, unfinished output and a table's dead files along with the data.
-            if len(locations) > 1 and is_side_file(location.name) and location.is_file():
+            if len(given) > 1 and is_side_file(location.name) and location.is_file():
                 continue
             _add_named(listing, finder, location)
-            is_expected = len(listing.files) > before or (len(locations) > 1 and _may_give_nothing(finder, location))
+            is_expected = len(listing.files) > before or (len(given) > 1 and _may_give_nothing(finder, location))
+            if not is_expected:
+                raise _no_files(finder, location)
         except OSError as error:
             raise FraudrayError(f"Cannot list {masked(str(location))}: {without_secrets(str(error))}") from None
-        if not is_expected:
-            raise _no_files(finder, location)
     if locations and not listing.files:
         raise _no_files(finder, locations[0])
     seen = {file.location.resolved() for file in but_not.files} if but_not else set()
-    found, listing.files = sorted(listing.files, key=lambda file: str(file.location)), []
-    for file in found:
+    named, listing.files = sorted(listing.files, key=lambda file: str(file.location)), []
+    for file in named:
         if (identity := file.location.resolved()) not in seen:
             seen.add(identity)
             listing.files.append(file)
@@ -108,21 +110,18 @@ def list_files(paths: Paths, but_not: Listing | None = None, versions: Mapping[s
 
 
 def list_again(fingerprints: Sequence[Mapping[str, Any]]) -> list[Listed]:
-    """The local files that may be those of a manifest, by place and size. A table is taken at its recorded version."""
-    versions: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    for file in fingerprints:
-        if "table" in file:
-            versions[file["table"]][file["table"]] = file["table_version"]
-        else:  # a masked path is a glob, once its tag is gone
-            versions.setdefault(re.sub(r"#[0-9a-f]{12}$", "", file["path"]), {})
-    found = []
-    for path, version in versions.items():
+    """The files that may be those of a manifest, by place and size. A table is taken at its recorded version."""
+    versions, listed = recorded_versions(fingerprints), []
+    # A masked path is a glob, once its tag is gone.
+    for path in dict.fromkeys(
+        file.get("table") or re.sub(r"#[0-9a-f]{12}$", "", file["path"]) for file in fingerprints
+    ):
         # A URI is on record without the options that opened it, so it might lead to another store.
-        if "://" not in path:
+        if "://" not in path or is_in_catalog(path):
             with suppress(FraudrayError):
-                found += list_files(path, versions=version).files
+                listed += list_files(path, versions=versions).files
     sizes = {file["size"] for file in fingerprints}
-    return [file for file in found if file.size in sizes]
+    return [file for file in listed if file.size in sizes]
 
 
 def _may_give_nothing(finder: TableFinder, location: Location) -> bool:
@@ -141,6 +140,16 @@ def _no_files(finder: TableFinder, location: Location) -> NoFilesError:
 
 def _is_unfinished(location: Location) -> bool:
     return any(UNFINISHED_OUTPUT in path.split("/") for path in (location.path, location.resolved().path))
+
+
+def _add_from_catalog(listing: Listing, finder: TableFinder, uri: str) -> None:
+    table, partition = finder.in_catalog(uri)
+    below = f"{table.data_folder}/{partition}" if partition else ""
+    paths = _matching(below, table.files_at) if _WILDCARD.search(below) else [below]
+    if not (live := [file for path in paths for file in table.select(path)]):
+        raise NoFilesError(f"{masked(uri)} has no live rows.")
+    listing.files += live
+    listing.folders.append(table.root)
 
 
 def _add_named(listing: Listing, finder: TableFinder, location: Location) -> None:
@@ -208,9 +217,9 @@ def _add_from_table(listing: Listing, finder: TableFinder, root: Location, locat
 
 def _add_folder(listing: Listing, finder: TableFinder, folder: Location) -> None:
     listing.folders.append(folder)
-    found = finder.search(folder)
+    files = finder.search(folder)
     in_tables, parts = set(), {}
-    for path in sorted({name.rpartition("/")[0] for name in found} - {""}):
+    for path in sorted({name.rpartition("/")[0] for name in files} - {""}):
         if root := finder.root_of(folder / path):
             in_tables.add(path)
             part = root if root.path.startswith(f"{folder.path}/") else folder / path  # a link into a table
@@ -218,8 +227,8 @@ def _add_folder(listing: Listing, finder: TableFinder, folder: Location) -> None
     for part, root in parts.items():
         if not is_hidden(part.path[len(folder.path) + 1 :]):
             _add_from_table(listing, finder, root, part)
-    unfinished, loose = uncommitted(folder, found), {}
-    for name, info in found.items():
+    unfinished, loose = uncommitted(folder, files), {}
+    for name, info in files.items():
         if name in unfinished:
             listing.not_live.append(folder / name)
         elif name.rpartition("/")[0] not in in_tables and not _is_clutter(name, info):

@@ -19,9 +19,19 @@ from pyarrow import fs
 from fraudray.arguments import PathArg
 from fraudray.data.storage.redaction import escape_password, shown_argument, without_secrets
 from fraudray.data.storage.retries import Result, with_retries
+from fraudray.data.storage.uris import store_of
 from fraudray.errors import FraudrayError
 
 UNFINISHED = ".unfinished"
+CATALOG_SCHEME = "iceberg://"
+# With the first, a small file is written in one request and not three. Without the second, Arrow would try for
+# 15 minutes, far longer than a lease lasts.
+_DEFAULT_OPTIONS = {"s3": ("allow_delayed_open", "true"), "gs": ("retry_limit_seconds", "5")}
+
+
+def is_in_catalog(path: object) -> bool:
+    """Whether an input is a table's name in an Iceberg catalog, and so no path."""
+    return isinstance(path, str) and path.startswith(CATALOG_SCHEME)
 
 
 @dataclass(frozen=True)
@@ -42,10 +52,11 @@ class Location:
             raise FraudrayError("A path is empty; is a variable in the command unset?")
         if "://" not in text:
             return cls(fs.LocalFileSystem(), os.path.normpath(Path(text).expanduser().absolute()))
+        if is_in_catalog(text):
+            raise FraudrayError(f"{shown_argument(text)} is a table in a catalog, which can only be read as data.")
         uri = escape_password(text)
-        # So that a small file is written in one request, not three.
-        if uri.startswith("s3://") and "allow_delayed_open=" not in uri:
-            uri += ("&" if "?" in uri else "?") + "allow_delayed_open=true"
+        if (option := _DEFAULT_OPTIONS.get(store_of(uri.partition("://")[0]))) and f"{option[0]}=" not in uri:
+            uri += ("&" if "?" in uri else "?") + "=".join(option)
         try:
             filesystem, path = with_retries(lambda: fs.FileSystem.from_uri(uri), uri)  # S3 may be asked the region
         except (pa.ArrowException, OSError, ValueError, ImportError) as error:
@@ -102,9 +113,9 @@ class Location:
     def files(self, recursive: bool = True) -> dict[str, fs.FileInfo]:
         """Every file below this folder, or only those directly in it, by relative name."""
         below = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        found = self._retried(lambda: self.filesystem.get_file_info(below))
+        entries = self._retried(lambda: self.filesystem.get_file_info(below))
         start = len(self.path.rstrip("/")) + 1
-        return {info.path[start:]: info for info in sorted(found, key=lambda i: i.path) if info.is_file}
+        return {info.path[start:]: info for info in sorted(entries, key=lambda i: i.path) if info.is_file}
 
     def read(self, reader: Callable[[pa.NativeFile], Result]) -> Result:
         """What `reader` makes of the open file. After a failure it is called again, on a newly opened one."""

@@ -24,7 +24,16 @@ _PASSING = re.compile(
     r"|NO_SUCH_UPLOAD|\w+ \(HTTP status (408|429|5\d\d)\))"
     r"|Status\((UNAVAILABLE|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED|INTERNAL)"  # Google Cloud Storage
     r"|Azure Error: \[(ServerBusy|InternalError|OperationTimedOut)\]"
+    r"|Azure Error: \[\](?! *(3\d\d|4(?!08|29)\d\d)\b)"  # a gateway's failure or a dropped connection has no code
 )
+_DENIED = re.compile(
+    r"ACCESS_DENIED|PERMISSION_DENIED|HTTP status 40[13]|Azure Error: \[(Auth|\] 403)|Permission denied"
+)
+
+
+def is_denied(error: OSError) -> bool:
+    """Whether a store has refused for want of permission, and has not merely failed."""
+    return isinstance(error, PermissionError) or bool(_DENIED.search(str(error)))
 
 
 def with_retries(operation: Callable[[], Result], uri: str, hurried: bool = False) -> Result:

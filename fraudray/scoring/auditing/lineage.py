@@ -11,6 +11,8 @@ from typing import Any
 from fraudray.config.specs import Spec
 from fraudray.data.reading.listing import Listed, Listing, list_files
 from fraudray.data.reading.source import Source, inspect
+from fraudray.data.reading.tables.snapshot import recorded_versions
+from fraudray.data.storage.location import is_in_catalog
 from fraudray.data.storage.redaction import without_keys, without_secrets
 from fraudray.errors import FraudrayError, RunError
 from fraudray.models.bundle import Bundle
@@ -29,7 +31,7 @@ def reachable(recorded: str, scores: str) -> str | None:
     only in the store of the `scores`, with theirs.
     """
     scheme, is_uri, path = recorded.partition("://")
-    if not is_uri:
+    if not is_uri or is_in_catalog(recorded):
         return recorded
     if not scores.startswith(f"{scheme}://"):
         return None
@@ -116,7 +118,7 @@ class RunFiles:
 
 def _where_they_were(files: Sequence[Fingerprint], scores: str) -> list[Listed]:
     """A table is taken at the version that was read."""
-    versions = {file["table"]: file["table_version"] for file in files if "table" in file}
+    versions = recorded_versions(files)
 
     def listed(recorded: str) -> list[Listed]:
         with suppress(FraudrayError):

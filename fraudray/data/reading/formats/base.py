@@ -153,8 +153,8 @@ def same_content(first: object, second: object) -> bool:
     A commit to a table gives every file a new version, and leaves most files as they were.
     """
     if isinstance(first, Mapping) and isinstance(second, Mapping):
-        keys = first.keys() - {"table_version"}
-        return first.keys() == second.keys() and all(same_content(first[key], second[key]) for key in keys)
+        keys, others = (record.keys() - {"table_version", "table_schema"} for record in (first, second))
+        return keys == others and all(same_content(first[key], second[key]) for key in keys)
     if isinstance(first, list) and isinstance(second, list):
         return len(first) == len(second) and all(map(same_content, first, second))
     return first == second

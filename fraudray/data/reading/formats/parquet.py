@@ -45,9 +45,14 @@ class ParquetSource(Source):
         for group in groups:
             row = starts[group]
             for batch in parquet.iter_batches(_BATCH_ROWS, [group], set(names.values()), False):
-                columns = {name: _as_type(batch[own], self.types[positions[name]]) for name, own in names.items()}
+                columns = {name: self._as_read(batch[own], positions[name]) for name, own in names.items()}
                 yield RawBatch(columns, row, len(batch))
                 row += len(batch)
+
+    def _as_read(self, values: pa.Array, position: int) -> pa.Array:
+        """Stored values in the type of the header's column at `position`."""
+        values, kind = as_ordinary(values), self.types[position]
+        return values if values.type == kind or pa.types.is_dictionary(values.type) else values.cast(kind)
 
 
 def open_parquet(file: pa.NativeFile, encoded: Sequence[str] = ()) -> pq.ParquetFile:
@@ -66,11 +71,6 @@ def stored_types(parquet: pq.ParquetFile) -> dict[str, pa.DataType]:
         local = {field.name for field in written if pa.types.is_timestamp(field.type) and not field.type.tz}
         types |= {name: pa.timestamp("us", "UTC") for name in legacy if name not in local}
     return types
-
-
-def _as_type(values: pa.Array, kind: pa.DataType) -> pa.Array:
-    values = as_ordinary(values)
-    return values if values.type == kind or pa.types.is_dictionary(values.type) else values.cast(kind)
 
 
 def group_bounds(parquet: pq.ParquetFile, column: str, spec: Spec) -> tuple[Bounds, ...]:

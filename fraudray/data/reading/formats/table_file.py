@@ -1,7 +1,7 @@
 """A data file of a Delta or Iceberg table: a Parquet file with the table's columns, and without its deleted rows."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,20 +13,19 @@ from pyarrow import fs
 from fraudray.config.specs import Spec
 from fraudray.data.reading.batch import RawBatch
 from fraudray.data.reading.formats.base import Identity
+from fraudray.data.reading.formats.nested_fields import as_declared, moved_fields, stored_field, type_to_read
 from fraudray.data.reading.formats.parquet import ParquetSource, group_bounds, open_parquet, stored_types
-from fraudray.data.reading.formats.views import ordinary_type
+from fraudray.data.reading.formats.views import as_ordinary
 from fraudray.data.reading.pruning import UNBOUNDED, time_bounds, time_column
-from fraudray.data.reading.tables.snapshot import TableColumn, TableFile
-
-_FIELD_ID = b"PARQUET:field_id"
+from fraudray.data.reading.tables.snapshot import TableColumn, TableFile, TableVersion
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableSource(ParquetSource):
     """A live data file of a table. Its `group_rows` count live rows, and its digest covers its deletes."""
 
-    table: str
-    version: int
+    version: TableVersion
+    nested: Mapping[int, TableColumn] = field(compare=False, repr=False)  # by position in the header
     deleted: np.ndarray = field(compare=False, repr=False)  # the positions of its deleted records, rising
 
     @classmethod
@@ -35,7 +34,7 @@ class TableSource(ParquetSource):
         stored, footer = stored_types(parquet), parquet.metadata
         origins = {column.name: _origin(column, file, parquet) for column in file.columns}
         names = {name: origin if isinstance(origin, str) else "" for name, origin in origins.items()}
-        types = [_common_type(column.type, stored.get(names[column.name])) for column in file.columns]
+        types = [type_to_read(column, stored.get(names[column.name])) for column in file.columns]
         edges = np.cumsum([0, *(footer.row_group(group).num_rows for group in range(footer.num_row_groups))])
         rows = tuple(np.diff(edges - np.searchsorted(deleted, edges)).tolist())
         times = (UNBOUNDED,) * len(rows)
@@ -52,21 +51,29 @@ class TableSource(ParquetSource):
             group_times=times,
             constants={name: origin for name, origin in origins.items() if not isinstance(origin, str)},
             stored_names=tuple(names.values()),
-            table=file.table,
+            nested={position: column for position, column in enumerate(file.columns) if column.parts},
             version=file.version,
             deleted=deleted,
         )
         # Only the columns in use, so that adding another to the table changes no file's identity.
         used = source.find(spec.input_columns).values() if spec else ()
-        renamed = [names[source.header[position]] for position in used]
+        columns = [file.columns[position] for position in used]
+        renamed: list[object] = [names[column.name] for column in columns]
+        renamed += [
+            move for column in columns if (name := names[column.name]) for move in moved_fields(column, stored[name])
+        ]
         content = f"{source.digest}{renamed}".encode() + deleted.tobytes()
         return replace(source, digest=hashlib.sha256(content).hexdigest()[:32])
 
     def fingerprint(self) -> dict[str, Any]:
-        return super().fingerprint() | {"table": self.table, "table_version": self.version}
+        return super().fingerprint() | self.version.as_fingerprint
 
     def _is_unchanged(self, info: fs.FileInfo) -> bool:
         return bool(info.size == self.size)
+
+    def _as_read(self, values: pa.Array, position: int) -> pa.Array:
+        column = self.nested.get(position)
+        return as_declared(as_ordinary(values), column) if column else super()._as_read(values, position)
 
     def _read(
         self, file: pa.NativeFile, positions: dict[str, int], groups: Sequence[int], repetitive: Collection[str]
@@ -86,20 +93,5 @@ def _origin(column: TableColumn, file: TableFile, parquet: pq.ParquetFile) -> st
     """The name under which a file stores a table's column, or else the value that all of its rows have."""
     if column.name in file.partition:
         return file.partition[column.name]
-    schema = parquet.schema_arrow
-    ids = {int(own.metadata[_FIELD_ID]): own.name for own in schema if _FIELD_ID in (own.metadata or {})}
-    if ids and column.field_id is not None:
-        found = ids.get(column.field_id)
-    else:
-        names = {name.casefold(): name for name in schema.names}
-        found = next((names[name.casefold()] for name in column.stored_names if name.casefold() in names), None)
-    return found or pa.scalar(column.default, column.type)
-
-
-def _common_type(declared: pa.DataType, stored: pa.DataType | None) -> pa.DataType:
-    """The type to read a column as. The table's counts for numbers, which may have been widened, and for zones."""
-    if stored is None or pa.types.is_integer(declared) or pa.types.is_decimal(declared) or declared == pa.float64():
-        return ordinary_type(declared)
-    if pa.types.is_timestamp(declared) and pa.types.is_timestamp(stored):
-        return pa.timestamp(stored.unit, declared.tz)
-    return stored
+    stored = stored_field(column, parquet.schema_arrow)
+    return stored.name if stored else pa.scalar(column.default, type_to_read(column, None))

@@ -1,24 +1,32 @@
 """Recognising tables by their metadata, above a named path or below it."""
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from pyarrow import fs
 
-from fraudray.data.reading.tables.snapshot import Snapshot, TableFile, table_name
-from fraudray.data.storage.location import Location
-from fraudray.data.storage.redaction import without_secrets
+from fraudray.data.reading.tables.snapshot import (
+    ICEBERG_METADATA,
+    Snapshot,
+    TableFile,
+    TableVersion,
+    first_line,
+    table_name,
+)
+from fraudray.data.storage.location import CATALOG_SCHEME, Location
+from fraudray.data.storage.redaction import shown_argument
+from fraudray.data.storage.retries import is_denied
 from fraudray.errors import FraudrayError
 from fraudray.extras import require_extras
 
-ICEBERG_METADATA = re.compile(r"(?:v|(?=\d+-))(\d+)(?:-[\w-]+)?(?:\.gz)?\.metadata\.json(?:\.gz)?")
 # In order of precedence: a Delta table may also keep metadata for Iceberg's readers.
 _MARKER_FOLDERS = {"Delta": "_delta_log", "Hudi": ".hoodie"}
 _MARKER_FILES = {
     **{name: re.compile(rf"(|.*?/){re.escape(folder)}/.*") for name, folder in _MARKER_FOLDERS.items()},
     "Iceberg": re.compile(rf"(|.*/)metadata/{ICEBERG_METADATA.pattern}"),
 }
+_IN_CATALOG = re.compile(rf"(?P<table>{CATALOG_SCHEME}[\w.-]+/[^/?@]+\.[^/?@]+)(?P<partition>/[^?]*)?")
 
 
 class TableFinder:
@@ -33,9 +41,9 @@ class TableFinder:
         """Every file below a folder. In an object store the tables among them are noted, to save asking again."""
         files = folder.files()
         if not folder.is_local:
-            for table_format, marker in _MARKER_FILES.items():
-                for above in {found[1].rstrip("/") for found in map(marker.fullmatch, files) if found}:
-                    self._formats.setdefault(folder / above if above else folder, table_format)
+            for table_format, marker in reversed(_MARKER_FILES.items()):
+                for above in {parts[1].rstrip("/") for parts in map(marker.fullmatch, files) if parts}:
+                    self._formats[folder / above if above else folder] = table_format
             for path in {name[: slash.start()] for name in files for slash in re.finditer("/|$", name)}:
                 self._formats.setdefault(folder / path, None)
         return files
@@ -67,37 +75,67 @@ class TableFinder:
             self.snapshots[identity] = self._loaded.get(identity) or self._load(root, metadata)
         return self.snapshots[identity]
 
+    def in_catalog(self, uri: str) -> tuple[Snapshot, str]:
+        """The table that `iceberg://CATALOG/NAMESPACE.TABLE` names, and the partition that the URI goes on to."""
+        if not (parts := _IN_CATALOG.fullmatch(uri)):
+            raise FraudrayError(f"Write '{shown_argument(uri)}' as {CATALOG_SCHEME}CATALOG/NAMESPACE.TABLE.")
+        name = parts["table"]
+        known = (*self.snapshots.values(), *self._loaded.values())
+        if not (snapshot := next((snapshot for snapshot in known if snapshot.version.table == name), None)):
+            with _reading("Iceberg", name):
+                from fraudray.data.reading.tables.iceberg import load_iceberg
+                from fraudray.data.reading.tables.iceberg_metadata import from_catalog
+
+                root, metadata = from_catalog(name)
+                snapshot = load_iceberg(root, name, metadata, TableVersion.held_in(self._versions, name))
+        self.snapshots[snapshot.root.resolved()] = snapshot
+        return snapshot, (parts["partition"] or "").strip("/")
+
     def _load(self, root: Location, metadata: Location | None) -> Snapshot:
         name, table_format = table_name(root), str(self._formats[root])
         if table_format == "Hudi":
             raise FraudrayError(f"{name} is a Hudi table, which fraudray cannot read. Export its rows as Parquet.")
-        require_extras([table_format.lower()], f"The {table_format} table {name}")
-        try:
+        held = TableVersion.held_in(self._versions, name)
+        with _reading(table_format, name):
             if table_format == "Delta":
                 from fraudray.data.reading.tables.delta import load_delta
 
-                return load_delta(root, self._versions.get(name))
+                return load_delta(root, held.number if held else None)
             from fraudray.data.reading.tables.iceberg import load_iceberg
+            from fraudray.data.reading.tables.iceberg_metadata import from_folder, read_metadata
 
-            return load_iceberg(root, self._versions.get(name), metadata)
-        except (FraudrayError, MemoryError):
-            raise
-        except Exception as error:  # neither library has one type for damaged metadata
-            cause = without_secrets(str(error).strip().partition("\n")[0]) or type(error).__name__
-            raise FraudrayError(f"Cannot read the {table_format} table {name}: {cause}") from None
+            described = read_metadata(metadata) if metadata else from_folder(root, held.number if held else None)
+            return load_iceberg(root, name, described, held)
+
+
+@contextmanager
+def _reading(table_format: str, name: str) -> Iterator[None]:
+    """Require the format's library, and turn its failures into a message that names the table."""
+    require_extras([table_format.lower()], f"The {table_format} table {name}")
+    try:
+        yield
+    except (FraudrayError, MemoryError):
+        raise
+    except Exception as error:  # neither library has one type for damaged metadata
+        raise FraudrayError(f"Cannot read the {table_format} table {name}: {first_line(error)}") from None
 
 
 def _upwards(location: Location) -> list[Location]:
     """A path and the folders above it, from the inside out."""
-    ends = [found.start() for found in re.finditer("/|$", location.path)]
+    ends = [slash.start() for slash in re.finditer("/|$", location.path)]
     return [location.at(location.path[:end]) for end in reversed(ends) if end]
 
 
 def _format_of(folder: Location) -> str | None:
-    with suppress(OSError):  # the path may be a file's, or above those that the user may list
+    """The format of the table whose root a path is. A store's failure is raised, since it says nothing either way."""
+    try:
         for table_format, marker in _MARKER_FOLDERS.items():
             if (folder / marker).exists():
                 return table_format
         if any(map(ICEBERG_METADATA.fullmatch, (folder / "metadata").files(recursive=False))):
             return "Iceberg"
+    except OSError as error:
+        # The path may be above those that the user may list, or `metadata` may be a file.
+        if not (is_denied(error) or isinstance(error, NotADirectoryError | FileNotFoundError)):
+            raise
     return None

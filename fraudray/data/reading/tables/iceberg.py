@@ -1,36 +1,33 @@
-"""Iceberg tables, read from their folder without a catalog. `pyiceberg` gets its bytes through our own storage."""
+"""An Iceberg snapshot's files and columns. `pyiceberg` gets its bytes through our own storage."""
 
-import gzip
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 from typing import NoReturn
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.conversions import from_bytes
 from pyiceberg.io import FileIO, InputFile, InputStream
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.manifest import DataFile, FileFormat
+from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.table import FileScanTask, StaticTable
-from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
-from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
-from pyiceberg.table.puffin import PuffinFile
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.name_mapping import MappedField
 from pyiceberg.transforms import IdentityTransform
-from pyiceberg.types import PrimitiveType
+from pyiceberg.types import ListType, MapType, NestedField, PrimitiveType, StructType
 
-from fraudray.data.reading.tables.finder import ICEBERG_METADATA
+from fraudray.data.reading.tables.iceberg_deletes import DeleteFiles
 from fraudray.data.reading.tables.snapshot import (
-    NO_ROWS,
     Snapshot,
     TableColumn,
     TableFile,
+    TableVersion,
     cannot_apply,
+    inner_types,
     locate,
-    table_name,
 )
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
@@ -77,27 +74,28 @@ class _TableFiles(FileIO):
         raise PermissionError("tables are only read")
 
 
-def load_iceberg(root: Location, snapshot_id: int | None, metadata_file: Location | None) -> Snapshot:
-    """An Iceberg table at a snapshot, by default the current one of its newest metadata file."""
-    metadata = _read_metadata(metadata_file) if metadata_file else _newest_metadata(root)
-    snapshot = metadata.current_snapshot() if snapshot_id is None else metadata.snapshot_by_id(snapshot_id)
+def load_iceberg(root: Location, name: str, metadata: TableMetadata, held: TableVersion | None) -> Snapshot:
+    """An Iceberg table as some metadata describes it: at the `held` version, or else at its current one."""
+    snapshot = metadata.snapshot_by_id(held.number) if held else metadata.current_snapshot()
     if snapshot is None:
-        if snapshot_id not in (None, _NO_SNAPSHOT):
-            raise FraudrayError(f"The table {table_name(root)} no longer has snapshot {snapshot_id}.")
-        return Snapshot(root, _NO_SNAPSHOT, [])
-    storage, name = _TableFiles(root, metadata.location), table_name(root)
+        if held and held.number != _NO_SNAPSHOT:
+            raise FraudrayError(f"The table {name} no longer has snapshot {held.number}.")
+        return Snapshot(root, TableVersion(name, _NO_SNAPSHOT), [])
+    # Renaming a column makes no snapshot, so a version is a snapshot and a schema.
+    was_altered = snapshot.schema_id != metadata.current_schema_id
+    version = held or TableVersion(name, snapshot.snapshot_id, metadata.current_schema_id if was_altered else None)
+    schema_id = snapshot.schema_id if version.schema is None else version.schema
+    schema = next((schema for schema in metadata.schemas if schema.schema_id == schema_id), metadata.schema())
+    storage = _TableFiles(root, metadata.location)
     table = StaticTable((name,), metadata, metadata.location, storage, NoopCatalog(name))
-    is_current = snapshot.snapshot_id == metadata.current_snapshot_id
-    scan = table.scan(snapshot_id=None if is_current else snapshot.snapshot_id)
     try:
-        tasks = list(scan.plan_files())
+        tasks = list(table.scan(snapshot_id=snapshot.snapshot_id).plan_files())
     except ValueError as error:
         if "equality deletes" in str(error):
             raise cannot_apply(root, "equality deletes") from None
         raise
-    schema = scan.projection()
-    columns = _columns(metadata, schema)
-    files = []
+    columns = _columns(schema.fields, schema_to_pyarrow(schema).types, metadata.name_mapping() or ())
+    deletes, specs, files = DeleteFiles(storage.find), metadata.specs(), []
     for task in tasks:
         _require_readable(root, task)
         files.append(
@@ -105,41 +103,16 @@ def load_iceberg(root: Location, snapshot_id: int | None, metadata_file: Locatio
                 storage.find(task.file.file_path),
                 task.file.file_size_in_bytes,
                 modified_ns=0,
-                table=name,
-                version=snapshot.snapshot_id,
+                version=version,
                 columns=columns,
-                partition=_partition(metadata, columns, task.file),
-                deleted_rows=partial(_deleted_rows, storage, task),
+                partition=_partition(specs[task.file.spec_id], columns, task.file),
+                partition_path=specs[task.file.spec_id].partition_to_path(task.file.partition, schema),
+                deleted_rows=partial(deletes.deleted_rows, task.file.file_path, task.delete_files),
                 value_range=partial(_value_range, schema, task.file),
             )
         )
     was_repartitioned = len({task.file.spec_id for task in tasks}) > 1
-    return Snapshot(root, snapshot.snapshot_id, files, was_repartitioned, data_folder="data")
-
-
-def _newest_metadata(root: Location) -> TableMetadata:
-    """The metadata with the highest number. Only a catalog could choose between rivals, so they are refused."""
-    folder = root / "metadata"
-    files = folder.files(recursive=False)
-    numbers = {name: int(found[1]) for name in files if (found := ICEBERG_METADATA.fullmatch(name))}
-    last = max(numbers.values())
-    highest, *rivals = (name for name, number in numbers.items() if number == last)
-    metadata = _read_metadata(folder / highest)
-    # A table that was dropped and made again in one folder counts from zero again.
-    latest = max(numbers, key=lambda name: (files[name].mtime_ns or 0, numbers[name]))
-    if not rivals and latest != highest and _read_metadata(folder / latest).table_uuid != metadata.table_uuid:
-        rivals = [latest]
-    if rivals:
-        raise FraudrayError(
-            f"Either {highest} or {rivals[0]} could be the current metadata of the table {table_name(root)}. "
-            "In place of the folder, name the metadata file that your catalog points to."
-        )
-    return metadata
-
-
-def _read_metadata(file: Location) -> TableMetadata:
-    content = file.read_bytes()
-    return TableMetadataUtil.parse_raw((gzip.decompress(content) if ".gz" in file.name else content).decode())
+    return Snapshot(root, version, files, was_repartitioned, data_folder="data")
 
 
 def _require_readable(root: Location, task: FileScanTask) -> None:
@@ -150,37 +123,38 @@ def _require_readable(root: Location, task: FileScanTask) -> None:
             raise cannot_apply(root, "encryption")
 
 
-def _columns(metadata: TableMetadata, schema: Schema) -> list[TableColumn]:
-    # Files that were imported have no ids; the name mapping says what their columns were called.
-    names = {field.field_id: tuple(field.names) for field in metadata.name_mapping() or ()}
-    return [
-        TableColumn(field.name, kind, names.get(field.field_id, (field.name,)), field.field_id, field.initial_default)
-        for field, kind in zip(schema.fields, schema_to_pyarrow(schema).types, strict=True)
-    ]
+def _columns(
+    fields: Iterable[NestedField], types: Iterable[pa.DataType], mapping: Iterable[MappedField]
+) -> tuple[TableColumn, ...]:
+    """Files that were imported have no ids, so the name `mapping` says what their columns were called."""
+    by_id, columns = {mapped.field_id: mapped for mapped in mapping}, []
+    for field, kind in zip(fields, types, strict=True):
+        mapped = by_id.get(field.field_id, MappedField(names=[field.name]))
+        parts = _columns(_inner_fields(field), inner_types(kind), mapped.fields)
+        columns.append(TableColumn(field.name, kind, tuple(mapped.names), field.field_id, field.initial_default, parts))
+    return tuple(columns)
 
 
-def _partition(metadata: TableMetadata, columns: Collection[TableColumn], file: DataFile) -> dict[str, pa.Scalar]:
+def _inner_fields(field: NestedField) -> tuple[NestedField, ...]:
+    match field.field_type:
+        case StructType() as struct:
+            return struct.fields
+        case ListType() as items:
+            return (items.element_field,)
+        case MapType() as pairs:
+            return pairs.key_field, pairs.value_field
+    return ()
+
+
+def _partition(spec: PartitionSpec, columns: Collection[TableColumn], file: DataFile) -> dict[str, pa.Scalar]:
     """The values that a file's partition gives its columns. A day or a bucket is not a column's value."""
     return {
         column.name: pa.scalar(file.partition[position], column.type)
-        for position, field in enumerate(metadata.specs()[file.spec_id].fields)
+        for position, field in enumerate(spec.fields)
         if isinstance(field.transform, IdentityTransform)
         for column in columns
         if column.field_id == field.source_id
     }
-
-
-def _deleted_rows(storage: _TableFiles, task: FileScanTask) -> np.ndarray:
-    path, found = task.file.file_path, [NO_ROWS]
-    for deletes in task.delete_files:
-        file = storage.find(deletes.file_path)
-        if deletes.file_format == FileFormat.PUFFIN:
-            vectors = deletion_vectors_from_puffin_file(PuffinFile(file.read_bytes()))
-            found += [vector.to_vector().to_numpy() for vector in vectors if vector.referenced_data_file == path]
-        else:
-            rows = file.read(partial(pq.read_table, columns=["pos"], filters=[("file_path", "=", path)]))
-            found.append(rows["pos"].to_numpy())
-    return np.unique(np.concatenate(found))
 
 
 def _value_range(schema: Schema, file: DataFile, column: TableColumn) -> pa.Array | None:
