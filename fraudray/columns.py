@@ -26,6 +26,7 @@ class Col:
     RIVAL: Final = "rival"  # the file of the copy that took the row's place
     KNOWN: Final = "known"  # when the label became known
     PARTITION: Final = "partition"
+    KEY: Final = "key"  # the hash that a spill's rows are divided by
 
     # Added for scoring
     PERIOD: Final = "period"  # which of the run's output folders gets the row

@@ -28,7 +28,7 @@ from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY, ODD, keys_of
 from fraudray.data.reading.rows import ENTITY, TRACKED, fields
 from fraudray.data.reading.values.compared import COMPARED
-from fraudray.features.feature_set import categorical_roles
+from fraudray.features.inputs import categorical_roles
 from fraudray.features.profile import AMOUNT_BINS, amount_bins
 
 # A file's keys are looked up in the samples of days, which must therefore be the larger.

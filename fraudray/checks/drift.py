@@ -13,7 +13,7 @@ from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.reading.rows import fields
 from fraudray.data.reading.values.compared import compared_columns
 from fraudray.errors import FraudrayError, suggestion
-from fraudray.features.feature_set import FeatureSet, key_of
+from fraudray.features.feature_set import FeatureSet
 from fraudray.features.profile import EMPTY, SCORES, Counts, Profile
 
 ENOUGH_ROWS = 500  # to tell a broken column from chance
@@ -98,7 +98,8 @@ class Drift:
         chance = _DEVIATIONS * 10 / self.rows  # ten bins alone give about 10 / rows
         large = _LARGE_PSI + chance
         # Only the row's own features warn. Those of a key's past follow from them, and from the age of the data.
-        table = {name: row for name, row in table.items() if not key_of(name) and (self.is_whole_day or name != "hour")}
+        own = {feature.name for feature in self.features.definitions if not feature.key}
+        table = {name: row for name, row in table.items() if name in own and (self.is_whole_day or name != "hour")}
         moved = {name: f"{name} (PSI {row['psi']:.2f})" for name, row in table.items() if row["psi"] > large}
         largest_first = sorted(moved, key=lambda name: -table[name]["psi"])
         groups = {"are spread unlike in training": [moved[name] for name in largest_first]}

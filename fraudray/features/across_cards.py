@@ -1,79 +1,100 @@
-"""The features that need the rows of many cards: what each partition gives for an entity, and what comes of it."""
+"""The features that need the rows of many cards: what each partition sends for an entity, and what comes of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from fraudray.columns import Col
-from fraudray.config.specs import Spec
-from fraudray.data.keys import NO_KEY
-from fraudray.data.reading.rows import ENTITY, TRACKED
-from fraudray.features.entities import Windows, entity_features, tracked_and_ahead
-from fraudray.features.events import as_events
-from fraudray.features.known_labels import daily_totals, label_features
-from fraudray.features.ordering import by_key_and_time
-from fraudray.features.pairs import Pairs
-from fraudray.features.row import Columns, Features
+from fraudray.features.aggregates import WEIGHT, RunningTotal
+from fraudray.features.daily_totals import NOT_ADDED
+from fraudray.features.feature import Feature
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.inputs import Columns, taken
+from fraudray.features.ordering import by_key_and_time, shares_key
+from fraudray.features.values import Input, KeyedRows, Own, Summary, Value, evaluate, walk
+
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
-class Entity:
-    """A key other than the card. A merchant that is not among the spec's `entities` has only its known frauds."""
+class EntityPlan:
+    """The work for one entity of a model. All of it follows from the values of the entity's features."""
 
-    spec: Spec
-    name: str
+    model: FeatureSet
+    column: str  # of the entity's keys
 
     @classmethod
-    def all_in(cls, spec: Spec) -> Sequence["Entity"]:
-        has_merchant = spec.uses_labels and spec.merchant and spec.merchant not in spec.entities.values()
-        return [cls(spec, name) for name in dict.fromkeys([*([Col.MERCHANT] if has_merchant else []), *spec.entities])]
+    def all_in(cls, model: FeatureSet) -> list["EntityPlan"]:
+        columns = dict.fromkeys(feature.by for feature in model.definitions if feature.by != Col.CARD)
+        return [cls(model, column) for column in columns]
 
     @property
-    def has_windows(self) -> bool:
-        return self.name in self.spec.entities
+    def features(self) -> list[Feature]:
+        return [feature for feature in self.model.definitions if feature.by == self.column]
 
     @property
-    def role(self) -> str:
-        return ENTITY + self.name if self.has_windows else self.name
+    def summaries(self) -> list[Summary]:
+        return [value for value in self._values if isinstance(value, Summary)]
 
-    def pairs(self, columns: Columns) -> Pairs:
-        return Pairs(columns[Col.CARD], columns[Col.TIME], columns[self.role])
+    @property
+    def reads_history(self) -> bool:
+        """Whether the rows that get no features must be sent too, and not only their summaries."""
+        aggregates = [aggregate for feature in self.features for aggregate in feature.aggregates]
+        assert all(aggregate.works_on_daily_totals for aggregate in aggregates), "a busy key's rows are rolled up"
+        return bool(aggregates)
 
-    def rows_of(self, columns: Columns) -> dict[str, np.ndarray]:
-        """What `as_events` needs, from columns in card and time order."""
-        rows = {role: values for role, values in columns.items() if role == Col.AMOUNT or role.startswith(TRACKED)}
-        rows |= {"previous": self.pairs(columns).previous} if self.spec.card else {}
-        return {"key": columns[self.role], Col.TIME: columns[Col.TIME]} | rows
+    def columns_to_send(self, columns: Columns) -> dict[str, np.ndarray]:
+        """What the features read, from columns in card and time order. The entity's own column is called `key`."""
+        read = (value.series if isinstance(value, Own) else value for value in self._values)
+        series = {value.name: value.made_from or value for value in read if isinstance(value, Input)}
+        series = {Col.KEY: series.pop(self.column), **dict(sorted(series.items()))}
+        return dict(zip(series, evaluate(list(series.values()), KeyedRows.at(columns, _NO_ROWS)), strict=True))
 
-    def label_totals(self, columns: Columns) -> pa.Table:
-        return daily_totals(self.spec, columns, self.role)
+    def as_events(self, sent: Columns) -> dict[str, np.ndarray]:
+        """Sent rows in the form that `rolled_up` takes: their keys and times, and the integers that windows add up."""
+        summands = self._summands
+        sums = evaluate(list(summands.values()), KeyedRows.at(sent, _NO_ROWS))
+        return {name: sent[name] for name in NOT_ADDED if name in sent} | dict(zip(summands, sums, strict=True))
 
-    def features(self, events: Columns, rows: np.ndarray, label_totals: Iterable[pa.Table]) -> Features:
-        """Of the rising `rows` of events in key and time order."""
-        if self.spec.uses_labels:
-            yield from label_features(self.spec, self.name, events["key"][rows], events[Col.TIME][rows], label_totals)
-        if self.has_windows:
-            for name, values in entity_features(Windows(self.spec, events, rows)):
-                yield f"{self.name}.{name}", values
+    def compute(
+        self, sent: Columns, count: int, summaries: Sequence[Iterable[pa.RecordBatch]], totals: pa.Table | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The features of the first `count` sent rows, as a float32 matrix; and which row each of its lines is for.
 
-    def features_among(self, columns: Columns, rows: np.ndarray) -> Features:
-        """Of `rows`, where `columns` hold every card's rows."""
-        own = self.rows_of(columns)
-        order = by_key_and_time(own["key"], own[Col.TIME])
-        events, places = as_events({name: values[order] for name, values in own.items()}), np.argsort(order)[rows]
-        totals = [self.label_totals(columns)] if self.spec.uses_labels else []
-        back, has_key = np.argsort(np.argsort(places)), own["key"][rows] != NO_KEY
-        for name, values in self.features(events, np.sort(places), totals):
-            yield name, np.where(has_key, values[back], np.nan)
+        `summaries` has the parts of each summary, and `totals` the older events that were rolled up.
+        """
+        rows = taken(sent, np.flatnonzero(shares_key(sent[Col.KEY], np.arange(count))))
+        if totals:
+            rows = {
+                name: _with_totals(values, totals, name) for name, values in {**rows, **self.as_events(rows)}.items()
+            }
+        order = by_key_and_time(rows[Col.KEY], rows[Col.TIME])
+        ordered, positions = dict(taken(rows, order)), np.flatnonzero(order < count)
+        ordered[self.column] = ordered.pop(Col.KEY)
+        known: dict[Value, object] = {summand: ordered[name] for name, summand in self._summands.items() if totals}
+        known |= {summary: summary.merge(parts) for summary, parts in zip(self.summaries, summaries, strict=True)}
+        values = [feature.value for feature in self.features]
+        matrix = np.empty((count, len(values)), np.float32, order="F")
+        for column, computed in enumerate(evaluate(values, KeyedRows.at(ordered, positions), known)):
+            matrix[:, column] = computed
+        return matrix, order[positions]
+
+    @property
+    def _values(self) -> list[Value]:
+        return walk(feature.value for feature in self.features)
+
+    @property
+    def _summands(self) -> Mapping[str, Value]:
+        summands = dict.fromkeys(
+            [WEIGHT, *(value.summand for value in self._values if isinstance(value, RunningTotal))]
+        )
+        return {f"summand.{number}": summand for number, summand in enumerate(summands)}
 
 
-def card_and_pair_features(spec: Spec, columns: Columns, rows: np.ndarray, entities: Iterable[Entity]) -> Features:
-    """What the card has in common with an entity, and how familiar it is with each of its own."""
-    card = Windows(spec, as_events({**columns, "key": columns[Col.CARD]}), rows)
-    found = [(Col.CARD, tracked_and_ahead(card))]
-    found += [(entity.name, entity.pairs(columns).features(card)) for entity in entities if entity.has_windows]
-    has_card = columns[Col.CARD][rows] != NO_KEY
-    for key, features in found:
-        yield from ((f"{key}.{name}", np.where(has_card, values, np.nan)) for name, values in features)
+def _with_totals(values: np.ndarray, totals: pa.Table, name: str) -> np.ndarray:
+    """A column followed by that of the daily totals. Windows that reach those read no column that they lack."""
+    return np.append(
+        values, totals[name].to_numpy() if name in totals.column_names else np.zeros(len(totals), values.dtype)
+    )

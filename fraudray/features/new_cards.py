@@ -9,11 +9,23 @@ import numpy as np
 
 from fraudray.clock import DAY
 from fraudray.columns import Col
-from fraudray.data.keys import draws
-from fraudray.features.row import Columns
+from fraudray.data.keys import NO_KEY, draws
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.inputs import Columns, LazyColumns
 
 _STRETCH = 3 * DAY
 _ONE_STRETCH_IN = 10
+
+
+def new_card_features(
+    features: FeatureSet, columns: Columns, rows: np.ndarray, matrix: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The features of copies of some `rows`, whose own are in `matrix`; and the rows that they copy."""
+    copies, copied = as_new_cards(columns, rows, seed)
+    # A copy's entities have still seen its card, and the features of the pair must agree with theirs.
+    originals, definitions = np.searchsorted(rows, copied), enumerate(features.definitions)
+    given = {feature.name: matrix[originals, column] for column, feature in definitions if feature.describes_entity}
+    return features.matrix(copies, np.arange(len(copied)), given), copied
 
 
 def as_new_cards(columns: Columns, rows: np.ndarray, seed: int) -> tuple[Columns, np.ndarray]:
@@ -25,7 +37,7 @@ def as_new_cards(columns: Columns, rows: np.ndarray, seed: int) -> tuple[Columns
     number = np.cumsum(begins)
     # Drawn from the stretch's first row, since card keys differ from run to run.
     first = [columns[role][rows[begins]] for role in (Col.TIME, Col.AMOUNT) if role in columns]
-    chosen = (draws(seed, *first) % _ONE_STRETCH_IN == 0)[number - 1] & (cards != 0)
+    chosen = (draws(seed, *first) % _ONE_STRETCH_IN == 0)[number - 1] & (cards != NO_KEY)
     copied = rows[chosen]
-    copies = {role: values[copied] for role, values in columns.items()}
-    return copies | {Col.CARD: number[chosen].astype(np.uint64)}, copied
+    new_cards = number[chosen].astype(np.uint64)
+    return LazyColumns(columns.keys(), lambda name: new_cards if name == Col.CARD else columns[name][copied]), copied

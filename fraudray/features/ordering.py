@@ -8,7 +8,7 @@ from fraudray.columns import Col
 from fraudray.compiling import compiled, read_only
 from fraudray.data.keys import ID_KEY, ODD
 from fraudray.data.reading.rows import KEPT
-from fraudray.features.known_labels import LABEL_COLUMNS
+from fraudray.features.inputs import LABEL_COLUMNS
 
 _NOT_CONTENT = {Col.FILE, Col.ROW, Col.PROBLEM, Col.RIVAL, Col.WANTED, Col.ID, ID_KEY, Col.VERSION, *LABEL_COLUMNS}
 ROW_ONLY_HASH = "row_only_hash"

@@ -11,7 +11,7 @@ from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
 from fraudray.data.reading.rows import fields
 from fraudray.features.feature_set import FeatureSet
-from fraudray.features.row import Columns
+from fraudray.features.inputs import Columns
 
 # By feature: rows in each bin, and then the missing ones. There are also ROWS, AMOUNTS, SCORES and `empty.COLUMN`.
 Counts = dict[str, list[int]]

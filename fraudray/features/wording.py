@@ -1,44 +1,31 @@
 """Each feature's value in plain words."""
 
 import math
-import re
 from collections.abc import Callable
-from functools import cache, cached_property
-from importlib.resources import files
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import yaml
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.data.reading.values.card_numbers import mask_long_numbers
-from fraudray.features.facts import AMOUNT, MISSING, NO_PAST, Fact, Facts
+from fraudray.features.facts import Facts
+from fraudray.features.feature import TIME_UNITS, Fact, Subject, in_words, spelt
 from fraudray.features.feature_set import FeatureSet
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}
-_AHEAD = {"next_hour": "in the next hour", "later": "in the rest of the day"}
+_NO_PAST = "this {who} has no past in the last {w}"
 _AGAINST_MEAN = "card.amount_to_mean"
-_PLACES = {"1": "previous transaction", "2": "second-last transaction", "3": "third-last transaction"}
-
-
-@cache
-def _sentences() -> dict[str, dict[str, str]]:
-    return dict(yaml.safe_load((files(__package__) / "wording.yaml").read_text()))
-
-
-def _spelt(duration: str, joiner: str = " ") -> str:
-    count, unit = int(duration[:-1]), _UNITS[duration.strip()[-1].lower()]
-    return f"{count}-{unit}" if joiner == "-" else f"{count} {unit}s" if count != 1 else unit
 
 
 def _wait(seconds: float) -> str:
     unit = next((unit for unit in "dhm" if seconds >= 2 * clock.MICROSECONDS_IN[unit] / clock.SECOND), "s")
-    return f"{seconds * clock.SECOND / clock.MICROSECONDS_IN[unit]:.0f} {_UNITS[unit]}s"
+    return f"{seconds * clock.SECOND / clock.MICROSECONDS_IN[unit]:.0f} {TIME_UNITS[unit]}s"
 
 
-class _Words(dict[str, object]):
-    """Works out only what a sentence asks for."""
+class _Blanks(dict[str, object]):
+    """The blanks of a sentence. Each form of the number is worked out only if the sentence asks for it."""
 
     def __init__(self, forms: dict[str, Callable[[float], str]], number: float, /, **known: object) -> None:
         super().__init__(v=number, **known)
@@ -62,7 +49,7 @@ class Wording:
             "weekday": lambda v: _WEEKDAYS[int(v)],
             "ago": lambda v: f"{max(v + delay + 1, 1):.0f} day(s) ago",
         }
-        self._patterns: dict[int, tuple[str, str, dict[str, str]]] = {}
+        self._words = [feature.words for feature in features.definitions]
 
     @cached_property
     def facts(self) -> Facts:
@@ -78,6 +65,7 @@ class Wording:
         return {column: shown[self.features.names[own]] for column, own in self.features.coded_like.items()}
 
     def value(self, column: int, value: float) -> str | None:
+        """A feature's value as text: a number, or the category that a code stands for."""
         if math.isnan(value):
             return None
         if (vocabulary := self._vocabularies.get(column)) is None:
@@ -85,47 +73,32 @@ class Wording:
         return vocabulary[int(value)] if value < len(vocabulary) else "a rare or unseen one"
 
     def sentence(self, column: int, value: float) -> str:
-        if column not in self._patterns:
-            self._patterns[column] = self._pattern(self.features.names[column])
-        subject, sentence, parts = self._patterns[column]
+        """The sentence for one value of one feature."""
+        words = self._words[column]
         if math.isnan(value):
-            return (f"{subject} is not known" if subject else "this {who} has no past in the last {w}").format_map(
-                parts
-            )
-        return sentence.format_map(_Words(self.forms, value, value=self.value(column, value), **parts))
+            template = f"{words.missing} is not known" if words.missing else _NO_PAST
+            return template.format_map(words.blanks)
+        return words.says.format_map(_Blanks(self.forms, value, value=self.value(column, value), **words.blanks))
 
     def in_row(self, column: int, row: np.ndarray) -> str:
         """The sentence for one feature of a row, whose other features tell a missing key from a new one."""
         fact = self.facts.all[self.facts.of(row[None])[0, column]]
-        return self.of_fact(fact, column, row) if fact.subject == MISSING else self.sentence(column, float(row[column]))
+        if fact.subject == Subject.MISSING:
+            return self.of_fact(fact, column, row)
+        return self.sentence(column, float(row[column]))
 
     def of_fact(self, fact: Fact, column: int, row: np.ndarray) -> str:
         """The sentence for one of a row's facts, given the strongest of the features that state it."""
-        names, who = self.features.names, str(fact.key).replace("_", " ")
-        if fact.subject == MISSING:
+        names, who = self.features.names, in_words(str(fact.key))
+        if fact.subject == Subject.MISSING:
             return f"the transaction names no {who}"
-        if fact.subject == NO_PAST:
-            return f"this {who} has no past in the last {_spelt(self.features.spec.lookback.strip())}"
-        if fact != Fact(None, AMOUNT) or AMOUNT not in names:
+        if fact.subject == Subject.NO_PAST:
+            return _NO_PAST.format(who=who, w=spelt(self.features.spec.lookback))
+        if fact != Fact(None, Subject.AMOUNT) or Col.AMOUNT not in names:
             return self.sentence(column, float(row[column]))
-        amount = names.index(AMOUNT)
+        amount = names.index(Col.AMOUNT)
         text = self.sentence(amount, float(row[amount]))
         against = names.index(_AGAINST_MEAN) if column == amount and _AGAINST_MEAN in names else column
         if against == amount or math.isnan(row[against]):
             return text
         return text + self.sentence(against, float(row[against])).replace("amount is", ",", 1)
-
-    def _pattern(self, name: str) -> tuple[str, str, dict[str, str]]:
-        lookback = self.features.spec.lookback.strip()
-        for pattern, words in _sentences().items():
-            if match := re.fullmatch(pattern, name, re.DOTALL):
-                parts = {key: text for key, text in match.groupdict().items() if text}
-                window, lag = parts.get("w", "all"), parts.get("n") or parts.get("m", "")
-                parts |= {"w": _spelt(lookback if window == "all" else window), "all": _spelt(lookback)}
-                parts |= {
-                    "who": parts.get("who", "card").replace("_", " "),
-                    "ahead": _AHEAD.get(parts.get("ahead", ""), ""),
-                }
-                parts |= {"long": _spelt(lookback, "-"), "nth": _PLACES.get(lag, f"transaction {lag} back")}
-                return words.get("missing", ""), words["says"], parts
-        raise AssertionError(f"no wording for {name}")

@@ -59,7 +59,8 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     strays = _stray_days(plan, stats)
     wanted_strays = stats.wanted.only(lambda day, _: day in strays)
     stats.wanted, stats.found = stats.wanted.without(strays), stats.found.without(strays)
-    return History(Buckets(plan.spec, rule, plan.reach, shuffle, spills, strays), stats, matched, wanted_strays)
+    buckets = Buckets(plan.spec, rule, plan.reach, shuffle, spills, stats.wanted.rows + stats.history_rows, strays)
+    return History(buckets, stats, matched, wanted_strays)
 
 
 def _origins(pieces: Sequence[Piece]) -> dict[int, Origin]:

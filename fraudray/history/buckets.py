@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +13,12 @@ from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.batches import Spill
+from fraudray.features.inputs import Columns, columns_of
 from fraudray.features.ordering import shares_key, usable_in_order
 from fraudray.history import read_plan
 from fraudray.history.copies import CONFLICT, CopyRule
 from fraudray.history.narrowing import widened
-from fraudray.history.set_aside import STRAY, RowFault, count_faults
+from fraudray.history.set_aside import STRAY, WITHOUT_HISTORY, RowFault, count_faults
 from fraudray.history.shuffle import Shuffle
 
 _SKEWED = 1.5  # times the mean partition
@@ -35,10 +37,31 @@ class PartitionSlice:
 class OrderedRows:
     """A slice's rows, with the earlier rows that they need."""
 
-    rows: pa.Table  # strays, and copies that do not count, have their `problem`
+    table: pa.Table  # strays, and copies that do not count, have their `problem`
     order: np.ndarray  # positions of the usable rows, by key and time
     in_slice: np.ndarray  # false for the rows that are there only as another slice's past
     is_history: np.ndarray  # the slice's rows that are not wanted, less those that were read only as possible copies
+    problem: np.ndarray  # as in the table, and also for the rows that lack their history, which still serve as history
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The columns of the usable rows, in order."""
+        return columns_of(self.table, self.order)
+
+    @cached_property
+    def wanted(self) -> np.ndarray:
+        """A mask of the slice's own input rows, usable or not."""
+        return self.table[Col.WANTED].to_numpy() & self.in_slice
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Where the rows that get features lie in the order."""
+        return np.flatnonzero((self.wanted & (self.problem == 0))[self.order])
+
+    @property
+    def rejected(self) -> np.ndarray:
+        """Where the wanted rows that get none lie in the table."""
+        return np.flatnonzero(self.wanted & (self.problem != 0))
 
 
 @dataclass(frozen=True)
@@ -50,7 +73,13 @@ class Buckets:
     reach: Span
     shuffle: Shuffle
     spills: Sequence[Spill]
+    row_count: int  # the usable ones, wanted or history
     stray_days: Collection[int] = ()
+    days_without_history: Sequence[int] = ()  # whose rows get no features
+
+    def rejecting(self, days_without_history: Sequence[int]) -> "Buckets":
+        """The same rows, of which those on these days get no features."""
+        return replace(self, days_without_history=days_without_history)
 
     def slices(self, wanted_rows: Mapping[int, int]) -> list[PartitionSlice]:
         """Every partition's slices. The rows alone decide them, so that a run resumes on a cluster of any size."""
@@ -77,13 +106,19 @@ class Buckets:
         is_history = in_slice & ~rows[Col.WANTED].to_numpy() & self.spec.uses_past
         if self.spec.time:
             is_history &= self.reach.holds(rows[Col.TIME].to_numpy())
-        return OrderedRows(rows, self._order(rows, every_key), in_slice, is_history)
+        order, problem = self._order(rows, every_key), rows[Col.PROBLEM].to_numpy().copy()
+        if self.days_without_history:
+            days = local_days(rows[Col.TIME].to_numpy()[order], self.spec.timezone)
+            problem[order[np.isin(days, self.days_without_history)]] = WITHOUT_HISTORY
+        return OrderedRows(rows, order, in_slice, is_history, problem)
 
-    def history_faults(self, found: OrderedRows) -> Counter[RowFault]:
-        """A stray lies in no wanted row's look-back, so in the history only conflicts cost anything."""
-        problem = found.rows[Col.PROBLEM].to_numpy()
-        conflicts = np.flatnonzero(found.is_history & (problem == CONFLICT))
-        return count_faults(found.rows, problem, conflicts, self.rule.origins)
+    def faults(self, rows: OrderedRows, among: np.ndarray) -> Counter[RowFault]:
+        """The conflicts and strays among the rows at some places in a slice's table."""
+        return count_faults(rows.table, rows.problem, among, self.rule.origins)
+
+    def history_faults(self, rows: OrderedRows) -> Counter[RowFault]:
+        """The conflicts in a slice's history. A stray lies in no wanted row's look-back, so it costs nothing."""
+        return self.faults(rows, np.flatnonzero(rows.is_history & (rows.problem == CONFLICT)))
 
     def _order(self, rows: pa.Table, every_key: bool) -> np.ndarray:
         key, wanted = self.rule.key, rows[Col.WANTED].to_numpy()

@@ -4,10 +4,10 @@ Each partition sends its rows, in a few narrow columns, to buckets by entity and
 features, and sends them back. A bucket with a very busy key is split by time, and holds its older rows as daily totals.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,14 +18,12 @@ from fraudray.data.coverage import Activity
 from fraudray.data.keys import NO_KEY, parts_by_key
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.batches import Spill
-from fraudray.features.across_cards import Entity
-from fraudray.features.events import EXACT_SPAN, as_events, rolled_up
-from fraudray.features.feature_set import FeatureSet, categorical_roles
-from fraudray.features.known_labels import summed
-from fraudray.features.ordering import by_key_and_time, row_only_columns, shares_key
-from fraudray.features.row import Columns
+from fraudray.features.across_cards import EntityPlan
+from fraudray.features.daily_totals import rolled_up
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.inputs import Columns, taken
+from fraudray.features.windows import EXACT_SPAN
 from fraudray.history import read_plan
-from fraudray.history.bucketing import History
 from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.history.shuffle import Shuffle
 from fraudray.runtime.resources import cluster_cpus
@@ -37,8 +35,8 @@ Batches = list[pa.RecordBatch]
 
 
 @dataclass(frozen=True)
-class _Spilt:
-    """Rows that have been shuffled."""
+class _Shuffled:
+    """A shuffle and its finished spills."""
 
     shuffle: Shuffle
     spills: Sequence[Spill]
@@ -51,58 +49,65 @@ class _Spilt:
 class EntityFeatures:
     """The features of a run's wanted rows, by entity, where each slice of the cards' partitions can fetch its own."""
 
-    names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    values: Mapping[str, _Spilt] = field(default_factory=dict)
+    names: Sequence[Sequence[str]] = field(default_factory=list)
+    values: Sequence[_Shuffled] = field(default_factory=list)
 
-    def of(self, number: int, rows: np.ndarray) -> Columns:
-        """The features of some rows of one slice, by their places in its order. NaN where a row has no key."""
-        found: dict[str, np.ndarray] = {}
-        for entity, names in self.names.items():
-            batches = list(self.values[entity].batches(number))
+    def of(self, number: int, positions: np.ndarray) -> Columns:
+        """The features of some rows of one slice, by their positions in its order. NaN where a row has no key."""
+        features: dict[str, np.ndarray] = {}
+        for names, shuffled in zip(self.names, self.values, strict=True):
+            batches = list(shuffled.batches(number))
             places = np.concatenate([np.zeros(0, np.int32), *(batch["place"].to_numpy() for batch in batches)])
             blank = np.full(len(names), np.nan, np.float32)
             values = np.concatenate([*(batch["values"].flatten().to_numpy() for batch in batches), blank])
-            lookup = np.full(max(places.max(initial=0), rows.max(initial=0)) + 1, len(places))
+            lookup = np.full(max(places.max(initial=0), positions.max(initial=0)) + 1, len(places))
             lookup[places] = np.arange(len(places))
-            found |= dict(zip(names, values.reshape(-1, len(names)).take(lookup[rows], axis=0).T, strict=True))
-        return found
+            features |= dict(zip(names, values.reshape(-1, len(names)).take(lookup[positions], axis=0).T, strict=True))
+        return features
+
+
+class _BucketTask(NamedTuple):
+    """The wanted rows of one entity's bucket in a span of time."""
+
+    entity: int
+    bucket: int
+    span: Span
 
 
 def compute_entities(
-    history: History, slices: Sequence[PartitionSlice], features: FeatureSet, progress: Progress
+    buckets: Buckets, slices: Sequence[PartitionSlice], features: FeatureSet, progress: Progress
 ) -> EntityFeatures:
     """The features of each entity that the model uses."""
-    names, buckets, stats = features.names_across_cards, history.buckets, history.stats
-    entities = [entity for entity in Entity.all_in(features.spec) if entity.name in names]
-    if not entities:
+    if not (entities := EntityPlan.all_in(features)):
         return EntityFeatures()
     scratch = buckets.shuffle.scratch / "entities"
-    each = read_plan.parts(stats.wanted.rows + stats.history_rows, read_plan.ROWS_A_PARTITION, cluster_cpus())
-    rows, labels = (Shuffle.begun(scratch / name, each * len(entities)) for name in ("rows", "labels"))
-    route = partial(_route, buckets, features, entities, rows, labels)
-    routed = run_tasks(route, list(enumerate(slices)), "Routing entities", progress)
-    row_spills, label_spills, wanted, wanted_days = zip(*routed, strict=True)
+    count = read_plan.parts(buckets.row_count, read_plan.ROWS_A_PARTITION, cluster_cpus())
+    routes = _Routes(entities, count, max(len(entity.summaries) for entity in entities))
+    rows = Shuffle.begun(scratch / "rows", count * len(entities))
+    summaries = Shuffle.begun(scratch / "summaries", rows.partitions * routes.most_summaries)
+    routed = run_tasks(_Router(buckets, routes, rows, summaries), list(enumerate(slices)), "Routing entities", progress)
+    row_spills, summary_spills, wanted, wanted_days = zip(*routed, strict=True)
     days = Activity.merged(wanted_days)
-    results = {entity.name: Shuffle.begun(scratch / f"features-{n}", len(slices)) for n, entity in enumerate(entities)}
-    spilt = _spilt(rows, row_spills, progress), _spilt(labels, label_spills, progress)
-    bucket = _Bucket(*spilt, names, results, 2 * read_plan.ROWS_A_PARTITION)
     tasks = [
-        (entities[partition // each], partition, span)
-        for partition, count in enumerate(np.sum(wanted, axis=0).tolist())
-        for span in _time_slices(days, count)
+        _BucketTask(entity, bucket, span)
+        for (entity, bucket), size in np.ndenumerate(np.sum(wanted, axis=0))
+        for span in _time_slices(days, int(size))
     ]
-    spills = run_tasks(bucket, list(enumerate(tasks)), "Computing entities", progress)
-    for shuffle in (rows, labels):
+    results = [Shuffle.begun(scratch / f"features-{entity}", len(slices)) for entity in range(len(entities))]
+    sent = _shuffled(rows, row_spills, progress), _shuffled(summaries, summary_spills, progress)
+    compute = _BucketWorker(routes, *sent, results, 2 * read_plan.ROWS_A_PARTITION)
+    done = list(zip(tasks, run_tasks(compute, list(enumerate(tasks)), "Computing entities", progress), strict=True))
+    for shuffle in (rows, summaries):
         shuffle.scratch.remove()
-    values = {
-        name: _spilt(shuffle, [its for its, task in zip(spills, tasks, strict=True) if task[0].name == name], progress)
-        for name, shuffle in results.items()
-    }
-    return EntityFeatures(names, values)
+    values = [
+        _shuffled(shuffle, [spills for task, spills in done if task.entity == entity], progress)
+        for entity, shuffle in enumerate(results)
+    ]
+    return EntityFeatures([[feature.name for feature in entity.features] for entity in entities], values)
 
 
-def _spilt(shuffle: Shuffle, by_task: Sequence[Sequence[Spill]], progress: Progress) -> _Spilt:
-    return _Spilt(shuffle, shuffle.divided([spill for its in by_task for spill in its], progress))
+def _shuffled(shuffle: Shuffle, by_task: Sequence[Sequence[Spill]], progress: Progress) -> _Shuffled:
+    return _Shuffled(shuffle, shuffle.divided([spill for spills in by_task for spill in spills], progress))
 
 
 def _time_slices(days: Activity, wanted: int) -> list[Span]:
@@ -119,76 +124,81 @@ def _time_slices(days: Activity, wanted: int) -> list[Span]:
     return [Span(*ends) for ends in pairwise([whole.start, *np.unique(edges).tolist(), whole.stop])]
 
 
-def _route(
-    buckets: Buckets,
-    features: FeatureSet,
-    entities: Sequence[Entity],
-    rows: Shuffle,
-    labels: Shuffle,
-    task: tuple[int, PartitionSlice],
-) -> tuple[list[Spill], list[Spill], np.ndarray, Activity]:
-    """Spill one slice's rows and label totals for every entity, and count its wanted rows by bucket and by day."""
-    number, part = task
-    found, each = buckets.read(part), rows.partitions // len(entities)
-    unsent = *row_only_columns(found.rows), *categorical_roles(features.spec)
-    columns, in_slice = features.columns_of(found.rows, found.order, unsent), found.in_slice[found.order]
-    is_wanted = in_slice & found.rows[Col.WANTED].to_numpy()[found.order]
-    is_history = in_slice & ~is_wanted
+@dataclass(frozen=True)
+class _Routes:
+    """Which partitions of the two shuffles hold each entity's buckets. A bucket's number is added to the first."""
 
-    def routed(table: pa.Table, entity: Entity) -> pa.Table:
-        bucket = parts_by_key(table["key"].to_numpy(), each)
-        return table.append_column(Col.PARTITION, [bucket + entities.index(entity) * each])
+    entities: Sequence[EntityPlan]
+    buckets: int  # for each entity
+    most_summaries: int  # of any entity
 
-    tables, totals, wanted = [], [], np.zeros(rows.partitions, np.int64)
-    for entity in entities:
-        own, has_key = entity.rows_of(columns), columns[entity.role] != NO_KEY
-        places = np.flatnonzero(is_wanted & has_key).astype(np.int32)
-        origin = {"slice": np.full(len(places), number, np.int32), "place": places}
-        tables.append(routed(pa.table(_taken(own, places) | origin), entity))
-        wanted += np.bincount(tables[-1][Col.PARTITION].to_numpy(), minlength=len(wanted))
-        if entity.has_windows and len(past := np.flatnonzero(is_history & has_key)):
-            tables.append(routed(pa.table(_taken(own, past)), entity))
-        if features.spec.uses_labels:
-            totals.append(routed(entity.label_totals({role: its[in_slice] for role, its in columns.items()}), entity))
-    days = Activity.of(columns[Col.TIME][is_wanted], "UTC")
-    return rows.spill(number, tables), labels.spill(number, totals), wanted, days
+    def first_of_rows(self, entity: int) -> int:
+        return entity * self.buckets
+
+    def first_of_summary(self, entity: int, summary: int) -> int:
+        return (entity * self.most_summaries + summary) * self.buckets
+
+    def routed(self, table: pa.Table, first: int) -> pa.Table:
+        return table.append_column(Col.PARTITION, [parts_by_key(table[Col.KEY].to_numpy(), self.buckets) + first])
 
 
 @dataclass(frozen=True)
-class _Bucket:
-    """The work of one task: the features of one bucket's wanted rows in a span of time."""
+class _Router:
+    """The work of one task: it spills a slice's rows and summaries for every entity."""
 
-    rows: _Spilt
-    labels: _Spilt
-    names: Mapping[str, Sequence[str]]
-    results: Mapping[str, Shuffle]
+    buckets: Buckets
+    routes: _Routes
+    rows: Shuffle
+    summaries: Shuffle
+
+    def __call__(self, task: tuple[int, PartitionSlice]) -> tuple[list[Spill], list[Spill], np.ndarray, Activity]:
+        """The spills, and the counts of the slice's wanted rows by entity and bucket, and by day."""
+        (number, part), routes = task, self.routes
+        rows = self.buckets.read(part)
+        in_slice, is_wanted = rows.in_slice[rows.order], rows.wanted[rows.order]
+        own = rows.columns if in_slice.all() else taken(rows.columns, np.flatnonzero(in_slice))
+        tables, summaries, wanted = [], [], np.zeros(self.rows.partitions, np.int64)
+        for entity, plan in enumerate(routes.entities):
+            sent, first = plan.columns_to_send(rows.columns), routes.first_of_rows(entity)
+            has_key = sent[Col.KEY] != NO_KEY
+            places = np.flatnonzero(is_wanted & has_key).astype(np.int32)
+            origin = {"slice": np.full(len(places), number, np.int32), "place": places}
+            tables.append(routes.routed(pa.table({**taken(sent, places), **origin}), first))
+            wanted += np.bincount(tables[-1][Col.PARTITION].to_numpy(), minlength=len(wanted))
+            if plan.reads_history and len(past := np.flatnonzero(in_slice & ~is_wanted & has_key)):
+                tables.append(routes.routed(pa.table(dict(taken(sent, past))), first))
+            for place, summary in enumerate(plan.summaries):
+                summaries.append(routes.routed(summary.summarise(own), routes.first_of_summary(entity, place)))
+        spills = self.rows.spill(number, tables), self.summaries.spill(number, summaries)
+        return *spills, wanted.reshape(-1, routes.buckets), Activity.of(rows.columns[Col.TIME][is_wanted], "UTC")
+
+
+@dataclass(frozen=True)
+class _BucketWorker:
+    """The work of one task: it computes a bucket's features, and spills them by the slice that each row is in."""
+
+    routes: _Routes
+    rows: _Shuffled
+    summaries: _Shuffled
+    results: Sequence[Shuffle]
     most_older_rows: int  # before they are rolled up
 
-    def __call__(self, task: tuple[int, tuple[Entity, int, Span]]) -> list[Spill]:
-        number, (entity, partition, span) = task
-        wanted, past, rolled = self._read(entity, partition, span)
+    def __call__(self, numbered: tuple[int, _BucketTask]) -> list[Spill]:
+        number, (entity, bucket, span) = numbered
+        plan = self.routes.entities[entity]
+        wanted, past, rolled = self._read(plan, self.routes.first_of_rows(entity) + bucket, span)
         if not (count := sum(map(len, wanted))):
             return []
-        read = _joined([*wanted, *past])
-        events = as_events(_taken(read, np.flatnonzero(shares_key(read["key"], np.arange(count)))))
-        if rolled:
-            events = {name: np.append(values, rolled[name].to_numpy()) for name, values in events.items()}
-        order = by_key_and_time(events["key"], events[Col.TIME])
-        ordered, rows = _taken(events, order), np.flatnonzero(order < count)
-        totals = list(self.labels.batches(partition))
-        found = dict(entity.features(ordered, rows, [summed(pa.Table.from_batches(totals))] if totals else []))
+        firsts = (self.routes.first_of_summary(entity, place) for place in range(len(plan.summaries)))
+        summaries = [self.summaries.batches(first + bucket) for first in firsts]
+        matrix, lines = plan.compute(_joined([*wanted, *past]), count, summaries, rolled)
+        origins = pa.Table.from_batches(wanted).select(_ORIGIN).take(lines).rename_columns([Col.PARTITION, "place"])
+        values = pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+        return self.results[entity].spill(number, [origins.append_column("values", values)])
 
-        names = self.names[entity.name]
-        values = np.stack([found.pop(name) for name in names], dtype=np.float32).T.ravel()
-        origins = (
-            pa.Table.from_batches(wanted).select(_ORIGIN).take(order[rows]).rename_columns([Col.PARTITION, "place"])
-        )
-        result = origins.append_column("values", pa.FixedSizeListArray.from_arrays(values, len(names)))
-        return self.results[entity.name].spill(number, [result])
-
-    def _read(self, entity: Entity, partition: int, span: Span) -> tuple[Batches, Batches, pa.Table | None]:
+    def _read(self, plan: EntityPlan, partition: int, span: Span) -> tuple[Batches, Batches, pa.Table | None]:
         """The rows that get features, the others that they need, and daily totals in place of too many of those."""
-        reach = span.with_past(entity.spec)
+        reach = span.with_past(plan.model.spec)
         exact, before = Span(span.start - EXACT_SPAN, reach.stop), Span(reach.start, span.start - EXACT_SPAN)
         wanted, recent, older, rolled = Batches(), Batches(), Batches(), None
         older_rows = 0
@@ -200,7 +210,7 @@ class _Bucket:
             older += _where(batch, is_older := before.holds(times))
             older_rows += int(np.count_nonzero(is_older))
             if older_rows > max(self.most_older_rows, len(rolled or ())):
-                events, older, older_rows = pa.table(as_events(_joined(older))), [], 0
+                events, older, older_rows = pa.table(plan.as_events(_joined(older))), [], 0
                 rolled = rolled_up(pa.concat_tables([rolled, events]) if rolled else events)
         return wanted, recent + older, rolled
 
@@ -212,7 +222,3 @@ def _where(batch: pa.RecordBatch, chosen: np.ndarray) -> Batches:
 def _joined(batches: Batches) -> Columns:
     names = (name for name in batches[0].column_names if name not in _ORIGIN)
     return {name: np.concatenate([batch[name].to_numpy() for batch in batches]) for name in names}
-
-
-def _taken(columns: Columns, positions: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: values.take(positions) for name, values in columns.items()}

@@ -12,7 +12,7 @@ from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import ID_KEY, ODD, id_keys
 from fraudray.data.reading.rows import KEPT, fields
-from fraudray.features.feature_set import blank_row
+from fraudray.features.inputs import role_types
 from fraudray.features.ordering import ROW_ONLY_HASH, row_only_columns
 
 
@@ -30,10 +30,10 @@ def widened(batches: Iterable[pa.RecordBatch], spec: Spec) -> pa.Table:
     tables = _by_width(list(batches))
     if not (narrow := tables.get(True)):
         return (tables[False] if False in tables else tables[True]).combine_chunks()
-    blank, zeros, own = blank_row(spec), np.zeros(len(narrow), np.int64), set(narrow.column_names)
+    types, zeros, own = role_types(spec), np.zeros(len(narrow), np.int64), set(narrow.column_names)
     for field in fields(spec):
         if field.role not in (*own, Col.ID, Col.LABEL):
-            narrow = narrow.append_column(field.role, [zeros.view(blank[field.role].dtype)[: len(narrow)]])
+            narrow = narrow.append_column(field.role, [zeros.view(types[field.role])[: len(narrow)]])
     if (whole := tables.get(False)) is None:  # as when the dump is empty
         return narrow.combine_chunks()
     whole = _with_hashes(whole)
@@ -54,7 +54,7 @@ def _by_width(batches: Sequence[pa.RecordBatch]) -> dict[bool, pa.Table]:
     groups: dict[bool, list[pa.RecordBatch]] = {}
     for batch in batches:
         groups.setdefault(ROW_ONLY_HASH in batch.schema.names, []).append(batch)
-    return {is_narrow: pa.Table.from_batches(its) for is_narrow, its in groups.items()}
+    return {is_narrow: pa.Table.from_batches(group) for is_narrow, group in groups.items()}
 
 
 def _with_hashes(rows: pa.Table) -> pa.Table:

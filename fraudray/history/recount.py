@@ -17,11 +17,11 @@ from fraudray.data.coverage import Activity
 from fraudray.data.keys import keys_of
 from fraudray.data.labels.maturity import Delays, count_delays
 from fraudray.data.reading.rows import DUPLICATE
-from fraudray.features.feature_set import categorical_roles
+from fraudray.features.inputs import categorical_roles
 from fraudray.history.bucketing import History
 from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.history.read_stats import ReadStats
-from fraudray.history.set_aside import RowFault, count_faults, refuse_too_many_faults
+from fraudray.history.set_aside import RowFault, refuse_too_many_faults
 from fraudray.runtime.tasks import run_tasks
 
 
@@ -70,13 +70,12 @@ def recount(history: History, max_rejects: float, progress: Progress) -> Recount
 
 
 def _count(buckets: Buckets, partition: int) -> _PartitionCounts:
-    spec, found = buckets.spec, buckets.read(PartitionSlice(partition))
-    rows, origins = found.rows, buckets.rule.origins
-    problem, wanted = rows[Col.PROBLEM].to_numpy(), rows[Col.WANTED].to_numpy()
+    spec, ordered = buckets.spec, buckets.read(PartitionSlice(partition))
+    rows, problem, wanted = ordered.table, ordered.problem, ordered.wanted
     set_aside = (problem < 0) | (problem == DUPLICATE)
     counts = _PartitionCounts(
-        faults=count_faults(rows, problem, np.flatnonzero(wanted & set_aside), origins),
-        history_faults=buckets.history_faults(found),
+        faults=buckets.faults(ordered, np.flatnonzero(wanted & set_aside)),
+        history_faults=buckets.history_faults(ordered),
     )
     if spec.time:
         times = rows[Col.TIME].to_numpy()

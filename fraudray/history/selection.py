@@ -13,7 +13,7 @@ from fraudray.data.coverage import Activity
 from fraudray.data.reading.passthrough import types_that_fit
 from fraudray.data.reading.rows import KEPT
 from fraudray.data.reading.span import Span
-from fraudray.features.feature_set import categorical_roles
+from fraudray.features.inputs import categorical_roles
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import TIMELESS, ReadStats
 

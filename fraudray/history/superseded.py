@@ -38,7 +38,7 @@ def without_corrected(faults: Sequence[Fault], history: History, progress: Progr
 
 
 def _rows_that_count(buckets: Buckets, partition: int) -> Counter[str]:
-    rows = buckets.read(PartitionSlice(partition)).rows
+    rows = buckets.read(PartitionSlice(partition)).table
     files = rows[Col.FILE].to_numpy()[rows[Col.PROBLEM].to_numpy() != SUPERSEDED]
     numbers, counts = np.unique(files, return_counts=True)
     names = (buckets.rule.origins[number].name for number in numbers.tolist())

@@ -12,8 +12,6 @@ import yaml
 from fraudray import clock
 from fraudray.config.specs import Spec
 from fraudray.data.reading.values.card_numbers import mask_long_numbers
-from fraudray.features.feature_set import key_of
-from fraudray.features.past import STEP
 from fraudray.reporting.charts import Chart, Series, curve_charts, log_share_axis
 from fraudray.reporting.measures.metrics import HEADLINES, Curve
 from fraudray.reporting.pages import render
@@ -26,6 +24,7 @@ class Importance(NamedTuple):
     """How far a feature moves the log-odds."""
 
     name: str
+    key: str | None  # the card or entity that it describes
     share: float  # of all features' mean absolute contributions, with the two classes weighted equally
     in_frauds: float  # the mean contribution
     in_others: float
@@ -53,7 +52,7 @@ def render_card(
     limits = _limits_of_imported(manifest) if is_imported else _limits_of_trained(manifest, spec)
     shares: dict[str, float] = defaultdict(float)
     for feature in found.importances if found else ():
-        shares["card" if feature.name.startswith(STEP) else key_of(feature.name) or ""] += feature.share
+        shares[feature.key or ""] += feature.share
     return render(
         "card",
         name=name,

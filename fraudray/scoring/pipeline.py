@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
@@ -14,14 +15,15 @@ from fraudray.columns import Col
 from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import RunError
 from fraudray.history.bucketing import History
-from fraudray.history.entities import EntityFeatures, compute_entities
+from fraudray.history.buckets import Buckets
+from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.history.set_aside import refuse_too_many_faults
 from fraudray.runtime import resources
 from fraudray.runtime.tasks import RETRIES, Outcome, WorkerError, as_own_error, run_tasks, stop_after_retries
 from fraudray.scoring import datasets
 from fraudray.scoring.checks import CheckedInput
 from fraudray.scoring.faults import staged_faults
-from fraudray.scoring.features import FeatureBuilder, SliceReader
+from fraudray.scoring.features import FeatureBuilder, spill_resumed_keys
 from fraudray.scoring.output import Output, PartitionRecord, output_for
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.scorer import Scorer
@@ -45,7 +47,7 @@ class ScoredPartitions:
 
 def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput) -> ScoredPartitions:
     """Score and commit the partitions that no earlier attempt has, and refuse too many conflicts and strays."""
-    options, buckets = plan.setup.options, history.buckets
+    options, buckets = plan.setup.options, history.buckets.rejecting(checked.stray_days)
     slices = buckets.slices(history.stats.by_partition)
     output = output_for(plan, history.stats, slices)
     # Where a partition is split by time, the edges depend on the rows of every period.
@@ -53,12 +55,16 @@ def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput) -
     for _, staging in plan.targets:
         staging.divide_as(digest_of(keys) if len(slices) > buckets.shuffle.partitions else None)
     pending = output.uncommitted(range(len(slices)))
-    reader = SliceReader(buckets, checked.stray_days, output)
     if buckets.spills and output.cases and plan.setup.spec.entities:
         resumed = sorted(set(range(len(slices))) - set(pending))
-        run_tasks(reader.spill_keys, resumed, "Reading the keys of resumed partitions", options.progress)
+        run_tasks(
+            partial(spill_resumed_keys, buckets, output),
+            resumed,
+            "Reading the keys of resumed partitions",
+            options.progress,
+        )
     if buckets.spills and pending:
-        _score(plan, history, reader, pending)
+        _score(plan, buckets, output, pending)
     else:
         for partition in pending:
             output.commit_empty(partition, [PartitionRecord()] * len(plan.targets))
@@ -67,18 +73,18 @@ def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput) -
     return ScoredPartitions(output, len(slices), len(slices) - len(pending), warnings)
 
 
-def _score(plan: ScorePlan, history: History, reader: SliceReader, pending: Sequence[int]) -> None:
-    model, progress, output = plan.setup.bundle.manifest, plan.setup.options.progress, reader.output
+def _score(plan: ScorePlan, buckets: Buckets, output: Output, pending: Sequence[int]) -> None:
+    model, progress = plan.setup.bundle.manifest, plan.setup.options.progress
 
-    def entities_for(shadow: Shadow | None) -> EntityFeatures:
-        return compute_entities(history, output.slices, features_to_build(model.features, shadow), progress)
+    def pipeline_for(shadow: Shadow | None) -> FeaturePipeline:
+        return FeaturePipeline.prepare(buckets, output.slices, features_to_build(model.features, shadow), progress)
 
     def run(shadow: Shadow | None) -> None:
         if unfinished := output.uncommitted(pending):
             files = list(map(str, plan.inputs))
-            _run(plan, FeatureBuilder(reader, entities, model.features, model.profile, files, shadow), unfinished)
+            _run(plan, FeatureBuilder(pipeline, output, model.features, model.profile, files, shadow), unfinished)
 
-    entities, shadow = _sparing_the_night(entities_for, plan.setup.shadow)
+    pipeline, shadow = _sparing_the_night(pipeline_for, plan.setup.shadow)
     with _reporting(output, pending, progress):
         _sparing_the_night(run, shadow)
 

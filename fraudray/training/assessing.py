@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.arguments import Progress
+from fraudray.data.reading.rows import fields
 from fraudray.features.examples import Examples
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.wording import Wording
@@ -75,7 +76,8 @@ def _importances(predictor: Predictor, features: FeatureSet, examples: Examples,
     others, frauds = map(predictor.contributions, samples)
     sizes = (np.abs(others).mean(axis=0) + np.abs(frauds).mean(axis=0)) / 2
     columns = (sizes / (sizes.sum() or 1), frauds.mean(axis=0), others.mean(axis=0))
-    found = map(Importance, features.names, *(column.tolist() for column in columns))
+    keys = [feature.key for feature in features.definitions]
+    found = map(Importance, features.names, keys, *(column.tolist() for column in columns))
     return sorted(found, key=lambda its: -its.share)
 
 
@@ -85,6 +87,7 @@ def _own_segments(features: FeatureSet, matrix: np.ndarray, ranked: list[str]) -
     if "amount" in features.names:
         unit = f" in {spec.reporting_currency}" if spec.reporting_currency else ""
         yield f"amount{unit}", amount_bands(matrix[:, features.names.index("amount")])
+    columns = {field.role: field.column for field in fields(spec)}
     for name in [name for name in ranked if name in features.vocabularies][:_MOST_COLUMNS]:
         column = features.names.index(name)
         # Codes rise as values get rarer, and the last is for all those outside the vocabulary.
@@ -92,7 +95,7 @@ def _own_segments(features: FeatureSet, matrix: np.ndarray, ranked: list[str]) -
         codes = np.nan_to_num(np.minimum(matrix[:, column], rare), nan=rare + 1).astype(int)
         texts = [*(wording.value(column, code) for code in range(rare)), "(all others)", "(empty)"]
         groups = pd.Categorical(texts, categories=pd.Index(dict.fromkeys(texts))).take(codes)
-        yield f"column {spec.category if name == 'category' else name.removeprefix('input.')}", groups
+        yield f"column {columns[name]}", groups
 
 
 def _measured(rows: pd.DataFrame, groups: pd.Categorical) -> list[dict[str, Any]]:

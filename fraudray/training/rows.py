@@ -27,12 +27,13 @@ from fraudray.data.reading.values.recording import with_recorded_formats
 from fraudray.data.storage.location import Location
 from fraudray.data.strays import stray_days
 from fraudray.errors import FraudrayError, check_share
-from fraudray.features.feature_set import FeatureSet, categorical_roles
+from fraudray.features.catalogue import all_features
+from fraudray.features.feature_set import FeatureSet
 from fraudray.features.profile import Counts, added
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.buckets import PartitionSlice
 from fraudray.history.copies import CONFLICT
-from fraudray.history.entities import compute_entities
+from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.history.file_days import days_in_files
 from fraudray.history.label_index import MatchedLabels
 from fraudray.history.read_plan import Piece, ReadPlan, partition_count, pieces_within, with_pieces
@@ -133,7 +134,7 @@ class LabelledData:
         spec, reach = self.spec, self.span.with_past(self.spec)
         pieces = pieces_within(Span() if spec.version else reach, self.inputs, [])  # a new version may have any time
         steps = max(family.steps_read for family in families)
-        width = len(FeatureSet.fit(spec, {role: Counter() for role in categorical_roles(spec)}, steps).names)
+        width = len(list(all_features(spec, steps)))
         partitions = partition_count(spec, pieces, Span(), width, cluster_cpus())
         plan = ReadPlan(spec, pieces, [self.span], reach, scratch, partitions, self.labels, training=True)
         history = bucket_rows(plan, progress)
@@ -155,8 +156,10 @@ class LabelledData:
         features = features or FeatureSet.fit(spec, stats.categories, steps)
         findings = check_training_rows(history, features, mature_until, self.accepted_columns, progress)
         store = FeatureStore(scratch, partitions, features.layout, features.coded_like)
-        entities = compute_entities(history, list(map(PartitionSlice, range(partitions))), features, progress)
-        builder = PartitionBuilder(history.buckets, entities, features, store, mature_until, families[0].seed)
+        pipeline = FeaturePipeline.prepare(
+            history.buckets, list(map(PartitionSlice, range(partitions))), features, progress
+        )
+        builder = PartitionBuilder(pipeline, store, mature_until, families[0].seed)
         counts = Counter(unusable=sum(rows for (_, _, problem), rows in stats.rows.items() if problem))
         for fault, rows in counted.faults.items():
             counts["conflicting" if fault.problem == CONFLICT else "stray"] += rows

@@ -12,14 +12,16 @@ from fraudray import Spec
 from fraudray.checks.search import unused_columns
 from fraudray.clock import DAY, HOUR
 from fraudray.data.storage.location import Location
-from fraudray.features.across_cards import Entity
-from fraudray.features.events import as_events, rolled_up
+from fraudray.features.across_cards import EntityPlan
+from fraudray.features.daily_totals import rolled_up
 from fraudray.features.feature_set import FeatureSet
-from fraudray.features.ordering import by_key_and_time, usable_in_order
+from fraudray.features.inputs import columns_of, taken
+from fraudray.features.ordering import usable_in_order
 from fraudray.features.wording import Wording
 from fraudray.history import read_plan, shuffle
 from fraudray.models.bundle import load_bundle
 from fraudray.training.papers.study import without_past
+from tests.support.features import matrix_of
 from tests.support.helpers import QUICK, keyed_rows, manifest_of
 
 KEYS = {"id": "id", "time": "t", "card": "card", "amount": "amount", "label": "y", "lookback": "9d"}
@@ -47,7 +49,7 @@ def features_of(frame, folder, features):
     rows = keyed_rows(folder / "rows.parquet", features.spec)
     rows = rows.append_column("known", [np.full(len(rows), -(2**63))]).append_column("changes", pa.nulls(len(rows)))
     order = usable_in_order(rows, "card")
-    matrix = features.matrix(features.columns_of(rows, order), np.arange(len(order)))
+    matrix = matrix_of(features, columns_of(rows, order))
     return pd.DataFrame(matrix, rows["id"].to_numpy()[order].astype(int), features.names).sort_index()
 
 
@@ -109,24 +111,22 @@ def test_no_row_beyond_the_look_back_or_the_day_changes_a_feature(hindsight, tmp
 
 @pytest.mark.parametrize("lookback", ["30h", "9d"])
 def test_daily_totals_stand_for_the_rows_of_over_a_day_ago(lookback):
-    random, entity = np.random.default_rng(0), Entity(SPEC.model_copy(update={"lookback": lookback}), "device")
+    model = FeatureSet.fit(SPEC.model_copy(update={"lookback": lookback}), {})
+    random, entity = np.random.default_rng(0), EntityPlan(model, "entity.device")
     columns = {"card": np.sort(random.integers(0, 9, 5000, np.uint64)), "amount": random.random(5000, np.float32)}
     columns |= {"entity.device": random.integers(1, 4, 5000, np.uint64), "tracked.declined": columns["amount"] / 2}
     times = random.integers(0, 14 * DAY, 5000)
     columns["time"], since = times[np.lexsort([times, columns["card"]])], 12 * DAY + 5 * HOUR
-    events = pa.table(as_events(entity.rows_of(columns)))
-    is_old = columns["time"] < since - DAY
+    sent = taken(entity.columns_to_send(columns), np.argsort(-columns["time"]))  # the wanted rows come first
+    wanted, recent = (int(np.sum(sent["time"] >= start)) for start in (since, since - DAY))
 
-    def features(table):
-        table = table.take(by_key_and_time(table["key"].to_numpy(), table["time"].to_numpy()))
-        ordered = {name: table[name].to_numpy() for name in table.column_names}
-        rows = np.flatnonzero(ordered["time"] >= since)
-        return pd.DataFrame(dict(entity.features(ordered, rows, [])), ordered["time"][rows]).sort_index()
+    def features(rows, totals=None):
+        matrix, lines = entity.compute(taken(sent, np.arange(rows)), wanted, [], totals)
+        return matrix[np.argsort(lines)]
 
-    totals = rolled_up(rolled_up(events.filter(is_old)))
-    assert len(totals) < is_old.sum() / 5
-    fewer = pa.concat_tables([totals, events.filter(~is_old)])
-    pd.testing.assert_frame_equal(features(fewer), features(events), check_exact=True)
+    totals = rolled_up(rolled_up(pa.table(entity.as_events(sent))[recent:]))
+    assert len(totals) < (5000 - recent) / 5
+    np.testing.assert_array_equal(features(recent, totals), features(5000))
 
 
 def test_every_entity_feature_has_words():

@@ -17,6 +17,7 @@ from fraudray.api.cli import main
 from fraudray.config.options.retraining import RetrainOptions
 from fraudray.data.keys import with_keys
 from fraudray.data.storage.location import Location
+from fraudray.features.inputs import columns_of
 from fraudray.models.bundle import load_bundle
 from fraudray.models.reasons import reasons_for
 from fraudray.training.retraining.inheriting import challenger_options
@@ -76,7 +77,7 @@ def matrix_of(bundle, frame, file):
     features = bundle.manifest.features
     rows = pa.concat_tables(with_keys(part, {}) for part in typed_rows(file, features.spec))
     assert not rows["problem"].to_numpy().any()
-    return features.matrix(features.columns_of(rows, np.arange(len(rows))), np.arange(len(rows)))
+    return features.matrix(columns_of(rows, np.arange(len(rows))), np.arange(len(rows)))
 
 
 def assert_scores(expected, file, frame=TEST, kinds=("parquet",), **options):

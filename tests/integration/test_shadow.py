@@ -19,6 +19,7 @@ from fraudray.models.bundle import Bundle, load_bundle
 from fraudray.scoring import setup
 from fraudray.scoring.shadowing.challenger import Shadow
 from fraudray.scoring.shadowing.shared_features import features_to_build, narrowed_to, shadow_scores
+from tests.support.features import matrix_of
 from tests.support.helpers import NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, manifest_of, scores_by_id
 
 
@@ -54,10 +55,10 @@ def test_each_model_gets_its_own_matrix_from_the_shared_one():
             return np.zeros(len(matrix))
 
     built = features_to_build(served, shadow := Shadow(Challenger()))
-    matrix = built.matrix(columns, rows)
+    matrix = matrix_of(built, columns)
     assert shadow_scores(shadow, built, matrix, rows)[1] is None
-    np.testing.assert_array_equal(seen[0], own.matrix(columns, rows))
-    np.testing.assert_array_equal(narrowed_to(served, matrix), served.matrix(columns, rows))
+    np.testing.assert_array_equal(seen[0], matrix_of(own, columns))
+    np.testing.assert_array_equal(narrowed_to(served, matrix), matrix_of(served, columns))
 
 
 def test_a_challenger_with_the_same_spec_shares_the_reading(payments, payments_model, tmp_path):

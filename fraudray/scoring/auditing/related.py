@@ -12,10 +12,9 @@ from fraudray import clock
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
-from fraudray.features.across_cards import Entity
-from fraudray.features.events import window_start
-from fraudray.features.feature_set import FeatureSet, key_of
-from fraudray.features.known_labels import KNOWN
+from fraudray.features.feature import Key
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.windows import window_start
 from fraudray.history.copies import Origin
 
 _SHOWN = (Col.ID, Col.TIME, Col.AMOUNT, Col.FILE, Col.ROW)
@@ -56,16 +55,15 @@ class RelatedRows:
 def windows_of(row: Mapping[str, Any], features: FeatureSet) -> list[RelatedRows]:
     """The windows that the model's features cover, for each key that the row has."""
     spec, windows = features.spec, []
-    roles = {Col.CARD: Col.CARD} | {entity.name: entity.role for entity in Entity.all_in(spec)}
+    roles = {Col.CARD: Col.CARD} | {entity.name: entity.column for entity in Key.entities(spec)}
     for key in dict.fromkeys([Col.CARD, *features.keys] if spec.uses_history else features.keys):
         if row[roles[key]] == NO_KEY:
             continue
-        names, time = [name for name in features.names if key_of(name) == key], row[Col.TIME]
-        spans = [_label_span(spec, time)] if any(name.startswith(KNOWN) for name in names) else []
-        if has_windows := key == Col.CARD or not all(name.startswith(KNOWN) for name in names):
-            start = (
-                time - spec.lookback_span if key == Col.CARD else window_start(np.array([time]), spec.lookback_span)[0]
-            )
+        time, lookback = row[Col.TIME], spec.lookback_span
+        reads_labels = [feature.reads_labels for feature in features.definitions if feature.key == key]
+        spans = [_label_span(spec, time)] if any(reads_labels) else []
+        if has_windows := key == Col.CARD or not all(reads_labels):
+            start = time - lookback if key == Col.CARD else window_start(np.array([time]), lookback)[0]
             spans.append((int(start), time))
         windows.append(RelatedRows(key, "earlier", roles[key], row[roles[key]], spans))
         if spec.hindsight and has_windows:
@@ -77,7 +75,7 @@ def windows_of(row: Mapping[str, Any], features: FeatureSet) -> list[RelatedRows
 def _label_span(spec: Spec, time: int) -> tuple[int, int]:
     """The rows whose labels count on this day. A fraud may be known before its delay has passed."""
     day = int(clock.local_days(np.array([time]), spec.timezone)[0])
-    first, today = (clock.start_of(clock.day_of(its), spec.timezone) for its in (day - spec.label_lookback_days, day))
+    first, today = (clock.start_of(clock.day_of(end), spec.timezone) for end in (day - spec.label_lookback_days, day))
     return first - spec.label_delay_span, today
 
 
@@ -87,7 +85,7 @@ def short(amount: float | None) -> float | None:
 
 
 def described(
-    windows: Sequence[RelatedRows], found: Sequence[Nearest], spec: Spec, origins: Mapping[int, Origin]
+    windows: Sequence[RelatedRows], listed: Sequence[Nearest], spec: Spec, origins: Mapping[int, Origin]
 ) -> dict[str, dict[str, Any]]:
     """For each key, the count and the listed rows on each side. A row is shown by id and place, never by a key."""
 
@@ -101,7 +99,7 @@ def described(
         }
 
     keys: dict[str, dict[str, Any]] = {}
-    for window, nearest in zip(windows, found, strict=True):
-        listed = {f"{window.side}_count": nearest.count, window.side: list(map(shown, nearest.rows.to_pylist()))}
-        keys.setdefault(window.key, {}).update(listed)
+    for window, nearest in zip(windows, listed, strict=True):
+        side = {f"{window.side}_count": nearest.count, window.side: list(map(shown, nearest.rows.to_pylist()))}
+        keys.setdefault(window.key, {}).update(side)
     return keys

@@ -27,10 +27,9 @@ from fraudray.data.reading.span import Span
 from fraudray.data.storage.location import Location
 from fraudray.data.storage.publishing import Staging, claim
 from fraudray.errors import FraudrayError
-from fraudray.features.feature_set import FeatureSet
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
-from fraudray.history.entities import EntityFeatures, compute_entities
+from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.models.bundle import Bundle
 from fraudray.runtime.resources import is_loopback_cluster, require, require_shared
 from fraudray.runtime.session import ray_session
@@ -74,12 +73,12 @@ def replay(served: Served, bundle: Bundle, files: RunFiles, options: ExplainOpti
         history = bucket_rows(begin_reading(plan_dump(setup, inputs, archive, staging, 0, False)), progress)
         buckets = history.buckets
         slices = buckets.slices(history.stats.by_partition) if buckets.spills else []
-        found = run_tasks(partial(_find, buckets, (number, row)), slices, "Finding the row", progress)
-        if not (target := next(filter(None, found), None)):
+        matches = run_tasks(partial(_find, buckets, (number, row)), slices, "Finding the row", progress)
+        if not (target := next(filter(None, matches), None)):
             raise FraudrayError("The row would now be rejected.")
-        entities, windows = compute_entities(history, slices, features, progress), windows_of(target, features)
-        gather = _Gatherer(buckets, entities, features, (number, row), windows, options.rows)
-        matrices, parts = zip(*run_tasks(gather, list(enumerate(slices)), "Gathering rows", progress), strict=True)
+        pipeline, windows = FeaturePipeline.prepare(buckets, slices, features, progress), windows_of(target, features)
+        gather = _Gatherer(pipeline, (number, row), windows, options.rows)
+        matrices, parts = zip(*run_tasks(gather, range(len(slices)), "Gathering rows", progress), strict=True)
     nearest = [window.merged([part[at] for part in parts], options.rows) for at, window in enumerate(windows)]
     related = described(windows, nearest, spec, buckets.rule.origins)
     return Replayed(np.concatenate(matrices)[0], target.get(Col.TIME), target.get(Col.AMOUNT), related)
@@ -93,7 +92,7 @@ def _locate(served: Served, source: Source, spec: Spec) -> tuple[int, Span]:
         places += rows.filter(is_same).to_pylist()
     if not places:
         raise FraudrayError(f"The row is no longer in {source}.")
-    place = min(places, key=lambda its: abs(its[Col.ROW] - served.source_row))
+    place = min(places, key=lambda candidate: abs(candidate[Col.ROW] - served.source_row))
     span = Span.chosen(spec, recorded.get("since"), recorded.get("until"))
     # With `version`, a correction of any time in the span may have been scored in the row's place.
     if not spec.version and place.get(Col.TIME, clock.NO_TIME) != clock.NO_TIME:
@@ -108,7 +107,7 @@ def _labels(served: Served, files: RunFiles, spec: Spec) -> LabelFiles | None:
     if not (sources := share_keys(files.of(recorded["files"]), spec)):
         raise FraudrayError("The run's label files are not at hand.")
     return LabelFiles(
-        files.listing(recorded["files"]), sources, spec, recorded[Col.TIME], recorded["until"], _LABEL_FAULTS
+        files.listing(recorded["files"]), sources, spec, recorded["time"], recorded["until"], _LABEL_FAULTS
     )
 
 
@@ -126,33 +125,30 @@ def _scratch(served: Served, options: ExplainOptions) -> Iterator[Staging]:
         yield staging
 
 
-def _is_at(place: tuple[int, int], found: OrderedRows) -> np.ndarray:
+def _is_at(place: tuple[int, int], rows: OrderedRows) -> np.ndarray:
     """A mask of the row to explain."""
-    file, row, wanted = (found.rows[name].to_numpy() for name in (Col.FILE, Col.ROW, Col.WANTED))
-    return (file == place[0]) & (row == place[1]) & wanted & found.in_slice
+    file, row = (rows.table[name].to_numpy() for name in (Col.FILE, Col.ROW))
+    return (file == place[0]) & (row == place[1]) & rows.wanted
 
 
 def _find(buckets: Buckets, place: tuple[int, int], part: PartitionSlice) -> dict[str, Any] | None:
-    found = buckets.read(part)
-    rows = found.rows.take(found.order[_is_at(place, found)[found.order]])
-    return rows.to_pylist()[0] if len(rows) else None
+    rows = buckets.read(part, every_key=False)
+    matches = rows.table.filter(_is_at(place, rows) & (rows.problem == 0))
+    return matches.to_pylist()[0] if len(matches) else None
 
 
 @dataclass(frozen=True)
 class _Gatherer:
     """The work of one task: the row's features if it is in this slice, and the slice's part of each window."""
 
-    buckets: Buckets
-    entities: EntityFeatures
-    features: FeatureSet
+    pipeline: FeaturePipeline
     place: tuple[int, int]
     windows: Sequence[RelatedRows]
     most: int
 
-    def __call__(self, task: tuple[int, PartitionSlice]) -> tuple[np.ndarray, list[Nearest]]:
-        found = self.buckets.read(task[1])
-        is_row = _is_at(self.place, found)
-        at, columns = np.flatnonzero(is_row[found.order]), self.features.columns_of(found.rows, found.order)
-        others = found.rows.filter((found.rows[Col.PROBLEM].to_numpy() == 0) & found.in_slice & ~is_row)
-        matrix = self.features.matrix(columns, at, self.entities.of(task[0], at))
+    def __call__(self, number: int) -> tuple[np.ndarray, list[Nearest]]:
+        rows = self.pipeline.read(number)
+        is_row = _is_at(self.place, rows)
+        matrix = self.pipeline.matrix(number, rows, np.flatnonzero(is_row[rows.order]))
+        others = rows.table.filter((rows.problem == 0) & rows.in_slice & ~is_row)
         return matrix, [window.nearest(others, self.most) for window in self.windows]

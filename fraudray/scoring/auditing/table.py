@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from fraudray import clock
 from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.labels.maturity import Maturity, maturity_of
@@ -20,12 +19,12 @@ from fraudray.data.storage.location import Location
 from fraudray.data.strays import stray_days
 from fraudray.errors import FraudrayError
 from fraudray.features.feature_set import FeatureSet
+from fraudray.features.inputs import columns_of
 from fraudray.history.bucketing import History, bucket_rows
-from fraudray.history.buckets import Buckets, PartitionSlice
-from fraudray.history.entities import EntityFeatures, compute_entities
+from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.history.file_days import days_in_files
 from fraudray.history.read_plan import pieces_within
-from fraudray.history.set_aside import WITHOUT_HISTORY, RowFault, causes, count_faults, refuse_too_many_faults
+from fraudray.history.set_aside import RowFault, causes, refuse_too_many_faults
 from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.checks import check_input
 from fraudray.scoring.manifest import RejectCount
@@ -72,12 +71,13 @@ def write_table(plan: ScorePlan) -> TableCounts:
     slices = history.buckets.slices(history.stats.by_partition)
     if not (history.buckets.spills and history.stats.by_partition):
         raise FraudrayError("There is no row to write. Check the files, --since and --until.")
-    entities = compute_entities(history, slices, features, options.progress)
+    buckets = history.buckets.rejecting(checked.stray_days)
+    pipeline = FeaturePipeline.prepare(buckets, slices, features, options.progress)
     files, types = list(map(str, plan.inputs)), output_for(plan, history.stats, slices).passthrough
     staging.result.remove()  # of an interrupted run
-    writer = _Writer(history.buckets, entities, features, files, types, checked.stray_days, maturity, staging.result)
-    parts = run_tasks(writer, list(enumerate(slices)), "Writing features", options.progress)
-    labels, problems, faults, history_faults = (sum(its, Counter[Any]()) for its in zip(*parts, strict=True))
+    writer = _Writer(pipeline, files, types, maturity, staging.result)
+    parts = run_tasks(writer, range(len(slices)), "Writing features", options.progress)
+    labels, problems, faults, history_faults = (sum(counts, Counter[Any]()) for counts in zip(*parts, strict=True))
     warnings = [*plan.warnings, *checked.warnings[0], *maturity.warnings]
     warnings += refuse_too_many_faults(features.spec, history.stats, [faults], history_faults, options.max_rejects)
     warnings += [f"{maturity.sentence} Their labels are empty."] if maturity.sentence else []
@@ -90,11 +90,11 @@ def write_table(plan: ScorePlan) -> TableCounts:
 
 def _maturity(plan: ScorePlan, history: History) -> Maturity:
     """From when on rows are too young to have had their labels. The newest row may lie after --until."""
-    setup, found, newest = plan.setup, history.stats.found, None
-    if setup.spec.label_maturity and found.days:
+    setup, days, newest = plan.setup, history.stats.found, None
+    if setup.spec.label_maturity and days.days:
         later = pieces_within(Span(start=plan.targets[0][0].span.stop), plan.inputs, [])
-        found = Activity.merged([found, *days_in_files(setup.spec, later, setup.options.progress).values()])
-        newest = found.without(stray_days(found)).last
+        days = Activity.merged([days, *days_in_files(setup.spec, later, setup.options.progress).values()])
+        newest = days.without(stray_days(days)).last
     trained = setup.bundle.manifest.training.labels
     return maturity_of(
         setup.spec, newest, setup.labels, history.stats.label_lags, trained.maturity_days if trained else 0
@@ -103,51 +103,38 @@ def _maturity(plan: ScorePlan, history: History) -> Maturity:
 
 @dataclass(frozen=True)
 class _Writer:
-    """The work of one task."""
+    """Writes any slice as a Parquet file, as the work of one task."""
 
-    buckets: Buckets
-    entities: EntityFeatures
-    features: FeatureSet
+    pipeline: FeaturePipeline
     files: Sequence[str]
     passthrough: dict[str, pa.DataType]  # the types of `id` and the `kept.` columns
-    stray_days: Sequence[int]
     maturity: Maturity
     folder: Location
 
-    def __call__(self, task: tuple[int, PartitionSlice]) -> _Counts:
-        (number, part), spec = task, self.features.spec
-        found = self.buckets.read(part)
-        rows, order, problem = found.rows, found.order, found.rows[Col.PROBLEM].to_numpy().copy()
-        columns, wanted = self.features.columns_of(rows, order), rows[Col.WANTED].to_numpy() & found.in_slice
-        if self.stray_days:
-            problem[order[np.isin(clock.local_days(columns[Col.TIME], spec.timezone), self.stray_days)]] = (
-                WITHOUT_HISTORY
-            )
-        positions = np.flatnonzero((wanted & (problem == 0))[order])
-        matrix = self.features.matrix(columns, positions, self.entities.of(number, positions))
-        is_mature = columns[Col.TIME] < self.maturity.before if spec.time else np.True_
-        labels = np.where(is_mature & columns.get(Col.APPLIES, np.True_), rows[Col.LABEL].to_numpy()[order], -1)[
-            positions
-        ]
+    def __call__(self, number: int) -> _Counts:
+        features, buckets, rows = self.pipeline.features, self.pipeline.buckets, self.pipeline.read(number)
+        chosen = rows.order[rows.positions]
+        own = columns_of(rows.table, chosen)
+        is_mature = own[Col.TIME] < self.maturity.before if features.spec.time else np.True_
+        labels = np.where(is_mature & own.get(Col.APPLIES, np.True_), own[Col.LABEL], -1)
 
-        table = self._identities(rows.take(order[positions]))
-        table[label_column(self.features)] = pa.array(labels, pa.int8(), mask=labels < 0)
-        table |= dict(zip(self.features.names, matrix.T, strict=True))
-        if len(positions) or not number:
-            in_file_order = pa.table(table).take(np.argsort(order[positions]))  # which shows no card's rows together
+        table = self._identities(rows.table.take(chosen))
+        table[label_column(features)] = pa.array(labels, pa.int8(), mask=labels < 0)
+        table |= dict(zip(features.names, self.pipeline.matrix(number, rows, rows.positions, own).T, strict=True))
+        if len(chosen) or not number:
+            in_file_order = pa.table(table).take(np.argsort(chosen))  # which shows no card's rows together
             with (self.folder / part_name(number, SCORES_EXTENSION)).writing() as stream:
                 pq.write_table(in_file_order, stream, use_dictionary=["source_file"])
-        origins = self.buckets.rule.origins
         return _Counts(
             Counter(dict(enumerate(np.bincount(labels + 1).tolist(), -1))),
-            Counter(problem[wanted & (problem != 0)].tolist()),
-            count_faults(rows, problem, np.flatnonzero(wanted), origins),
-            self.buckets.history_faults(found),
+            Counter(rows.problem[rows.rejected].tolist()),
+            buckets.faults(rows, rows.rejected),
+            buckets.history_faults(rows),
         )
 
     def _identities(self, rows: pa.Table) -> dict[str, pa.Array]:
         """The columns that say which row it is, and those to keep."""
         carried = {role: rows[role].cast(kind) for role, kind in self.passthrough.items()}
-        ids = {str(self.features.spec.id): carried.pop(Col.ID)} if Col.ID in carried else {}
+        ids = {str(self.pipeline.features.spec.id): carried.pop(Col.ID)} if Col.ID in carried else {}
         places = {"source_file": pa.array(self.files, pa.string()).take(rows[Col.FILE]), "source_row": rows[Col.ROW]}
         return ids | places | {role.removeprefix(KEPT): values for role, values in carried.items()}

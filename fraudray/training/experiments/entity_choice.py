@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fraudray.features.examples import Examples
-from fraudray.features.feature_set import FeatureSet, key_of
+from fraudray.features.feature_set import FeatureSet
 from fraudray.models.forest.importing import from_lightgbm
 from fraudray.models.forest.scorer import ForestScorer
 from fraudray.reporting.measures.metrics import Curve, curve_of
@@ -100,7 +100,7 @@ def choose_entities(rows: FoldRows, features: FeatureSet) -> EntityChoice:
     legitimate = int(np.clip(_LEGITIMATE_A_FRAUD * counts[1], *_LEGITIMATE_LEARNT))
     samples = [_sample(timeline, early, legitimate), _sample(timeline, late, _LEGITIMATE_JUDGED)]
     learnt, judged = rows.examples(timeline, samples, steps=0)
-    keys = np.array([key_of(name) or "" for name in features.names[: layout.own]])
+    keys = np.array([feature.key or "" for feature in features.definitions[: layout.own]])
     probes = Probes(learnt, judged, counts[2:] / np.bincount(judged.labels), keys, np.array(layout.codes))
     return eliminate(features.keys, probes, int(counts[3]))
 
@@ -124,12 +124,12 @@ def eliminate(keys: Sequence[str], probes: Probes, frauds: int) -> EntityChoice:
             worth[key] = min(worth[key], lost)
     for key in sorted(keys, key=worth.__getitem__):
         if key not in dropped and worth[key] + chance <= negligible:
-            found = probes.without([*dropped, key]) if dropped else alone[key]
-            if best - found + chance <= negligible:
+            precision = probes.without([*dropped, key]) if dropped else alone[key]
+            if best - precision + chance <= negligible:
                 dropped.append(key)
-                best = max(best, found)
+                best = max(best, precision)
             else:
-                worth[key] = best - found
+                worth[key] = best - precision
     return EntityChoice(worth, tuple(dropped), frauds)
 
 

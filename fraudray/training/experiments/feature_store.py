@@ -46,8 +46,8 @@ class FeatureStore:
 
     def read(self, name: str, partition: int, batch: int = 0) -> pa.RecordBatch:
         """A record batch of a partition's `features` or `index`."""
-        found = read_batch(self.file(name, partition), batch)
-        return found.select(self.columns) if name == "features" and self.columns else found
+        rows = read_batch(self.file(name, partition), batch)
+        return rows.select(self.columns) if name == "features" and self.columns else rows
 
     def _read(self, name: str) -> Iterator[pa.RecordBatch]:
         return (self.read(name, n, batch) for n in range(self.partitions) for batch in self.batches)

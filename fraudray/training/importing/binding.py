@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.errors import FraudrayError, explain_invalid, suggestion
-from fraudray.features.feature_set import FeatureSet, categorical_roles
-from fraudray.features.known_labels import KNOWN
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.inputs import categorical_roles
 from fraudray.training.importing.categories import place_categories, vocabulary_of
 from fraudray.training.importing.team_model import TeamModel, UnreproducibleError
 
@@ -99,7 +99,7 @@ def bind_to_features(model: TeamModel, table: FeatureSet, given: Mapping[str, Se
     kept |= set(steps) if kept & set(steps) else set()
     # An earlier row's category is worded by the row's own.
     kept |= {table.names[own] for column, own in table.coded_like.items() if table.names[column] in kept}
-    has_labels = any(name.startswith(KNOWN) for name in kept)
+    has_labels = any(feature.reads_labels for feature in table.definitions if feature.name in kept)
     features = FeatureSet(
         spec=table.spec if has_labels else table.spec.model_copy(update={"label_delay": None}),
         names=tuple(name for name in table.names if name in kept),

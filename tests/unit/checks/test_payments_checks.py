@@ -17,7 +17,8 @@ from fraudray.checks.layout import RunLayout
 from fraudray.checks.search import find_faults, find_training_faults
 from fraudray.config.specs import load_spec
 from fraudray.data.reading.rows import fields, read_rows
-from fraudray.features.feature_set import FeatureSet, categorical_roles
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.inputs import categorical_roles
 from fraudray.features.profile import Profile
 from tests.support.lakes import sources_of
 

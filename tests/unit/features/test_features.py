@@ -10,6 +10,7 @@ import pytest
 from fraudray import Spec
 from fraudray.config.specs import load_spec
 from fraudray.features.feature_set import FeatureSet
+from fraudray.features.inputs import columns_of
 from fraudray.features.new_cards import as_new_cards
 from fraudray.features.ordering import usable_in_order
 from tests.support.helpers import keyed_rows
@@ -39,7 +40,7 @@ def features_of(tmp_path):
         frame.to_parquet(tmp_path / "rows.parquet")
         rows = keyed_rows(tmp_path / "rows.parquet", features.spec)
         order = usable_in_order(rows, "card")
-        matrix = features.matrix(features.columns_of(rows, order), np.arange(len(order)))
+        matrix = features.matrix(columns_of(rows, order), np.arange(len(order)))
         return pd.DataFrame(matrix, frame["id"].to_numpy()[order], features.names).sort_index()
 
     return build
@@ -147,7 +148,7 @@ def test_new_card_copies_have_only_a_few_days_of_past(tmp_path, all_rows):
     features = FeatureSet.fit(load_spec("sparkov"), defaultdict(Counter))
     rows = keyed_rows(tmp_path / "all.parquet", features.spec)
     order = usable_in_order(rows, "card")
-    copies, copied = as_new_cards(features.columns_of(rows, order), np.arange(len(order)), seed=0)
+    copies, copied = as_new_cards(columns_of(rows, order), np.arange(len(order)), seed=0)
     found = pd.DataFrame(features.matrix(copies, np.arange(len(copied))), columns=features.names)
     assert 0.08 < len(copied) / len(order) < 0.12
     assert found["card.count_all"].equals(found["card.count_7d"])

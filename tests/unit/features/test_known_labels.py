@@ -4,13 +4,12 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 from fraudray import Spec
 from fraudray.config.specs import load_spec
+from fraudray.features.across_cards import EntityPlan
 from fraudray.features.feature_set import FeatureSet
-from fraudray.features.known_labels import daily_totals, label_features, summed
 from fraudray.features.wording import Wording
 
 SPEC = Spec(
@@ -54,10 +53,10 @@ def features_of(frame, parts=1):
         "changes": np.array([microseconds(its[1:]).tobytes() or None for its in frame["turns"]], object),
     }
     shares = [{name: values[part::parts] for name, values in columns.items()} for part in range(parts)]
-    totals = summed(pa.concat_tables(daily_totals(SPEC, share, "merchant") for share in shares))
-    buckets = [summed(totals.filter(totals["key"].to_numpy() % parts == part)) for part in range(parts)]
-    found = label_features(SPEC, "merchant", columns["merchant"], columns["time"], buckets)
-    return pd.DataFrame({name.rpartition(".")[2]: values for name, values in found})
+    [merchant] = EntityPlan.all_in(FeatureSet.fit(SPEC, {}))
+    totals = [batch for share in shares for batch in merchant.summaries[0].summarise(share).to_batches()]
+    matrix, lines = merchant.compute(merchant.columns_to_send(columns), len(frame), [totals])
+    return pd.DataFrame(matrix[np.argsort(lines)], columns=[each.name.rpartition(".")[2] for each in merchant.features])
 
 
 def turns_before(day, frame):

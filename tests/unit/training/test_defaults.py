@@ -128,7 +128,7 @@ def test_more_frauds_let_more_entities_go_but_never_both_of_two_that_cover_for_e
 
 def test_a_useless_entity_is_dropped_by_training_rows_alone_and_fits_read_the_rest(tmp_path):
     names = ("amount", "card.count_1h", "known.card.frauds_all", "device.count_1h", "category")
-    spec = Spec(time="t", card="c", amount="a", category="k", entities={"device": "d"})
+    spec = Spec(time="t", card="c", amount="a", category="k", entities={"device": "d"}, label_delay="7d")
     features, random = (
         FeatureSet(spec=spec, names=names, vocabularies={"category": ("a", "b")}),
         np.random.default_rng(0),

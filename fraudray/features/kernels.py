@@ -1,0 +1,180 @@
+"""Compiled passes over rows in key and time order.
+
+A window is the rows from `start` up to `stop`. Both only ever move forward, so each pass takes linear time
+however many rows one key has.
+"""
+
+import numpy as np
+
+from fraudray.compiling import compiled
+
+_STRIDE = 4
+
+
+@compiled
+def key_starts(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each of `rows`, its key's first row. Key 0 has no past."""
+    firsts = np.empty(len(rows), np.int64)
+    first = 0
+    for i, row in enumerate(rows):
+        if keys[row] == 0:
+            first = row
+        while keys[first] != keys[row]:
+            first += 1
+        firsts[i] = first
+    return firsts
+
+
+@compiled
+def first_rows(times: np.ndarray, rows: np.ndarray, span: int, wider: np.ndarray) -> np.ndarray:
+    """For each of `rows`, the first row that is at most `span` earlier, given the start of a `wider` window."""
+    firsts = np.empty(len(rows), np.int64)
+    first = 0
+    for i, row in enumerate(rows):
+        first, since, passed = max(first, wider[i]), times[row] - span, _STRIDE
+        while passed == _STRIDE:  # counted, since a branch for each row could not be predicted
+            passed = 0
+            for ahead in range(_STRIDE):
+                passed += times[np.uint64(min(first + ahead, row))] < since
+            first += passed
+        firsts[i] = first
+    return firsts
+
+
+@compiled
+def running_total(values: np.ndarray) -> np.ndarray:
+    """The sum of the integers before each position."""
+    running = np.empty(len(values) + 1, np.int64)
+    running[0] = total = 0
+    for row, value in enumerate(values):
+        total += value
+        running[row + 1] = total
+    return running
+
+
+@compiled
+def totals(running: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """Each window's sum, from a `running_total`."""
+    sums = np.empty(len(starts))
+    for i in range(len(starts)):
+        sums[i] = running[stops[i]] - running[starts[i]]
+    return sums
+
+
+@compiled
+def maxima(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """Each window's largest value."""
+    largest = np.empty(len(starts), np.float32)
+    contenders = np.empty(len(values), np.int64)  # rows not yet outdone by a later one
+    head = tail = entered = 0
+    for i in range(len(starts)):
+        # Newest first, since few rows then beat all before them, and so the branch can be predicted.
+        place, best = stops[i], np.float32(-np.inf)
+        for row in range(stops[i] - 1, max(entered, starts[i]) - 1, -1):
+            if values[row] > best:
+                place -= 1
+                best, contenders[place] = values[row], row
+        while tail > head and values[contenders[tail - 1]] <= best:
+            tail -= 1
+        for at in range(place, stops[i]):
+            contenders[tail] = contenders[at]
+            tail += 1
+        entered = stops[i]
+        while head < tail and contenders[head] < starts[i]:
+            head += 1
+        largest[i] = values[contenders[head]] if head < tail else np.nan
+    return largest
+
+
+@compiled
+def totals_of_same(
+    kinds: np.ndarray, kind_count: int, values: np.ndarray, own_kinds: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> np.ndarray:
+    """Each window's sum over the rows of the row's own kind. Kinds count from 0."""
+    sum_of, sums = np.zeros(kind_count, np.int64), np.empty(len(own_kinds))
+    entered = left = 0
+    for i, kind in enumerate(own_kinds):
+        if starts[i] < entered:
+            for older in range(left, starts[i]):
+                sum_of[kinds[older]] -= values[older]
+        else:  # as for a new key
+            for older in range(left, entered):
+                sum_of[kinds[older]] = 0
+        for newer in range(max(entered, starts[i]), stops[i]):
+            sum_of[kinds[newer]] += values[newer]
+        entered, left = stops[i], starts[i]
+        sums[i] = sum_of[kind]
+    return sums
+
+
+@compiled
+def exceeding(
+    values: np.ndarray, limits: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How many rows of each window are above its own limit, and the first and last of them. For short windows."""
+    counts, firsts, lasts = np.zeros((3, len(starts)), np.int64)
+    for i in range(len(starts)):
+        for row in range(starts[i], stops[i]):
+            if values[row] > limits[i]:
+                firsts[i], lasts[i] = firsts[i] if counts[i] else row, row
+                counts[i] += 1
+    return counts, firsts, lasts
+
+
+@compiled
+def rows_from(
+    keys: np.ndarray, times: np.ndarray, rows: np.ndarray, since: np.ndarray, wider: np.ndarray
+) -> np.ndarray:
+    """As `first_rows`, but from a time of each row's own, which may be later than the row."""
+    firsts = np.empty(len(rows), np.int64)
+    first = 0
+    for i, row in enumerate(rows):
+        first = max(first, wider[i])
+        while first < len(keys) and keys[first] == keys[row] and times[first] < since[i]:
+            first += 1
+        firsts[i] = first
+    return firsts
+
+
+@compiled
+def previous_of_same(keys: np.ndarray, times: np.ndarray, kinds: np.ndarray, kind_count: int, none: int) -> np.ndarray:
+    """For each row, the time of the last row before it that has its key and its kind, or else `none`."""
+    previous, latest = np.empty(len(keys), np.int64), np.full(kind_count, -1, np.int32)
+    first = 0  # of the key's rows
+    for row, kind in enumerate(kinds):
+        first = first if keys[row] == keys[first] else row
+        time = times[max(latest[kind], first)]  # read in any case, which spares a branch that cannot be predicted
+        previous[row] = time if latest[kind] >= first else none
+        latest[kind] = row
+    return previous
+
+
+@compiled
+def newcomers(
+    previous: np.ndarray, weights: np.ndarray, starts: np.ndarray, stops: np.ndarray, since: np.ndarray
+) -> np.ndarray:
+    """The weight of each window's rows whose `previous` time is before the window's own `since`.
+
+    A row counts for an unbroken run of windows, as `since` rises within a key, so only the ends of that run are marked.
+    """
+    changes = np.zeros(len(starts) + 1, np.int64)
+    entered = left = 0  # the windows from `entered` up to `left` hold the row
+    row = 0
+    while entered < len(starts):
+        while left < len(starts) and starts[left] <= row:
+            left += 1
+        # Until a window begins or ends, the same ones hold each row.
+        until = min(stops[entered], starts[left]) if left < len(starts) else stops[entered]
+        if entered < left:
+            new_to_all = 0
+            for held in range(row, until):
+                new_to_all += weights[held] * (previous[held] < since[entered])
+                if (previous[held] >= since[entered]) & (previous[held] < since[left - 1]):
+                    changes[entered + np.searchsorted(since[entered:left], previous[held], "right")] += weights[held]
+                    changes[left] -= weights[held]
+            changes[entered] += new_to_all
+            changes[left] -= new_to_all
+        row = until
+        while entered < len(starts) and stops[entered] <= row:
+            entered += 1
+    return np.cumsum(changes[:-1]).astype(np.float64)

@@ -1,0 +1,102 @@
+"""Features of the transaction itself."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fraudray import clock
+from fraudray.columns import Col
+from fraudray.compiling import compiled
+from fraudray.config.specs import Spec
+from fraudray.data.keys import NO_KEY
+from fraudray.features.feature import Fact, Feature, Subject, Words
+from fraudray.features.values import Input, KeyedRows, Own, Value, apply, own
+
+_EARTH_DIAMETER_KM = 12_742.0
+_THURSDAY = 3  # 1 January 1970
+
+
+@dataclass(frozen=True, eq=False)
+class Codes(Value):
+    """Categories as their places in a role's vocabulary, with one more code for rare and unseen ones."""
+
+    role: str
+    of: Value
+
+    @cached_property
+    def operands(self) -> Sequence[Value]:
+        return [self.of]
+
+    def compute(self, rows: KeyedRows, *operands: Any) -> Any:
+        [keys], vocabulary = operands, rows.vocabularies[self.role]
+        codes = pc.index_in(keys, vocabulary).fill_null(len(vocabulary)).to_numpy().astype(np.float32)
+        codes[keys == NO_KEY] = np.nan
+        return codes
+
+
+CATEGORY_CODES = Codes(Col.CATEGORY, Input(Col.CATEGORY))
+
+
+def row_features(spec: Spec) -> Iterator[Feature]:
+    """The features that need no other row."""
+    if spec.amount:
+        yield _feature(Col.AMOUNT, own(Col.AMOUNT), "amount is {money}", "amount")
+    if spec.time:
+        wall_clock = apply(clock.wall_clock, own(Col.TIME), spec.timezone)
+        if "hour" in spec.calendar:
+            yield _feature("hour", apply(hour_of, wall_clock), "made between {v:02.0f}:00 and {v:02.0f}:59", "the hour")
+        if "weekday" in spec.calendar:
+            yield _feature("weekday", apply(_weekday, wall_clock), "made on a {weekday}", "the weekday")
+        if spec.birth_date:
+            age = apply(_age, wall_clock, own(Col.BIRTH_DATE))
+            yield _feature("age", age, "the holder is {v:.0f} years old", "the holder's age")
+    if spec.home_location:
+        distance = apply(kilometres, *map(own, ("home_lat", "home_lon", "merchant_lat", "merchant_lon")))
+        words = Words("{v:,.0f} km from the holder's home", "the distance from home")
+        yield Feature("km_from_home", distance, words, Fact(None, Subject.DISTANCE))
+    for column in spec.numeric:
+        yield _of_column(f"input.{column}", column, own(f"input.{column}"))
+    if spec.category:
+        # The card's features code every row's category anyway.
+        codes = Own(CATEGORY_CODES) if spec.uses_history else Codes(Col.CATEGORY, own(Col.CATEGORY))
+        yield _of_column(Col.CATEGORY, "category", codes, is_coded=True)
+    for column in spec.categorical:
+        yield _of_column(role := f"input.{column}", column, Codes(role, own(role)), is_coded=True)
+
+
+def _feature(name: str, value: Value, says: str, missing: str) -> Feature:
+    return Feature(name, value, Words(says, missing), Fact(None, name))
+
+
+def _of_column(role: str, column: str, value: Value, is_coded: bool = False) -> Feature:
+    words = Words("{column} is {value}", "{column}", {"column": column})
+    return Feature(role, value, words, Fact(None, role), vocabulary=role if is_coded else None)
+
+
+def hour_of(wall_clock: np.ndarray) -> np.ndarray:
+    return wall_clock // clock.HOUR - wall_clock // clock.DAY * 24  # NumPy's remainder is several times slower
+
+
+def _weekday(wall_clock: np.ndarray) -> np.ndarray:
+    return (wall_clock // clock.DAY + _THURSDAY) % 7
+
+
+def _age(wall_clock: np.ndarray, born: np.ndarray) -> np.ndarray:
+    years = np.floor((wall_clock // clock.DAY - born // clock.DAY) / 365.25)
+    return np.where(born == clock.NO_TIME, np.nan, years)
+
+
+@compiled
+def kilometres(lat: np.ndarray, lon: np.ndarray, other_lat: np.ndarray, other_lon: np.ndarray) -> np.ndarray:
+    distances = np.empty(len(lat), np.float32)
+    for i in range(len(lat)):
+        a, b = math.radians(np.float64(lat[i])), math.radians(np.float64(other_lat[i]))
+        across = math.sin(math.radians(np.float64(lon[i]) - other_lon[i]) / 2)
+        haversine = math.sin((a - b) / 2) ** 2 + math.cos(a) * math.cos(b) * across**2
+        distances[i] = _EARTH_DIAMETER_KM * math.asin(math.sqrt(1.0 if haversine > 1 else haversine))
+    return distances
