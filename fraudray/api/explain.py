@@ -88,7 +88,9 @@ def _served(options: ExplainOptions) -> tuple[Served, list[str]]:
             "spell it, or SOURCE_FILE:SOURCE_ROW. A row that was rejected is listed in _rejects, and has no score."
         )
     *others, served = found
-    named = "; ".join(f"{its.score:.4g} for {its.place} in {its.folder}" for its in others[::-1][:_OTHERS_NAMED])
+    named = "; ".join(
+        f"{other.score:.4g} for {other.place} in {other.folder}" for other in others[::-1][:_OTHERS_NAMED]
+    )
     warning = (
         f"This is the latest of {len(found)} scores for '{name}'. Others are {named}. "
         "To choose one, give its folder as --scores, and its SOURCE_FILE:SOURCE_ROW as the id."

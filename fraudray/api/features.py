@@ -108,7 +108,7 @@ def features(options: FeaturesOptions) -> FeaturesResult:
         record |= {"code_version": __version__, "created": datetime.now(UTC).isoformat(timespec="seconds")}
         (staging.result / MANIFEST).write_json(record)
         staging.publish(MANIFEST)
-    counts = table.rows, table.labelled, table.frauds, sum(its.rows for its in table.rejects)
+    counts = table.rows, table.labelled, table.frauds, sum(cause.rows for cause in table.rejects)
     return FeaturesResult(str(folder), *counts, label_column(model), list(model.names), table.warnings, folder)
 
 

@@ -18,16 +18,16 @@ def days_in_files(spec: Spec, pieces: Sequence[Piece], progress: Progress) -> di
     """The days of each file that `pieces` belong to, by the file's name."""
     tasks = list(read_tasks(pieces, cluster_cpus()))
     by_file: dict[str, Activity] = {}
-    for found in run_tasks(partial(_days_in, spec), tasks, "Finding dates", progress):
-        for name, activity in found:
+    for files in run_tasks(partial(_days_in, spec), tasks, "Finding dates", progress):
+        for name, activity in files:
             by_file[name] = Activity.merged([by_file.get(name, Activity()), activity])
     return by_file
 
 
 def _days_in(spec: Spec, pieces: Sequence[Piece]) -> list[tuple[str, Activity]]:
-    found = []
+    days = []
     for piece in pieces:
         for rows in read_rows(piece.source, piece.groups, spec, [Col.TIME]):
             times = rows[Col.TIME].to_numpy()
-            found.append((str(piece.source), Activity.of(times[times != NO_TIME], spec.timezone)))
-    return found
+            days.append((str(piece.source), Activity.of(times[times != NO_TIME], spec.timezone)))
+    return days

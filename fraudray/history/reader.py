@@ -57,8 +57,8 @@ class Reader:
                 stats.add(counted)
                 if len(rows := self._with_possible_copies(piece, rows, selected)):
                     partitions = self._partition_of(piece, rows, rows[ROUTE].to_numpy())
-                    found, sizes = np.unique(partitions[rows[Col.WANTED].to_numpy()], return_counts=True)
-                    stats.by_partition.update(dict(zip(found.tolist(), sizes.tolist(), strict=True)))
+                    numbers, sizes = np.unique(partitions[rows[Col.WANTED].to_numpy()], return_counts=True)
+                    stats.by_partition.update(dict(zip(numbers.tolist(), sizes.tolist(), strict=True)))
                     if spec.version:
                         rows = rows.append_column(KEY_PARTITION, [partitions])
                         partitions = self._partition_of(piece, rows, id_keys(rows))
@@ -74,9 +74,8 @@ class Reader:
         """The selected rows and any other that could correct one of them, each with its own file's number."""
         spec = self.plan.spec
         if spec.id and len(selected) < len(rows):
-            possible = (rows[Col.PROBLEM].to_numpy() == 0) & ~np.isin(
-                rows[Col.ROW].to_numpy(), selected[Col.ROW].to_numpy()
-            )
+            is_selected = np.isin(rows[Col.ROW].to_numpy(), selected[Col.ROW].to_numpy())
+            possible = (rows[Col.PROBLEM].to_numpy() == 0) & ~is_selected
             if spec.time and not spec.version:
                 possible &= self.plan.reach.with_copies().holds(rows[Col.TIME].to_numpy())
             others = rows.filter(possible)

@@ -60,7 +60,7 @@ class Settler:
                 history &= self.reach.holds(times)
                 settled.wanted = Activity.merged([settled.wanted, Activity.of(times[wanted & (problem == 0)], zone)])
                 settled.found = Activity.merged([settled.found, Activity.of(times[problem == 0], zone)])
-            found, sizes = np.unique(routes[wanted], return_counts=True)
-            settled.by_partition.update(dict(zip(found.tolist(), sizes.tolist(), strict=True)))
+            numbers, sizes = np.unique(routes[wanted], return_counts=True)
+            settled.by_partition.update(dict(zip(numbers.tolist(), sizes.tolist(), strict=True)))
             if (needed := wanted | history).any():
                 yield rows.append_column(Col.PARTITION, [routes]).filter(needed)

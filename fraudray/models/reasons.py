@@ -16,13 +16,16 @@ _ROWS_A_BATCH = 5_000
 
 def reasons_for(predictor: Predictor, features: FeatureSet, matrix: np.ndarray, device: str) -> pa.Array:
     """For each row of `matrix`, the facts that raised its log-odds most. Each is named for its strongest feature."""
-    wording, found = Wording(features), []
+    wording, reasons = Wording(features), []
     for start in range(0, len(matrix), _ROWS_A_BATCH):
         batch = np.ascontiguousarray(matrix[start : start + _ROWS_A_BATCH])
         top = _top_facts(wording.facts, batch, predictor.contributions(batch, device))
-        for row, *its in zip(batch, *(values.tolist() for values in top), strict=True):
-            found.append([_reason(wording, row, *one) for one in zip(*its, strict=True) if one[-1] > -np.inf])
-    return pa.array(found, REASONS)
+        for row, facts, columns, sizes in zip(batch, *(values.tolist() for values in top), strict=True):
+            ranked = zip(facts, columns, sizes, strict=True)
+            reasons.append(
+                [_reason(wording, row, fact, column, size) for fact, column, size in ranked if size > -np.inf]
+            )
+    return pa.array(reasons, REASONS)
 
 
 def _top_facts(facts: Facts, matrix: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The account of one score."""
+"""The result of `explain`: one score, with its features and their contributions."""
 
 import math
 from dataclasses import asdict, dataclass, field, replace
@@ -88,7 +88,9 @@ class Explanation:
 
         names = self.names_by_size
         columns: dict[str, Any] = {"value": self.features, "words": self.words, "contribution": self.contributions}
-        return pd.DataFrame({"feature": names} | {title: list(map(its.get, names)) for title, its in columns.items()})
+        return pd.DataFrame(
+            {"feature": names} | {title: list(map(cells.get, names)) for title, cells in columns.items()}
+        )
 
     @property
     def names_by_size(self) -> list[str]:

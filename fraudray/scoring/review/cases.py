@@ -61,7 +61,7 @@ def find_cases(
 def _ranked(output: Output, period: int, by_bucket: Sequence[Sequence[int]]) -> pa.Table:
     """The top cases' listed rows. A case is whole only once every slice of its bucket is there."""
     done = output.destinations[period].done
-    staged = read_each(read_batch, [done / part_name(number, EXTENSION) for its in by_bucket for number in its])
+    staged = read_each(read_batch, [done / part_name(number, EXTENSION) for slices in by_bucket for number in slices])
     held: list[pa.Table] = []
     for slices in by_bucket:
         held += [pa.table(next(staged)) for _ in slices]
@@ -73,12 +73,12 @@ def _ranked(output: Output, period: int, by_bucket: Sequence[Sequence[int]]) -> 
 def _reasons(bundle: Bundle, destination: Destination, leads: pa.Array, partitions: Sequence[int]) -> pd.Series:
     """The reasons for the rows of these partitions whose addresses are among the `leads`, by address."""
     staged = (staged_features(destination, partition) for partition in partitions)
-    rows = pa.concat_tables(its.filter(pc.is_in(its[Col.ADDRESS], leads)) for its in staged)
+    rows = pa.concat_tables(part.filter(pc.is_in(part[Col.ADDRESS], leads)) for part in staged)
     matrix = np.transpose([rows[name].to_numpy() for name in rows.column_names if name.startswith(FEATURE)])
     reasons = reasons_for(
         loaded("served", bundle.id, lambda: bundle).predictor, bundle.manifest.features, matrix, "cpu"
     )
-    texts = ["; ".join(reason["text"] for reason in its) for its in reasons.to_pylist()]
+    texts = ["; ".join(reason["text"] for reason in top) for top in reasons.to_pylist()]
     return pd.Series(texts, rows[Col.ADDRESS].to_numpy())
 
 

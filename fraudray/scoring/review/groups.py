@@ -61,7 +61,7 @@ def find_groups(
     used = pd.concat(uses).drop_duplicates()
     count = partial(_count_cards, output, period, pa.array(used["key"].unique()))
     counts = run_tasks(count, [by_bucket[task::tasks] for task in range(tasks)], "Grouping cases", progress)
-    values = pd.concat([its for its, _ in counts]).groupby(_VALUE, as_index=False).agg(_USE)
+    values = pd.concat([use for use, _ in counts]).groupby(_VALUE, as_index=False).agg(_USE)
     return grouped(ranked, links(used.merge(values), len(ranked) / sum(cards for _, cards in counts)))
 
 
@@ -86,18 +86,13 @@ def links(used: pd.DataFrame, share_in_cases: float) -> pd.DataFrame:
 
 def grouped(ranked: Sequence[int], ties: pd.DataFrame) -> pd.DataFrame:
     """The connected cases. Groups are numbered in the order of their best cases."""
-    parents = {case: case for case in ties[Col.CASE]}
+    from scipy.sparse import coo_array, csgraph  # a night without cases does without it
 
-    def root(case: int) -> int:
-        while parents[case] != case:
-            parents[case] = parents[parents[case]]
-            case = parents[case]
-        return case
-
-    for case, other in zip(ties[Col.CASE], ties.groupby(_VALUE)[Col.CASE].transform("first"), strict=True):
-        parents[root(case)] = root(other)
-    tied = [case for case in ranked if case in parents]
-    groups = pd.DataFrame({"group": pd.factorize(np.array(list(map(root, tied))))[0] + 1}, pd.Index(tied, "int64"))
+    tied = pd.Index(np.compress(np.isin(ranked, ties[Col.CASE]), ranked), "int64")
+    first_users = ties.groupby(_VALUE)[Col.CASE].transform("first")
+    edges = np.ones(len(ties)), [tied.get_indexer(pd.Index(cases)) for cases in (ties[Col.CASE], first_users)]
+    _, components = csgraph.connected_components(coo_array(edges, (len(tied), len(tied))), directed=False)
+    groups = pd.DataFrame({"group": pd.factorize(components)[0] + 1}, tied)
     names = ties[[Col.CASE, "entity"]].drop_duplicates().sort_values("entity")
     return groups.assign(shares=names.groupby(Col.CASE)["entity"].agg("; ".join))
 
@@ -105,7 +100,7 @@ def grouped(ranked: Sequence[int], ties: pd.DataFrame) -> pd.DataFrame:
 def _values_of(output: Output, period: int, addresses: pa.Array, partitions: Sequence[int]) -> pd.DataFrame:
     """The `case`, `entity` and `key` of each value that the rows at these addresses have."""
     batches = (read_batch(_keys_file(output, partition), period) for partition in partitions)
-    rows = pa.Table.from_batches(its.filter(pc.is_in(its[Col.ADDRESS], addresses)) for its in batches).to_pandas()
+    rows = pa.Table.from_batches(keys.filter(pc.is_in(keys[Col.ADDRESS], addresses)) for keys in batches).to_pandas()
     used = pd.concat(
         pd.DataFrame({Col.CASE: rows[Col.CASE], "entity": name, "key": rows[ENTITY + name]})
         for name in output.spec.entities
@@ -122,8 +117,8 @@ def _count_cards(
         rows = pa.concat_tables(_with_scores(output, period, partition) for partition in slices)
         cards += pc.count_distinct(rows[Col.CASE]).as_py()
         for name in output.spec.entities:
-            its = rows.select([ENTITY + name, Col.CASE, "score"]).rename_columns(["key", Col.CASE, "score"])
-            by_card = its.filter(pc.is_in(its["key"], keys)).group_by(["key", Col.CASE], use_threads=False)
+            uses = rows.select([ENTITY + name, Col.CASE, "score"]).rename_columns(["key", Col.CASE, "score"])
+            by_card = uses.filter(pc.is_in(uses["key"], keys)).group_by(["key", Col.CASE], use_threads=False)
             by_key = by_card.aggregate([("score", "max")]).group_by("key", use_threads=False)
             use = by_key.aggregate([("score_max", how) for how in ("count", "sum", "max")])
             values.append(use.rename_columns(["key", *_USE]).append_column("entity", pa.repeat(name, len(use))))
@@ -134,8 +129,6 @@ def _with_scores(output: Output, period: int, partition: int) -> pa.Table:
     """A partition's keys with their rows' scores, which are staged in the order of their addresses."""
     keys = pa.table(read_batch(_keys_file(output, partition), period))
     file = output.destinations[period].result / part_name(partition, SCORES_EXTENSION)
-    scores = np.empty(len(keys))
-    scores[np.argsort(keys[Col.ADDRESS].to_numpy())] = file.read(lambda its: pq.ParquetFile(its).read(["score"]))[
-        "score"
-    ]
+    staged, scores = file.read(lambda stream: pq.ParquetFile(stream).read(["score"])), np.empty(len(keys))
+    scores[np.argsort(keys[Col.ADDRESS].to_numpy())] = staged["score"]
     return keys.append_column("score", [summable(scores)])

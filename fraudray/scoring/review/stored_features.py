@@ -22,9 +22,8 @@ def stage_features(destination: Destination, partition: int, scored: pa.Table, c
     if len(chosen):
         kept = (Col.ADDRESS, "alert", Col.ID, "source_file", "source_row")
         names = [name for name in scored.column_names if name in kept or name.startswith(FEATURE)]
-        in_file_order = chosen[
-            np.argsort(scored[Col.ADDRESS].to_numpy()[chosen])
-        ]  # which shows no card's rows together
+        # File order shows no card's rows together.
+        in_file_order = chosen[np.argsort(scored[Col.ADDRESS].to_numpy()[chosen])]
         rows = scored.select(names).take(in_file_order)
         write_batches(destination.done / part_name(partition, _EXTENSION), rows, durable=True)
 
