@@ -26,6 +26,7 @@ from fraudray.training.experiments.trainers import FoldRows
 from fraudray.training.folds import Fold
 from fraudray.training.rows import TrainingRows
 from fraudray.training.searching import NoTrialError, SearchPlan
+from fraudray.training.trial_runner import run_trials
 from fraudray.training.trials import Trial, TrialPlan, Workspace
 
 RESULTS, REPORT = "results.json", "report.html"
@@ -107,7 +108,7 @@ class Comparison:
         plan = TrialPlan("Training and judging", workspace, runs.judge, len(tuned) * self.design.runs)
         summaries: dict[str, list[dict[str, Any]]] = {candidate.name: [] for candidate in tuned}
         failed: dict[str, str] = {}
-        for trial in plan.run(progress):
+        for trial in run_trials(plan, progress):
             name = runs.candidates[trial.number // self.design.runs].name
             if trial.error:
                 failed.setdefault(name, trial.error)

@@ -16,6 +16,7 @@ from fraudray.runtime.tasks import run_tasks
 from fraudray.training.experiments.search import Search
 from fraudray.training.experiments.spaces import Range, load_space
 from fraudray.training.folds import Fold
+from fraudray.training.trial_runner import run_trials
 from fraudray.training.trials import Trial, TrialPlan, Workspace
 
 _USUAL_TRIALS = 30
@@ -87,7 +88,7 @@ class SearchPlan:
         count = min(filter(None, [self.trials, self.search.size]), default=None)
         stage = f"Tuning {self.model}"
         plan = TrialPlan(stage, workspace, next_value, count, len(folds), self.search, self.asha, self.seconds)
-        trials = [_described(trial, len(folds)) for trial in plan.run(progress)]
+        trials = [_described(trial, len(folds)) for trial in run_trials(plan, progress)]
         if not (complete := [trial for trial in trials if trial["state"] == "complete"]):
             workspace.done.remove()
             raise NoTrialError(f"No trial of {self.model} ran to its end. The first: {trials[0]['error']}")

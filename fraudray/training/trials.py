@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from fraudray.arguments import Progress
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, RunError
 from fraudray.models.contract import Model, Trainer
@@ -76,13 +75,6 @@ class TrialPlan:
     search: Search | None = None
     asha: bool = False
     seconds: float | None = None
-
-    def run(self, progress: Progress) -> list[Trial]:
-        """Run the trials on Ray Tune, carrying on from an earlier attempt, and return the records of all."""
-        from fraudray.training.tuner import run_on_tune  # Ray must not be imported before its guards are set
-
-        run_on_tune(self, progress)
-        return self.workspace.trials()
 
     def trial_for(self, config: dict[str, Any]) -> Trial:
         """The trial that Tune means, with the steps that it has on record.

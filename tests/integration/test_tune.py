@@ -14,6 +14,7 @@ from fraudray.arguments import no_progress
 from fraudray.data.storage.location import Location
 from fraudray.training.experiments.search import Search
 from fraudray.training.resources import TrainingResources
+from fraudray.training.trial_runner import run_trials
 from fraudray.training.trials import TrialPlan, Workspace
 from tests.support.helpers import NIGHT, TRAIN_UNTIL, manifest_of, wait_for
 
@@ -92,18 +93,18 @@ def test_asha_remembers_earlier_attempts_and_never_stops_trial_0(tmp_path):
 
     plan = trials_of(value, tmp_path, 9, steps=3, asha=True)
     with pytest.raises(KeyboardInterrupt):
-        plan.run(signalling(signal.SIGINT, 5))
+        run_trials(plan, signalling(signal.SIGINT, 5))
     # Each later trial beats all since the interruption, but not those before it.
-    assert [len(trial.rungs) for trial in plan.run(no_progress)] == [3] * 4 + [1] * 5
+    assert [len(trial.rungs) for trial in run_trials(plan, no_progress)] == [3] * 4 + [1] * 5
 
 
 def test_the_time_budget_counts_across_attempts(tmp_path):
     plan = trials_of(lambda trial: time.sleep(0.3) or 0.5, tmp_path, 200, seconds=3600)
     with pytest.raises(KeyboardInterrupt):
-        plan.run(signalling(signal.SIGINT, 3))
+        run_trials(plan, signalling(signal.SIGINT, 3))
     spent, before = json.loads((tmp_path / "done/seconds-spent.json").read_text()), len(plan.workspace.trials())
     assert spent > 0.3
-    assert len(replace(plan, seconds=spent).run(no_progress)) == before
+    assert len(run_trials(replace(plan, seconds=spent), no_progress)) == before
 
 
 def test_a_trial_whose_process_dies_is_recorded_and_a_failing_cluster_ends_the_search(tmp_path):
@@ -116,9 +117,9 @@ def test_a_trial_whose_process_dies_is_recorded_and_a_failing_cluster_ends_the_s
 
     plan = trials_of(value, tmp_path, 3)
     with pytest.raises(RunError, match="The store is down"):
-        plan.run(no_progress)
+        run_trials(plan, no_progress)
     (tmp_path / "mended").touch()
-    assert [trial.error for trial in plan.run(no_progress)] == [None, "Its process died; out of memory?", None]
+    assert [trial.error for trial in run_trials(plan, no_progress)] == [None, "Its process died; out of memory?", None]
 
 
 def test_a_search_gives_up_when_its_first_ten_trials_fail(tmp_path):
