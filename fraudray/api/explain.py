@@ -50,49 +50,51 @@ def explain(options: ExplainOptions) -> Explanation:
     if options.rows < 0:
         raise FraudrayError("--rows cannot be negative.")
     served, warnings = _served(options)
-    told, stored = _as_served(served, warnings), served.stored_features()
+    explanation, stored = _as_served(served, warnings), served.stored_features()
     try:
         bundle, path = find_model(served, os.fspath(options.model or ""), os.fspath(options.scores))
     except FraudrayError as error:
         if options.model or not (stored or served.reasons):
             raise
-        told.warnings.append(f"{error} Until then, this is only what was stored with the alert, and is not checked.")
-        return told.with_values(stored, "stored") if stored else told
+        explanation.warnings.append(
+            f"{error} Until then, this is only what was stored with the alert, and is not checked."
+        )
+        return explanation.with_values(stored, "stored") if stored else explanation
     manifest, run = bundle.manifest, served.manifest
-    told.model.update(path=path, created=manifest.created, calibration=manifest.calibration.model_dump())
+    explanation.model.update(path=path, created=manifest.created, calibration=manifest.calibration.model_dump())
     recorded = [*run.inputs, *run.history, *(run.labels or {}).get("files", [])]
     files = RunFiles.find(recorded, manifest.features.spec, list_files(options.data).files, os.fspath(options.scores))
-    told = replace(told, changed=files.changed, gone=files.gone)
+    explanation = replace(explanation, changed=files.changed, gone=files.gone)
     kept = np.array([stored[name] for name in manifest.features.names], np.float32) if stored else None
     try:
         replayed = replay(served, bundle, files, options)
     except RunError:
         raise
     except FraudrayError as error:
-        return _from_stored(told, served, bundle, kept, [*files.sentences, str(error)])
-    told = replace(told, recomputed_score=_score(bundle, replayed.values))
+        return _from_stored(explanation, served, bundle, kept, [*files.sentences, str(error)])
+    explanation = replace(explanation, recomputed_score=_score(bundle, replayed.values))
     if fault := _disagreement(served, bundle, replayed.values, kept):
-        return _from_stored(told, served, bundle, kept, [*files.sentences, fault])
+        return _from_stored(explanation, served, bundle, kept, [*files.sentences, fault])
     if files.sentences:
         doubt = "" if stored else " A feature that has no effect on it may have been different."
-        told.warnings.append(f"{' '.join(files.sentences)} What is there now gives the served score.{doubt}")
-    return _from_files(told, bundle, replayed)
+        explanation.warnings.append(f"{' '.join(files.sentences)} What is there now gives the served score.{doubt}")
+    return _from_files(explanation, bundle, replayed)
 
 
 def _served(options: ExplainOptions) -> tuple[Served, list[str]]:
     """The row's latest score, and a warning if it has others."""
     folders, name = find_folders(options.scores).finished, str(options.id).strip()
-    if not (found := find_served(name, folders)):
+    if not (matches := find_served(name, folders)):
         raise FraudrayError(
             f"No row '{name}' was scored in {without_secrets(os.fspath(options.scores))}. Give an id as the scores "
             "spell it, or SOURCE_FILE:SOURCE_ROW. A row that was rejected is listed in _rejects, and has no score."
         )
-    *others, served = found
+    *others, served = matches
     named = "; ".join(
         f"{other.score:.4g} for {other.place} in {other.folder}" for other in others[::-1][:_OTHERS_NAMED]
     )
     warning = (
-        f"This is the latest of {len(found)} scores for '{name}'. Others are {named}. "
+        f"This is the latest of {len(matches)} scores for '{name}'. Others are {named}. "
         "To choose one, give its folder as --scores, and its SOURCE_FILE:SOURCE_ROW as the id."
     )
     return served, [warning] if others else []
@@ -125,21 +127,21 @@ def _disagreement(served: Served, bundle: Bundle, row: np.ndarray, kept: np.ndar
     return None
 
 
-def _from_files(told: Explanation, bundle: Bundle, replayed: Replayed) -> Explanation:
+def _from_files(explanation: Explanation, bundle: Bundle, replayed: Replayed) -> Explanation:
     zone = bundle.manifest.features.spec.timezone
     time = None if replayed.time is None else clock.to_datetime(replayed.time, zone).isoformat()
-    told = replace(told, time=time, amount=short(replayed.amount), related=replayed.related)
-    return told.with_features(bundle, replayed.values, "recomputed")
+    explanation = replace(explanation, time=time, amount=short(replayed.amount), related=replayed.related)
+    return explanation.with_features(bundle, replayed.values, "recomputed")
 
 
 def _from_stored(
-    told: Explanation, served: Served, bundle: Bundle, kept: np.ndarray | None, causes: list[str]
+    explanation: Explanation, served: Served, bundle: Bundle, kept: np.ndarray | None, causes: list[str]
 ) -> Explanation:
     """What can be said without the files."""
     cause = " ".join([*causes, "If the run's files are elsewhere, name them with --data."])
     if kept is not None and _gives_served_score(served, bundle, kept):
-        told.warnings.append(f"{cause} These are the features that were stored with the score.")
-        return told.with_features(bundle, kept, "stored")
+        explanation.warnings.append(f"{cause} These are the features that were stored with the score.")
+        return explanation.with_features(bundle, kept, "stored")
     if kept is not None:
         raise FraudrayError(
             f"The served score is {served.score:.6g}, but the features stored with it give "
@@ -150,5 +152,5 @@ def _from_stored(
             f"The served score is {served.score:.6g}, from model {bundle.id}, but it cannot be explained, since its "
             f"features were not stored. {cause}"
         )
-    told.warnings.append(f"{cause} No features were stored with the score, so only its reasons are left.")
-    return told
+    explanation.warnings.append(f"{cause} No features were stored with the score, so only its reasons are left.")
+    return explanation

@@ -13,7 +13,7 @@ from fraudray.features.feature import Feature
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, taken
 from fraudray.features.ordering import by_key_and_time, shares_key
-from fraudray.features.values import Input, KeyedRows, Own, Summary, Value, evaluate, walk
+from fraudray.features.values import Input, KeyedRows, KeySummary, Own, Value, evaluate, walk
 
 _NO_ROWS = np.zeros(0, np.int64)
 
@@ -35,8 +35,8 @@ class EntityPlan:
         return [feature for feature in self.model.definitions if feature.by == self.column]
 
     @property
-    def summaries(self) -> list[Summary]:
-        return [value for value in self._values if isinstance(value, Summary)]
+    def summaries(self) -> list[KeySummary]:
+        return [value for value in self._values if isinstance(value, KeySummary)]
 
     @property
     def reads_history(self) -> bool:

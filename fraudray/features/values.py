@@ -143,7 +143,7 @@ class Formula(Value):
 
 
 @dataclass(frozen=True, eq=False)
-class Summary(Value):
+class KeySummary(Value):
     """A small table about each key. For an entity, every partition makes a part, and the parts meet in its bucket."""
 
     @abstractmethod

@@ -123,7 +123,7 @@ def test_a_trial_whose_process_dies_is_recorded_and_a_failing_cluster_ends_the_s
 
 
 def test_a_search_gives_up_when_its_first_ten_trials_fail(tmp_path):
-    trials = trials_of(lambda trial: 1 / 0, tmp_path, 200).run(no_progress)
+    trials = run_trials(trials_of(lambda trial: 1 / 0, tmp_path, 200), no_progress)
     assert 10 <= len(trials) < 200
     assert {trial.error for trial in trials} == {"ZeroDivisionError: division by zero"}
 

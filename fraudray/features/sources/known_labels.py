@@ -22,7 +22,7 @@ from fraudray.data.labels.changes import due_days, label_changes
 from fraudray.features.aggregates import FIXED_POINT
 from fraudray.features.feature import Feature, Key, Subject
 from fraudray.features.inputs import LABEL_COLUMNS, Columns
-from fraudray.features.values import Summary, Value, apply, own
+from fraudray.features.values import KeySummary, Value, apply, own
 
 _WINDOWS = (1, 3, 7, 14)  # in due days, and then the look-back
 _KEYS, _SUMS = [Col.KEY, "due", "usable"], ["rows", "frauds", Col.AMOUNT]
@@ -42,7 +42,7 @@ _AMOUNTS = {
 
 
 @dataclass(frozen=True, eq=False)
-class LabelTotals(Summary):
+class LabelTotals(KeySummary):
     """The transactions, frauds and fraud amounts of each key, by the day on which they are due and usable."""
 
     spec: Spec

@@ -51,8 +51,8 @@ def find_model(served: Served, given: str, scores: str) -> tuple[Bundle, str]:
         if bundle.id == wanted:
             return bundle.reading_with(served.manifest.options.get("reading") or {}), without_secrets(place)
         problems.append(f"{without_secrets(place)} now holds model {bundle.id}.")
-    found = problems[0] if problems else "The manifest does not say where it can be reached."
-    raise FraudrayError(f"The score is from model {wanted}. {found} Name that model with --model.")
+    problem = problems[0] if problems else "The manifest does not say where it can be reached."
+    raise FraudrayError(f"The score is from model {wanted}. {problem} Name that model with --model.")
 
 
 def _likely_places(served: Served, scores: str) -> list[str]:
@@ -84,17 +84,17 @@ class RunFiles:
         by_path, by_content = {str(source): source for source, _ in opened}, defaultdict(list)
         for source in by_path.values():
             by_content[source.size, source.digest].append(source)
-        found = cls({}, [], [], {str(source): file for source, file in opened})
+        run_files = cls({}, [], [], {str(source): file for source, file in opened})
         for path, file in {file["path"]: file for file in files}.items():
             if equal := by_content[file["size"], file["digest"]]:
                 # Of files with equal content, the one whose path ends most alike, since a folder's date orders copies.
-                found.sources[path] = max(equal, key=lambda source: _shared_ending(str(source), path))
+                run_files.sources[path] = max(equal, key=lambda source: _shared_ending(str(source), path))
             elif path in by_path:
-                found.sources[path] = by_path[path]
-                found.changed.append(path)
+                run_files.sources[path] = by_path[path]
+                run_files.changed.append(path)
             else:
-                found.gone.append(path)
-        return found
+                run_files.gone.append(path)
+        return run_files
 
     def of(self, files: Sequence[Fingerprint]) -> list[Source]:
         """Those of the recorded `files` that are there, each once."""
@@ -130,8 +130,8 @@ def _where_they_were(files: Sequence[Fingerprint], scores: str) -> list[Listed]:
     names = {_TAG.sub("", file["path"]).rpartition("/")[2] for file in files}
     sizes = {file["size"] for file in files}
     with ThreadPoolExecutor(8) as threads:
-        found = [file for its in threads.map(listed, paths) for file in its]
-    return [file for file in found if file.size in sizes or file.location.name in names]
+        candidates = [file for files in threads.map(listed, paths) for file in files]
+    return [file for file in candidates if file.size in sizes or file.location.name in names]
 
 
 def _opened(file: Listed, spec: Spec) -> Source | None:
@@ -145,4 +145,4 @@ def _opened(file: Listed, spec: Spec) -> Source | None:
 
 def _shared_ending(first: str, second: str) -> int:
     pairs = zip(reversed(first.split("/")), reversed(second.split("/")), strict=False)
-    return next((depth for depth, (one, other) in enumerate(pairs) if one != other), len(second))
+    return next((depth for depth, (part, other) in enumerate(pairs) if part != other), len(second))

@@ -47,9 +47,9 @@ def find_served(name: str, folders: Sequence[Location]) -> list[Served]:
     """Every score of the rows that have this id, or else this place, with the latest last."""
     manifests = list(zip(folders, read_each(read_manifest, folders), strict=True))
     for by_id in (True, False):
-        if found := [row for folder, manifest in manifests for row in _find_in(folder, manifest, name, by_id)]:
+        if matches := [row for folder, manifest in manifests for row in _find_in(folder, manifest, name, by_id)]:
             return sorted(
-                found, key=lambda row: (row.manifest.created, str(row.folder), row.source_file, row.source_row)
+                matches, key=lambda row: (row.manifest.created, str(row.folder), row.source_file, row.source_row)
             )
     return []
 
