@@ -123,6 +123,8 @@ def _choose_entities(draft: Draft, kinds: dict[Column, str], chosen: list[Column
             names.append(_entity_name(column, kind, names, is_merchant))
             why = f"on average, a row shares it with about {float(f'{column.other_rows:.2g}'):,.10g} others"
             draft.add("entities", f"{quoted(names[-1])}: {quoted(column.name)}", why)
+            if column.looks_like(r".*\pL.* .*|.* .*\pL.*", 0.5):
+                draft.add("ignore_case", f"- {quoted(column.name)}", "words, which people type in any letter case")
             draft.take(column)
             chosen.append(column)
         elif not is_merchant:

@@ -12,6 +12,10 @@ UNFINISHED_OUTPUT = "_temporary"
 _CODEC = r"(\.(gz|gzip|bz2|zst|zstd|lz4))"
 _DATA = re.compile(rf"[^.]*|.*\.(parquet|parq|pq|(csv|tsv|psv|jsonl|ndjson){_CODEC}?)", re.IGNORECASE)
 _MAYBE_DATA = re.compile(rf".*\.(json|txt){_CODEC}?|[^.]*{_CODEC}", re.IGNORECASE)
+_UNREADABLE = re.compile(
+    rf".*\.(orc|avro|(parquet|csv|tsv|psv|jsonl|ndjson){_CODEC}?\.(zip|xz|7z|snappy|lzo|br|deflate|gpg|pgp))",
+    re.IGNORECASE,
+)
 _PART = re.compile(
     r"part-([mr]-)?\d{5}.*"  # Spark, Databricks and Hadoop
     r"|\d{6}_\d+.*"  # Hive
@@ -38,8 +42,8 @@ def is_side_file(name: str) -> bool:
 
 
 def is_hidden(path: str) -> bool:
-    """Whether Spark and Arrow would skip this path, as that of a marker, a checksum or work in progress."""
-    return any(part.startswith((".", "_")) for part in path.split("/"))
+    """Whether Spark would skip this path, as that of a marker, a checksum or work in progress."""
+    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in path.split("/"))
 
 
 def named_like_data(paths: Collection[str]) -> set[str]:
@@ -51,6 +55,16 @@ def named_like_data(paths: Collection[str]) -> set[str]:
     possible = {path for path, name in names.items() if _MAYBE_DATA.fullmatch(name)}
     certain = {path for path, name in names.items() if _DATA.fullmatch(name) or (path in possible and is_part(name))}
     return certain or possible
+
+
+def unreadable_data(paths: Collection[str], readable: Collection[str]) -> list[str]:
+    """Those of a folder's files that hold rows in a form that cannot be read, with no readable copy beside them."""
+    stems = {_stem(path) for path in readable}
+    return [path for path in paths if _UNREADABLE.fullmatch(path) and _stem(path) not in stems]
+
+
+def _stem(path: str) -> str:
+    return re.sub(r"(\.[a-zA-Z]\w*|\.7z)+$", "", path)
 
 
 def uncommitted(folder: Location, paths: Collection[str]) -> set[str]:

@@ -11,12 +11,12 @@ _CALENDAR = re.compile(r"dt|ds|year|month|day|hour|hr|.*(date|time).*|.*ed(at|on
 
 def folder_values(path: str) -> dict[str, str | None]:
     """The columns that a file's folders name, with their values. Of two folders with one name, the inner counts."""
-    found = {}
+    columns = {}
     for folder in path.split("/")[:-1]:
         column, has_value, value = map(unquote, folder.partition("="))
         if column and has_value:
-            found[normalize_name(column)] = column, None if value in ("", NULL_FOLDER) else value
-    return dict(found.values())
+            columns[normalize_name(column)] = column, None if value in ("", NULL_FOLDER) else value
+    return dict(columns.values())
 
 
 def is_calendar(column: str) -> bool:

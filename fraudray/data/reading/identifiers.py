@@ -16,9 +16,11 @@ from fraudray.data.reading.batch import (
     trimmed,
 )
 
-_CURE = "so different ones can no longer be told apart. Export the data again with this column as text"
-_RUINED = f"holds identifiers that were rounded to floating-point numbers (like 2.29E+15), as spreadsheets do, {_CURE}"
-_ZEROED = f"holds long card numbers that nearly all end in 0: a spreadsheet keeps only 15 digits, {_CURE}"
+_ADVICE = "so different ones can no longer be told apart. Export the data again with this column as text"
+_RUINED = (
+    f"holds identifiers that were rounded to floating-point numbers (like 2.29E+15), as spreadsheets do, {_ADVICE}"
+)
+_ZEROED = f"holds long card numbers that nearly all end in 0: a spreadsheet keeps only 15 digits, {_ADVICE}"
 # With neither a point nor a plus, as in 1e15, it may be hexadecimal.
 _SCIENTIFIC = r"\d([.,]\d+[Ee]\+?|[Ee]\+)\d\d?"
 # As on the card, or as a spreadsheet writes thousands.

@@ -11,7 +11,14 @@ from fsspec.utils import glob_translate
 from pyarrow import fs
 
 from fraudray.arguments import PathArg, Paths
-from fraudray.data.reading.file_names import UNFINISHED_OUTPUT, is_hidden, is_side_file, named_like_data, uncommitted
+from fraudray.data.reading.file_names import (
+    UNFINISHED_OUTPUT,
+    is_hidden,
+    is_side_file,
+    named_like_data,
+    uncommitted,
+    unreadable_data,
+)
 from fraudray.data.reading.folders import folder_values, is_calendar
 from fraudray.data.reading.listed import Listed
 from fraudray.data.reading.tables.finder import TableFinder
@@ -234,6 +241,11 @@ def _add_folder(listing: Listing, finder: TableFinder, folder: Location) -> None
         elif name.rpartition("/")[0] not in in_tables and not _is_clutter(name, info):
             loose[name] = info
     data = named_like_data(loose)
+    if unreadable := unreadable_data(loose, data):
+        raise FraudrayError(
+            f"{_example([folder / unreadable[0]])} seems to hold rows, in a form that fraudray cannot read. Unpack or "
+            "convert it, or move it away, or name the other files with a glob."
+        )
     for name, info in loose.items():
         if name in data:
             listing.files.append(Listed(folder.at(info.path), *folder.stamp(info)))

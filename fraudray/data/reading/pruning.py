@@ -80,8 +80,8 @@ def time_bounds(file: Listed, spec: Spec) -> Bounds:
 
 def time_column(file: TableFile, spec: Spec) -> TableColumn | None:
     """The table's column that the spec takes its times from, unless there is doubt."""
-    found = [column for column in file.columns if normalize_name(column.name) == normalize_name(spec.time or "")]
-    return found[0] if len(found) == 1 else None
+    matching = [column for column in file.columns if normalize_name(column.name) == normalize_name(spec.time or "")]
+    return matching[0] if len(matching) == 1 else None
 
 
 def bounds_between(read_ends: Callable[[], pa.Array | None], spec: Spec) -> Bounds:

@@ -80,7 +80,7 @@ def fields(spec: Spec) -> list[Field]:
 
     birth = TimeRules(format=spec.birth_date_format, format_key="birth_date_format", epochs=False)
     version = TimeRules(spec.timezone, format=spec.time_format, decimal=spec.decimal)
-    found = [
+    possible = [
         key(Col.CARD, spec.card, to_cards),
         key(Col.ID, spec.id, to_ids),
         Field(Col.TIME, spec.time or "", partial(_time, TimeRules.of(spec)), "missing or not a time"),
@@ -99,15 +99,15 @@ def fields(spec: Spec) -> list[Field]:
         *(key(ENTITY + name, column, to_entities) for name, column in spec.entities.items()),
         Field(Col.VERSION, spec.version or "", partial(to_versions, version), "not a number or a time"),
     ]
-    return [field for field in found if field.column]
+    return [field for field in possible if field.column]
 
 
 def problems(spec: Spec) -> list[tuple[str | None, str]]:
     """The column and reason behind each problem code, from code 1."""
-    found = [(None, "wrong number of fields"), (spec.id, "duplicate of another row")]
-    found += [(field.column, field.complaint) for field in fields(spec)]
-    found += [(spec.currency_column, _NO_RATE)] if spec.currency_column else []
-    return found + [(name, _NOT_DERIVED) for name in spec.derived_columns]
+    reasons = [(None, "wrong number of fields"), (spec.id, "duplicate of another row")]
+    reasons += [(field.column, field.complaint) for field in fields(spec)]
+    reasons += [(spec.currency_column, _NO_RATE)] if spec.currency_column else []
+    return reasons + [(name, _NOT_DERIVED) for name in spec.derived_columns]
 
 
 def has_role(source: Source, spec: Spec, role: str) -> bool:
@@ -117,10 +117,10 @@ def has_role(source: Source, spec: Spec, role: str) -> bool:
     return bool(named) and len(source.find(needed)) == len(needed)
 
 
-def require_role(source: Source, spec: Spec, role: str, cure: str) -> None:
+def require_role(source: Source, spec: Spec, role: str, advice: str) -> None:
     """Refuse a file that lacks a column which the id or the label is read or derived from."""
     if not has_role(source, spec, role):
-        source.require(spec.lineage.file_columns([getattr(spec, role) or role]), cure)
+        source.require(spec.lineage.file_columns([getattr(spec, role) or role]), advice)
 
 
 def read_rows(

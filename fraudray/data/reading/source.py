@@ -96,8 +96,8 @@ def detect_spec(files: Sequence[Listed]) -> Spec:
         if any(source.group_rows):
             break
     closest = max(specs, key=lambda spec: len(source.find(spec.input_columns)) / len(spec.input_columns))
-    cure = "Describe your columns in a YAML file (`fraudray init` proposes one) and pass it with --spec."
+    advice = "Describe your columns in a YAML file (`fraudray init` proposes one) and pass it with --spec."
     if len(source.find(closest.input_columns)) * 2 <= len(closest.input_columns):
-        raise FraudrayError(f"The columns of {source} match no built-in spec. {cure}")
-    source.require(closest.input_columns, f"The built-in spec '{closest.name}' is closest and needs it. {cure}")
+        raise FraudrayError(f"The columns of {source} match no built-in spec. {advice}")
+    source.require(closest.input_columns, f"The built-in spec '{closest.name}' is closest and needs it. {advice}")
     return closest

@@ -223,5 +223,5 @@ class Location:
 
 @lru_cache(maxsize=1024)
 def _kept_open(remote: Location, size: int) -> pa.NativeFile:
-    """Opening costs a request, which only asks for the size. So a file that is written anew may keep its handle."""
+    """Opening costs a request, which only asks for the size. So a file that is written again may keep its handle."""
     return remote.filesystem.open_input_file(remote.path)

@@ -62,13 +62,13 @@ def masked(path: str, private_columns: Collection[str] = ()) -> str:
     """The path with MASK for each card number, and for the value of each `column=value` folder that is personal."""
     private = {_letters_and_digits(column) for column in private_columns}
 
-    def folder(found: re.Match[str]) -> str:
-        column = found[1] or found[3]
+    def folder(match: re.Match[str]) -> str:
+        column = match[1] or match[3]
         name = _letters_and_digits(unquote(column))
-        return f"{column}={MASK}" if name in private or _PERSONAL.fullmatch(name) else found[0]
+        return f"{column}={MASK}" if name in private or _PERSONAL.fullmatch(name) else match[0]
 
-    def number(found: re.Match[str]) -> str:
-        return MASK if found[1] and _is_card_number(re.sub(r"%20|\D", "", found[1])) else found[0]
+    def number(match: re.Match[str]) -> str:
+        return MASK if match[1] and _is_card_number(re.sub(r"%20|\D", "", match[1])) else match[0]
 
     return _LONG_NUMBER.sub(number, _FOLDER.sub(folder, path))
 

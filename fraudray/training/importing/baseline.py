@@ -72,7 +72,7 @@ def checked_data(options: ImportOptions, spec: Spec) -> LabelledData:
     """`--data`. If it has no labels, its rows are read as legitimate, which gives a profile and no best F1."""
     listing = list_files(options.data)
     has_labels = as_list(options.labels) or any(
-        has_role(one, spec, "label") for one in inspect_all(listing.files, spec)
+        has_role(source, spec, "label") for source in inspect_all(listing.files, spec)
     )
     if not has_labels and not spec.uses_labels:
         constant = f'CASE WHEN "{spec.input_columns[0]}" IS NULL THEN 0 ELSE 0 END'
@@ -87,9 +87,9 @@ def measured(
     """From the rows of `--data`, whose features are built as `train` builds them."""
     reading = features.model_copy(update={"spec": data.spec})
     rows = data.build(scratch, [LightGBM.model_validate({})], options.progress, reading)
-    [found] = run_tasks(partial(_measure, files, options.alert_rate), [rows], "Scoring --data", options.progress)
+    [baseline] = run_tasks(partial(_measure, files, options.alert_rate), [rows], "Scoring --data", options.progress)
     spec = features.spec.model_copy(update={"recorded_formats": data.spec.recorded_formats})
-    return replace(found, features=features.model_copy(update={"spec": spec}))
+    return replace(baseline, features=features.model_copy(update={"spec": spec}))
 
 
 def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> ImportBaseline:
@@ -135,6 +135,6 @@ def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Impo
     if not has_both:
         return ImportBaseline(features, training, threshold, profile, warnings=warnings)
     index = timeline.index.take(in_draw_order(timeline.index, chosen))
-    found = assess_rows(predictor, features, everything, index, scores, threshold)
+    assessment = assess_rows(predictor, features, everything, index, scores, threshold)
     validation = measure(scores, scores >= threshold, labels)
-    return ImportBaseline(features, training, threshold, profile, validation, [], warnings, found)
+    return ImportBaseline(features, training, threshold, profile, validation, [], warnings, assessment)

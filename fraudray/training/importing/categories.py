@@ -41,7 +41,9 @@ def place_categories(
                 f"the file does not say whether '{features[place].name}' was a pandas categorical, or with which "
                 "categories. Give those of each such column with --categories"
             )
-    return [replace(one, categories=answers[0].get(place, one.categories)) for place, one in enumerate(features)]
+    return [
+        replace(feature, categories=answers[0].get(place, feature.categories)) for place, feature in enumerate(features)
+    ]
 
 
 def _best_places(scores: Sequence[Sequence[int | None]], prefers_late: bool) -> tuple[int, ...]:

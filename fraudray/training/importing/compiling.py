@@ -24,7 +24,9 @@ def compile_trees(model: TeamModel, binding: Binding) -> Files:
         if place not in binding.codes
     }
     exact = {place: binding.features.spec.thresholds.get(name, ()) for place, name in binding.names.items()}
-    edges = {place: dict(zip(its, stand_ins(its).tolist(), strict=True)) for place, its in exact.items()}
+    edges = {
+        place: dict(zip(thresholds, stand_ins(thresholds).tolist(), strict=True)) for place, thresholds in exact.items()
+    }
     columns: dict[tuple[int, bool, float | None], int] = {}
 
     def moved(node: Node, missing: float | None) -> Node:

@@ -43,10 +43,10 @@ class TeamModel:
 
     def splits(self) -> dict[int, list[Node]]:
         """The splits on each feature that the trees read."""
-        found: dict[int, list[Node]] = {}
+        by_feature: dict[int, list[Node]] = {}
         for node in (node for tree in self.trees for node in tree if node.feature != LEAF):
-            found.setdefault(node.feature, []).append(node)
-        return dict(sorted(found.items()))
+            by_feature.setdefault(node.feature, []).append(node)
+        return dict(sorted(by_feature.items()))
 
 
 def scaled(tree: Sequence[Node], weight: float) -> list[Node]:

@@ -242,6 +242,15 @@ def test_side_files_and_empty_parts(folder):
     assert names_in(folder / "*") == names_in(sorted(folder.iterdir())) == sorted([*parts, *empty, "settings.json"])
 
 
+@pytest.mark.parametrize("name", ["b.csv.zip", "b.csv.gz.gpg", "b.snappy.orc"])
+def test_a_part_that_cannot_be_read_is_not_left_out(name, folder):
+    put(folder, {"a.csv": "id,amount\n1,2\n", "_shop=1/c.csv": "id,amount\n1,2\n", name: "packed"})
+    with pytest.raises(FraudrayError, match=f"{name} seems to hold rows"):
+        list_files(folder)
+    put(folder, {"b.csv": "id,amount\n1,2\n"})
+    assert names_in(folder) == ["a.csv", "b.csv", "c.csv"]
+
+
 def test_unfinished_output_is_never_read(folder):
     put(folder, {"a.csv": "x", "_temporary/0/b.csv": "x", "dt=1/_temporary/0/c.csv": "x"})
     for paths in (folder, folder / "**/*.csv", sorted(folder.rglob("*.csv"))):

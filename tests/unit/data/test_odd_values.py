@@ -189,6 +189,12 @@ def test_letter_case_tells_entity_keys_apart(first, are_equal, tmp_path):
             assert len(set(column(path, spec, "entity.account"))) == (1 if are_equal or ignored else 2)
 
 
+def test_init_ignores_the_case_of_street_addresses(purchases, tmp_path):
+    streets = np.resize([f"{number} High Street" for number in range(70)], SIZE)
+    spec = proposed(saved(purchases.assign(shipping_address=streets), tmp_path / "a.csv"))
+    assert spec.ignore_case == tuple(spec.entities.values()) == ("shipping_address",)
+
+
 def test_a_stored_model_keeps_ignoring_case_and_its_successor_does_not():
     manifest = load_bundle(Location.parse(FIXTURES / "format-3/hindsight/model")).manifest
     spec = manifest.features.spec

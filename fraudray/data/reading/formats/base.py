@@ -59,22 +59,22 @@ class Source(Listed, ABC):
         """The position of each of the `columns` that the file has."""
         return find_columns(str(self), self.header + self.unlisted, columns)
 
-    def require(self, columns: Sequence[str], cure: str) -> None:
-        """Refuse a file that has rows but lacks one of the `columns`. `cure` ends the message."""
-        found = self.find(columns)
-        if (missing := [name for name in columns if name not in found]) and any(self.group_rows):
+    def require(self, columns: Sequence[str], advice: str) -> None:
+        """Refuse a file that has rows but lacks one of the `columns`. `advice` ends the message."""
+        present = self.find(columns)
+        if (missing := [name for name in columns if name not in present]) and any(self.group_rows):
             listed = ", ".join(f"'{name}'" for name in missing[:8]) + (" and more" if missing[8:] else "")
-            if self.is_text and len(missing) > 1 and not found:
-                cure += " If the file has no header, list its columns under 'columns' in the spec."
-            raise FraudrayError(f"{self} has no column {listed}. {cure}")
+            if self.is_text and len(missing) > 1 and not present:
+                advice += " If the file has no header, list its columns under 'columns' in the spec."
+            raise FraudrayError(f"{self} has no column {listed}. {advice}")
 
     def read(
         self, columns: Iterable[str], groups: Sequence[int], repetitive: Collection[str] = ()
     ) -> Iterator[RawBatch]:
         """The records of some row groups. `repetitive` text columns may stay dictionary-encoded, which is faster."""
-        names, found = self.header + self.unlisted, self.find(columns)
-        constants = {name: self.constants[names[at]] for name, at in found.items() if names[at] in self.constants}
-        positions = {name: at for name, at in found.items() if name not in constants}
+        names, places = self.header + self.unlisted, self.find(columns)
+        constants = {name: self.constants[names[at]] for name, at in places.items() if names[at] in self.constants}
+        positions = {name: at for name, at in places.items() if name not in constants}
 
         def records(file: pa.NativeFile) -> Iterator[RawBatch]:
             if not self._is_unchanged(self.location.info()):
@@ -119,14 +119,14 @@ def find_columns(file: str, header: Sequence[str], wanted: Iterable[str]) -> dic
     alike = defaultdict(list)
     for position, name in enumerate(header):
         alike[normalize_name(name)].append(position)
-    found = {}
+    places = {}
     for name in wanted:
         positions = [p for p in alike[normalize_name(name)] if header[p] == name] or alike[normalize_name(name)]
         if len(positions) > 1:
             raise FraudrayError(f"{file} has {len(positions)} columns called '{name}'; rename or drop one.")
         if positions:
-            found[name] = positions[0]
-    return found
+            places[name] = positions[0]
+    return places
 
 
 @contextmanager

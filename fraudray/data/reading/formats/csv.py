@@ -30,7 +30,7 @@ class _SkippedLine(NamedTuple):
 
     position: int  # among the non-empty lines
     is_blank: bool
-    mended: list[str] | None
+    repaired: list[str] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +82,7 @@ def _read_group(source: CsvSource, file: pa.NativeFile, positions: dict[str, int
 
     def on_ragged(line: arrow_csv.InvalidRow) -> str:
         position = line.number - source.lines_before_data - 1
-        skipped.append(_SkippedLine(position, not line.text.strip(" \t,;|\x01\x1a"), layout.mend(line.text)))
+        skipped.append(_SkippedLine(position, not line.text.strip(" \t,;|\x01\x1a"), layout.repair(line.text)))
         return "error" if re.search(swallowed, line.text) else "skip"
 
     lines_seen, records_seen, ends_ragged = 0, sum(source.group_rows[:group]), False
@@ -166,15 +166,15 @@ def _restore_ragged(
     ragged, keep = np.zeros(lines, bool), np.zeros(lines, bool)
     if taken:
         order = np.full(lines, -1)
-        mended: list[dict[str, str | None]] = []
+        repaired: list[dict[str, str | None]] = []
         for line in skipped[:taken]:
             at = line.position - start
-            ragged[at], keep[at] = line.mended is None, not line.is_blank
-            if line.mended:
-                order[at] = batch.num_rows + len(mended)
-                mended.append({str(number): cell or None for number, cell in enumerate(line.mended)})
+            ragged[at], keep[at] = line.repaired is None, not line.is_blank
+            if line.repaired:
+                order[at] = batch.num_rows + len(repaired)
+                repaired.append({str(number): cell or None for number, cell in enumerate(line.repaired)})
         order[(order < 0) & ~ragged] = np.arange(batch.num_rows)
-        batch = pa.concat_batches([batch, pa.RecordBatch.from_pylist(mended, batch.schema)])
+        batch = pa.concat_batches([batch, pa.RecordBatch.from_pylist(repaired, batch.schema)])
         batch = batch.take(pa.array(order, mask=ragged))
         del skipped[:taken]
     for column in batch.columns:

@@ -35,7 +35,7 @@ class CsvLayout:
         """The number of fields up to the last that has a name."""
         return _filled_width(self.names)
 
-    def mend(self, line: str) -> list[str] | None:
+    def repair(self, line: str) -> list[str] | None:
         """The fields of a line that only has too few or too many separators at its end, or else None."""
         with suppress(csv.Error):
             cells = next(csv.reader(io.StringIO(line), delimiter=self.delimiter, strict=True), [])
@@ -48,7 +48,7 @@ class CsvLayout:
 def find_layout(file: str, sample: str, spec: Spec | None, is_spark: bool) -> CsvLayout:
     """The layout of a file that begins with `sample`. Without a spec, the built-in specs' columns mark its header."""
     specs = [spec] if spec else built_in_specs().values()
-    expected = [name for one in specs for name in (*one.input_columns, one.label or "label", *one.columns)]
+    expected = [name for known in specs for name in (*known.input_columns, known.label or "label", *known.columns)]
     names, delimiter, lines = _find_header(file, sample, expected)
     if spec and spec.columns and not _is_header(names, expected, spec):
         names, delimiter, lines = spec.columns, _find_delimiter(file, sample, len(spec.columns)), 0
@@ -80,8 +80,8 @@ def _records(text: str, delimiter: str, is_hive: bool = False) -> list[list[str]
 
 def _is_header(cells: Collection[str], expected: Collection[str], spec: Spec) -> bool:
     """Whether a line names columns. A label file's header may have only the id in common with the spec."""
-    found = set(map(normalize_name, cells)) & set(map(normalize_name, expected))
-    return len(found) * 2 > min(len(cells), len(spec.input_columns)) or normalize_name(spec.id or "") in found
+    named = set(map(normalize_name, cells)) & set(map(normalize_name, expected))
+    return len(named) * 2 > min(len(cells), len(spec.input_columns)) or normalize_name(spec.id or "") in named
 
 
 def _find_delimiter(file: str, sample: str, width: int) -> str:

@@ -49,14 +49,14 @@ class Escapes:
         standard, escaped = self._record(self._standard_field), self._record(self._escaped_field)
         any_width = re.compile(rf"{self._standard_field}(?:[{self.delimiter}]{self._standard_field})*+\r?\n|.*\n?")
         start = 0
-        while found := mark.search(text, start):
+        while escape := mark.search(text, start):
             record = escaped.match(text, start)
-            if record and record.end() > found.start() and self._is_better(record, standard):
+            if record and record.end() > escape.start() and self._is_better(record, standard):
                 yield record
                 start = record.end()
             else:
                 # By records, not lines, as a quoted value may span lines.
-                start = self._skip(text, start, found.start(), any_width)
+                start = self._skip(text, start, escape.start(), any_width)
 
     def _mark(self) -> re.Pattern[str]:
         """What a record that needs rewriting must hold. Where values are unquoted, one may begin with a quote."""

@@ -66,14 +66,14 @@ class JsonLinesSource(TextSource):
         """The keys anywhere in the file that are among the `wanted` normalized names."""
 
         def search(file: pa.NativeFile) -> list[str]:
-            found: dict[str, str] = {}
+            spellings: dict[str, str] = {}
             with self._lines(file, 0) as text:
-                while len(found) < len(wanted) and (lines := text.readlines(_SEARCH_CHARACTERS)):
+                while len(spellings) < len(wanted) and (lines := text.readlines(_SEARCH_CHARACTERS)):
                     for key in set(_KEY.findall("".join(lines))):
                         # The pattern also finds the keys of inner objects.
                         if normalize_name(key) in wanted and any(key in (_parse(x) or ()) for x in lines if key in x):
-                            found[normalize_name(key)] = key
-            return sorted(found.values())
+                            spellings[normalize_name(key)] = key
+            return sorted(spellings.values())
 
         with explain_read_errors(self):
             return self.location.read(search)

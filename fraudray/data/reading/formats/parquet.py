@@ -30,8 +30,8 @@ class ParquetSource(Source):
         names, footer, stored = tuple(parquet.schema_arrow.names), parquet.metadata, stored_types(parquet)
         rows = tuple(footer.row_group(group).num_rows for group in range(footer.num_row_groups))
         times = (UNBOUNDED,) * len(rows)
-        if spec and spec.time and (found := find_columns(identity["name"], names, [spec.time])):
-            times = group_bounds(parquet, names[found[spec.time]], spec)
+        if spec and spec.time and (places := find_columns(identity["name"], names, [spec.time])):
+            times = group_bounds(parquet, names[places[spec.time]], spec)
         types = tuple(stored[name] for name in names)
         return cls(**identity, header=names, types=types, group_rows=rows, group_times=times, stored_names=names)
 

@@ -42,7 +42,7 @@ def hold(versions: Mapping[str, int]) -> None:
 def holding_versions(record: Location | None, command: str) -> Iterator[None]:
     """Hold the tables that are listed inside. The `record` outlives an interruption, for the same `command` to read.
 
-    It does not outlive a refusal: the user then mends the table, and the rerun must see that.
+    It does not outlive a refusal: the user then fixes the table, and the rerun must see that.
     """
     versions: dict[str, int] = {}
     with suppress(OSError, ValueError):

@@ -56,7 +56,7 @@ def _rows_that_may_hold(texts: pa.DictionaryArray, cards: pa.DictionaryArray) ->
     needs = np.append(np.bitwise_or.reduce([_BITS.take(end) for end in ends]), ~np.uint64(0))
     if (needs & ~np.bitwise_or.reduce(has)).all():
         return np.zeros(0, np.int64)
-    text_at, card_at = (one.indices.cast(pa.int64()).fill_null(-1).to_numpy() for one in (texts, cards))
+    text_at, card_at = (coded.indices.cast(pa.int64()).fill_null(-1).to_numpy() for coded in (texts, cards))
     return np.flatnonzero(needs[card_at] & ~has[text_at] == 0)
 
 
@@ -68,11 +68,11 @@ def _without_own_card(values: pa.DictionaryArray, cards: pa.DictionaryArray) -> 
     held = decoded(texts.take(rows))
     fits = (_lengths(keys) >= SHORTEST_CARD) & (_lengths(held) >= _lengths(keys))
     pairs = zip(rows[fits], held.filter(fits).to_pylist(), keys.filter(fits).to_pylist(), strict=True)
-    if not (found := [(row, key) for row, text, key in pairs if key in text]):
+    if not (leaks := [(row, key) for row, text, key in pairs if key in text]):
         return values
     written = values.to_pylist()
     masked: dict[tuple[str, str], str] = {}
-    for row, key in found:
+    for row, key in leaks:
         if (pair := (written[row], key)) not in masked:
             masked[pair] = re.sub("0*" + "[^a-z0-9]*".join(key), MASK, written[row])
         written[row] = masked[pair]

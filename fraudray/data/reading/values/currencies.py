@@ -111,8 +111,8 @@ def _contradict(sign: str, code: str) -> bool:
 def to_rates(currencies: pa.Array, rates: Mapping[str, float]) -> np.ndarray:
     """Each row's rate, or NaN where its currency is empty or has none. 036 and 36 are one numeric code."""
     coded, known = to_categories(currencies), to_categories(pa.array(list(rates), pa.string())).dictionary_decode()
-    found = pa.array(rates.values(), pa.float64()).take(pc.index_in(coded.dictionary, known))
-    return found.take(coded.indices).to_numpy(False)
+    by_code = pa.array(rates.values(), pa.float64()).take(pc.index_in(coded.dictionary, known))
+    return by_code.take(coded.indices).to_numpy(False)
 
 
 def count_codes(batches: Iterable[pa.Array]) -> Counter[str]:

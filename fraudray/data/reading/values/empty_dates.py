@@ -48,7 +48,7 @@ def without_zero_dates(values: pa.Array, name: str, column: WholeColumn) -> pa.A
 def empty_dates_for(sql: str, values: pa.Array, *, is_compared: bool) -> pa.Array:
     """An expression's operand with null for each empty date, unless the expression looks for such dates itself.
 
-    Where it is compared with one, as in `paid <> '0000-00-00'`, every empty date is spelt as that one is.
+    Where it is compared with one, as in `paid <> '0000-00-00'`, every empty date is written as that one is.
     """
     if not re.search("'000[01][-%]", sql):
         return without_empty_dates(values)

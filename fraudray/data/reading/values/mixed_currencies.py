@@ -82,8 +82,8 @@ def _is_suspect(name: str, values: pa.Array) -> bool:
 
 
 def _refuse_several(counts: dict[str, Counter[str]]) -> None:
-    for name, its_counts in counts.items():
-        if is_currency_column(name, its_counts) and (codes := several_currencies(its_counts)):
+    for name, by_code in counts.items():
+        if is_currency_column(name, by_code) and (codes := several_currencies(by_code)):
             known = ", ".join([code for code in codes if code in CODES][:_MOST_NAMED])
             raise FraudrayError(
                 f"Column '{name}' holds several currencies{f' ({known})' if known else ''}, and amounts in "
@@ -100,9 +100,9 @@ def _signs(source: Source, amounts: Sequence[str]) -> list[str]:
 
 def _refuse_mixed_signs(sources: Sequence[Source], amounts: Sequence[str]) -> None:
     """Refuse files whose amounts have different signs. Reading a file refuses different signs within it."""
-    found = list(dict.fromkeys(chain.from_iterable(_signs(source, amounts) for source in sources)))
-    if not can_be_one(found):
+    signs = list(dict.fromkeys(chain.from_iterable(_signs(source, amounts) for source in sources)))
+    if not can_be_one(signs):
         raise FraudrayError(
-            f"Column '{amounts[0]}' mixes currencies ({', '.join(found)}), and amounts in different currencies cannot "
+            f"Column '{amounts[0]}' mixes currencies ({', '.join(signs)}), and amounts in different currencies cannot "
             "be added. Export a column of currency codes, and set currency and rates in the spec."
         )

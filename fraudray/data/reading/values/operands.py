@@ -59,7 +59,7 @@ def own_type(chunks: Iterator[pa.Array]) -> str | None:
 
 
 def as_text(values: pa.Array, *, comparable: bool = False) -> pa.Array:
-    """The values as a CSV file would spell them. If `comparable`, 12.50 is spelt as 12.5."""
+    """The values as a CSV file would spell them. If `comparable`, 12.50 is written as 12.5."""
     values = decoded(values)
     if pa.types.is_floating(values.type):
         numbers = values.to_numpy(False)

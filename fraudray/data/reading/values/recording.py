@@ -48,8 +48,8 @@ def with_recorded_formats(spec: Spec, sources: Sequence[Source]) -> Spec:
     keys = [key for key in (spec.card, *spec.entities.values()) if key and not spec.lineage.derived(key)]
     seen = defaultdict(set)
     for source in filled[:: len(filled) // _MOST_FILES + 1]:
-        found = source.find(spec.lineage.file_columns(named))
-        text = [name for name, position in found.items() if is_text(source.types[position])]
+        places = source.find(spec.lineage.file_columns(named))
+        text = [name for name, position in places.items() if is_text(source.types[position])]
         # The file's own columns, apart from any derived one that has the same name.
         own = FileColumns(source, spec.model_copy(update={"derive": {}}), [*text, *keys])
         file = FileColumns(source, spec, named)

@@ -29,9 +29,9 @@ def to_versions(rules: TimeRules, values: pa.Array, column: WholeColumn) -> tupl
         np.full(len(values), NO_VERSION) if pa.types.is_temporal(values.type) else _from_numbers(values, rules, column)
     )
     given = ~values.is_null(nan_is_null=True).to_numpy(False)
-    for its_rules in (rules, replace(rules, format=None)):  # the spec's format may be for the time column only
+    for attempt in (rules, replace(rules, format=None)):  # the spec's format may be for the time column only
         if (pending := given & (versions == NO_VERSION)).any() and not pa.types.is_floating(values.type):
-            times = to_times(values.filter(pending), its_rules, column)
+            times = to_times(values.filter(pending), attempt, column)
             versions[pending] = np.where(times == NO_TIME, NO_VERSION, times)
     return versions, given & (versions == NO_VERSION)
 
