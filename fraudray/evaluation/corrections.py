@@ -12,7 +12,7 @@ from fraudray.data.reading.source import Source
 from fraudray.evaluation.facts import ROLES, Sources, as_stored, folders_by_spec, read_batches
 from fraudray.evaluation.served import ROWS_A_FILE, KeyIndex, ServedScores, contents_of, is_blank
 from fraudray.history.copies import CopyRule, Origin, able_to_correct, has_input_columns
-from fraudray.history.repeated_ids import Groups
+from fraudray.history.repeated_ids import Groups, group_transactions
 from fraudray.reporting.measures.metrics import distinct
 
 
@@ -83,8 +83,8 @@ def copy_rule(files: Mapping[int, Source], spec: Spec) -> CopyRule:
 def group_copies(rows: pa.Table, rule: CopyRule) -> tuple[pa.Table, Groups]:
     """Those of the rows that have a copy among them, and their groups."""
     names = () if rule.by_version else rows.column_names
-    keys = [rows[name].to_numpy() for name in ("key", Col.CARD, Col.APPLIES) if name == "key" or name in names]
-    groups = Groups.of(np.arange(len(rows)), keys, rows[Col.TIME].to_numpy() if Col.TIME in names else None)
+    keys = [rows[name].to_numpy() for name in ("key", Col.CARD) if name == "key" or name in names]
+    groups = group_transactions(rows, np.arange(len(rows)), keys, rule.by_version)
     return rows.take(groups.members), groups
 
 

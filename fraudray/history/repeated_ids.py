@@ -1,6 +1,6 @@
 """Finding the rows that are copies of one transaction. Few rows are, so ids are first compared by their hashes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -41,10 +41,7 @@ class Groups:
 
 
 def find_copies(rows: pa.Table, usable: np.ndarray, key: str, by_id_alone: bool) -> Groups:
-    """The usable rows that share an id and, unless `by_id_alone`, a `key` and times within an hour.
-
-    A row outside `label_applies`, such as a refund with its purchase's id, is then no copy of one inside it.
-    """
+    """The usable rows that share an id and, unless `by_id_alone`, a `key` and times within an hour."""
     ids, names = id_keys(rows), () if by_id_alone else rows.column_names
     keys = [ids, *([rows[key].to_numpy()] if key in names else [])]
     positions = np.flatnonzero(usable & (ids != NO_KEY))
@@ -52,8 +49,26 @@ def find_copies(rows: pa.Table, usable: np.ndarray, key: str, by_id_alone: bool)
     rising = np.sort(sums)
     positions = positions[np.isin(sums, rising[1:][rising[1:] == rising[:-1]])]
     keys = [values[positions] for values in keys]
-    if Col.APPLIES in names:
-        keys.append(rows[Col.APPLIES].to_numpy()[positions])
     if by_id_alone:  # among a billion ids, two may share a hash
         keys.append(rows[Col.ID].take(positions).combine_chunks().dictionary_encode().indices.to_numpy())
-    return Groups.of(positions, keys, rows[Col.TIME].to_numpy()[positions] if Col.TIME in names else None)
+    return group_transactions(rows, positions, keys, by_id_alone)
+
+
+def group_transactions(rows: pa.Table, positions: np.ndarray, keys: list[np.ndarray], by_id_alone: bool) -> Groups:
+    """The copies among the rows at some positions, given their `keys`.
+
+    Unless `by_id_alone`, a refund that has its purchase's id is no copy of it. It shows by being on the other side of
+    `label_applies`, or by coming later with the opposite sign.
+    """
+    names = () if by_id_alone else rows.column_names
+    times, amounts, applies = (
+        rows[name].to_numpy()[positions] if name in names else None for name in (Col.TIME, Col.AMOUNT, Col.APPLIES)
+    )
+    keys = keys if applies is None else [*keys, applies]
+    groups = Groups.of(np.arange(len(positions)), keys, times)
+    if times is not None and amounts is not None and len(members := groups.members):
+        is_first, signs = times[members] == -groups.highest(-times[members]), np.sign(amounts[members])
+        is_reversal = np.zeros(len(positions), bool)
+        is_reversal[members] = ~is_first & (signs * groups.highest(np.where(is_first, signs, -1)) < 0)
+        groups = Groups.of(np.arange(len(positions)), [*keys, is_reversal], times) if is_reversal.any() else groups
+    return replace(groups, members=positions[groups.members])

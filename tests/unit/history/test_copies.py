@@ -118,3 +118,10 @@ def test_a_refund_is_no_copy_of_the_purchase_whose_id_it_has(by_version, problem
     columns |= {"card": np.ones(3, np.uint64), "problem": np.zeros(3, np.int16), "file": np.zeros(3, np.int32)}
     columns |= {"wanted": [True] * 3} | ({"version": [1, 2, 2]} if by_version else {})
     assert CopyRule("card", by_version, ORIGINS).apply(pa.table(columns))["problem"].to_pylist() == problems
+
+
+@pytest.mark.parametrize(("later", "problems"), [(60, [0, 0]), (0, [SUPERSEDED, 0])])
+def test_a_later_row_of_the_opposite_sign_is_a_refund_and_one_at_the_same_time_a_correction(later, problems):
+    columns = {"row": [0, 0], "id": ["a", "a"], "time": [DAY, DAY + later], "amount": [9.5, -9.5], "wanted": [True] * 2}
+    columns |= {"card": np.ones(2, np.uint64), "problem": np.zeros(2, np.int16), "file": np.array([2, 3], np.int32)}
+    assert CopyRule("card", False, ORIGINS).apply(pa.table(columns))["problem"].to_pylist() == problems
