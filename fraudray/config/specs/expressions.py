@@ -46,7 +46,7 @@ class Reference:
     field: tuple[str, ...] = ()  # of a struct, as in device.id
 
 
-class Comparison(NamedTuple):
+class SqlComparison(NamedTuple):
     """A test of a column's text for equality: with some words or, if there are none, with another column."""
 
     column: str
@@ -61,7 +61,7 @@ class Expression:
     sql: str
     references: tuple[Reference, ...]
     combines: bool  # whether it joins texts or conditions, so that no single column gives its result
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[SqlComparison, ...]
 
 
 def connect() -> "DuckDBPyConnection":
@@ -169,7 +169,7 @@ def _wanted_of(child: Node, parent: Node, of_parent: Wanted) -> Wanted:
     return "integer" if name == "//" else "value"
 
 
-def _comparisons(node: Node) -> Iterator[Comparison]:
+def _comparisons(node: Node) -> Iterator[SqlComparison]:
     if node["type"].removeprefix("COMPARE_") not in _EQUALITIES:
         return
     operands = _children(node)
@@ -179,7 +179,7 @@ def _comparisons(node: Node) -> Iterator[Comparison]:
         while inner.get("function_name") in _CHANGING_CASE | _KEEPING_WORDS or inner["type"] == "OPERATOR_COALESCE":
             inner, ignores_case = _children(inner)[0], ignores_case or inner.get("function_name") in _CHANGING_CASE
         if inner["class"] == "COLUMN_REF" and len(inner["column_names"]) == 1:
-            yield Comparison(
+            yield SqlComparison(
                 inner["column_names"][0], frozenset(map(str.lower, words)) if ignores_case else words, ignores_case
             )
 
