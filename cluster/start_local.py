@@ -5,14 +5,13 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
-from unittest.mock import patch
 
 import typer
 
 from fraudray.errors import FraudrayError
+from fraudray.runtime import ray_internals
 from fraudray.runtime.private_ray import guarded
 
 _OBJECT_STORE_BYTES = 256 << 20  # rows travel through files, so little is needed
@@ -30,32 +29,16 @@ def local_cluster(nodes: int, cpus_a_node: int, job_port: int, gpus: int | None 
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
     }
     with guarded(**environment) as folder:
-        from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-        from ray._private.node import Node
-        from ray._private.utils import get_dashboard_dependency_error, write_ray_address
         from ray.cluster_utils import Cluster
 
-        if get_dashboard_dependency_error():
+        if not ray_internals.can_serve_jobs():
             raise FraudrayError("A job server needs the cluster extra: pip install '.[cluster]'")
-        ensure_token_if_auth_enabled()
-        start_api_server = Node.start_api_server
-        token_path = os.environ.get("RAY_AUTH_TOKEN_PATH") or str(Path.home() / ".ray" / "auth_token")
-
-        def start_with_own_home(*arguments: Any, **keywords: Any) -> None:
-            """Start the dashboard, which asks the cloud metadata services unless this file is in its home."""
-            Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
-            with patch.dict(os.environ, HOME=folder, RAY_AUTH_TOKEN_PATH=token_path):
-                start_api_server(*arguments, **keywords)
-
+        ray_internals.ensure_token()
         cluster = Cluster()
         size = {"num_cpus": cpus_a_node, "object_store_memory": _OBJECT_STORE_BYTES, "temp_dir": folder}
         sizes = [size | {"num_gpus": 0}] * (nodes - 1) + [size | {"num_gpus": gpus}]
         try:
-            with (
-                patch.object(Node, "start_api_server", start_with_own_home),
-                # In its own folder: its jobs find it there, and other programs' "auto" does not lead here.
-                patch("ray._private.utils.write_ray_address", partial(write_ray_address, temp_dir=folder)),
-            ):
+            with ray_internals.private_head(folder):
                 cluster.add_node(
                     include_dashboard=True,
                     dashboard_host="127.0.0.1",
@@ -68,7 +51,7 @@ def local_cluster(nodes: int, cpus_a_node: int, job_port: int, gpus: int | None 
                 cluster.add_node(runtime_env_dir_name=f"runtime_resources_{number}", **sizes[number])
             yield cluster
         finally:
-            with patch("ray._common.utils.reset_ray_address"):  # which would delete another Ray's address
+            with ray_internals.keeping_other_address():
                 cluster.shutdown()
 
 

@@ -20,7 +20,7 @@ from fraudray.scoring.auditing.replay import Replayed, replay
 from fraudray.scoring.auditing.served import Served, find_served
 
 _OTHERS_NAMED = 3
-# How far a score may lie from the served one. A network's last digits depend on the hardware and the batch.
+# How far a score may lie from the served one. Except for trees, the last digits depend on the hardware and the batch.
 _TOLERANCE, _ON_CPUS, _ON_GPUS = 1e-9, 1e-5, 1e-3
 
 
@@ -112,7 +112,7 @@ def _score(bundle: Bundle, row: np.ndarray) -> float:
 
 
 def _gives_served_score(served: Served, bundle: Bundle, row: np.ndarray) -> bool:
-    if bundle.is_neural:
+    if not bundle.is_exact:
         return abs(_score(bundle, row) - served.score) <= (_ON_GPUS if served.manifest.gpus else _ON_CPUS)
     return abs(_score(bundle, row) - served.score) <= _TOLERANCE * served.score
 

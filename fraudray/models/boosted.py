@@ -22,13 +22,15 @@ class ForestPredictor(Predictor):
         self.scorer = ForestScorer(forest)
 
     def margins(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
-        return self.scorer.margins(features[:, : self.scorer.forest.feature_count])
+        return self.scorer.margins(features)
 
     def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
         return contributions(self.scorer.forest, features)
 
 
 class BoostedTrees(Refitted):
+    is_exact = True
+
     trees: int = Field(2000, ge=1, le=100_000)
     patience: int = Field(50, ge=1)
     learning_rate: float = Field(0.05, gt=0, le=1)

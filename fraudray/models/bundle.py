@@ -21,9 +21,10 @@ from fraudray.errors import FraudrayError, explain_invalid, suggestion
 from fraudray.extras import require_extras
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.profile import Profile
+from fraudray.models.batch import Batch
 from fraudray.models.calibration import Calibration
 from fraudray.models.cascade import Screen
-from fraudray.models.contract import Files, Predictor
+from fraudray.models.contract import BatchPredictor, Files
 from fraudray.models.ensemble import load_predictor
 from fraudray.models.old_formats import upgrade_model
 from fraudray.models.registry import MODELS
@@ -105,6 +106,11 @@ class Bundle:
         return any(MODELS[name].is_neural for name in self._voters)
 
     @property
+    def is_exact(self) -> bool:
+        """Whether it scores the same on every CPU. Only trees do: other models use vector maths, which varies."""
+        return all(MODELS[name].is_exact for name in self._voters)
+
+    @property
     def extras(self) -> list[str]:
         return [extra for name in self._voters for extra in MODELS[name].extras]
 
@@ -130,11 +136,15 @@ class Bundle:
         return Bundle(self.id, self.manifest.model_copy(update={"features": features}), self.files)
 
     @cached_property
-    def predictor(self) -> Predictor:
+    def predictor(self) -> BatchPredictor:
         return load_predictor(list(self.manifest.members), self.files)
 
-    def scores(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
-        return self.manifest.calibration(self.predictor.margins(features, device))
+    def batch(self, features: np.ndarray) -> Batch:
+        """A matrix with a column for each of the model's features, as its predictor takes it."""
+        return Batch.of(features, self.manifest.features.layout)
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return self.manifest.calibration(self.predictor.log_odds(self.batch(features)))
 
 
 def _without_rates(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -1,12 +1,14 @@
 """A forest scores every row, and a slow model scores again only the most suspicious."""
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import BaseModel, Field
 
+from fraudray.models.batch import Batch
 from fraudray.models.calibration import Calibration
-from fraudray.models.contract import Files, Fitted, Predictor, under, within
+from fraudray.models.contract import BatchPredictor, Files, Fitted, StandIn, under, within
 from fraudray.models.lightgbm import LightGBM
 
 CASCADE_FILE = "cascade.json"
@@ -58,15 +60,23 @@ def cascade_warnings(files: Files) -> list[str]:
     return [warning] if share > _MOST_WORTH_PASSING else []
 
 
-class Cascade(Predictor):
-    def __init__(self, deep: Predictor, files: Files) -> None:
-        self.screen, self.deep = Screen.load(within(Screen.name, files)), deep
-        self.joint = _Joint.model_validate_json(files[CASCADE_FILE])
+@dataclass(frozen=True)
+class Cascade(BatchPredictor):
+    screen: BatchPredictor
+    deep: BatchPredictor
+    joint: _Joint
 
-    def margins(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
-        screened = self.screen.margins(features)
-        return self.joint.margins(screened, self.deep.margins(features[screened >= self.joint.cutoff], device))
+    @classmethod
+    def load(cls, deep: BatchPredictor, files: Files) -> "Cascade":
+        return cls(Screen.load(within(Screen.name, files)), deep, _Joint.model_validate_json(files[CASCADE_FILE]))
 
-    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+    def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
+        screened = self.screen.log_odds(batch)
+        return self.joint.margins(screened, self.deep.log_odds(batch.where(screened >= self.joint.cutoff), device))
+
+    def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
         """The forest's, which say why the row was passed on. The network's would cost more than the whole cascade."""
-        return self.screen.contributions(features)
+        return self.screen.attributions(batch)
+
+    def with_networks(self, stand_in: StandIn) -> BatchPredictor:
+        return replace(self, deep=self.deep.with_networks(stand_in))

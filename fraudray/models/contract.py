@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from fraudray.features.examples import Examples, Layout, Period
+from fraudray.models.batch import Batch
 from fraudray.models.calibration import sigmoid
 from fraudray.models.sampling.options import SamplingOptions
 from fraudray.models.sampling.resampling import Resampling
@@ -32,8 +33,27 @@ def json_file(content: Any) -> bytes:
     return json.dumps(content, indent=1, allow_nan=False).encode()
 
 
-class Predictor(ABC):
+class BatchPredictor(ABC):
     """A trained model, ready to score. A row's result depends on that row alone."""
+
+    @abstractmethod
+    def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
+        """The log-odds of fraud for each row."""
+
+    @abstractmethod
+    def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
+        """Each value's part in each row's log-odds, beyond those of a typical row, as rows by `batch.width`."""
+
+    def with_networks(self, stand_in: "StandIn") -> "BatchPredictor":
+        """This model with a stand-in for each of its networks, such as one that runs it on another node's GPU."""
+        return self
+
+
+StandIn = Callable[[Any], BatchPredictor]  # given a `NetworkPredictor`
+
+
+class Predictor(BatchPredictor):
+    """A trained model that reads only each row's own features, as a matrix."""
 
     @abstractmethod
     def margins(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
@@ -43,10 +63,16 @@ class Predictor(ABC):
     def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
         """Each feature's part in each row's log-odds, beyond those of a typical row. The same shape as `features`."""
 
+    def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
+        return self.margins(batch.features, device)
 
-def widened(contributions: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """With zeros for the later columns, which another member reads."""
-    return np.pad(contributions, ((0, 0), (0, features.shape[1] - contributions.shape[1])))
+    def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
+        return padded(self.contributions(batch.features, device), batch)
+
+
+def padded(parts: np.ndarray, batch: Batch) -> np.ndarray:
+    """With zeros for the steps that only another member reads."""
+    return np.pad(parts, ((0, 0), (0, batch.width - parts.shape[1])))
 
 
 def rescaled(contributions: np.ndarray, total: np.ndarray) -> np.ndarray:
@@ -55,11 +81,11 @@ def rescaled(contributions: np.ndarray, total: np.ndarray) -> np.ndarray:
     return contributions * np.divide(total, before, np.ones(len(total)), where=np.abs(before) > 1e-9)[:, None]
 
 
-def in_probability(member: Predictor, features: np.ndarray, device: str) -> tuple[np.ndarray, np.ndarray]:
+def in_probability(member: BatchPredictor, batch: Batch, device: str) -> tuple[np.ndarray, np.ndarray]:
     """A member's probabilities, and its contributions to them."""
-    margins, parts = member.margins(features, device), member.contributions(features, device)
-    found, typical = sigmoid(margins), sigmoid(margins - parts.sum(axis=1))
-    return found, rescaled(parts, found - typical)
+    margins, parts = member.log_odds(batch, device), member.attributions(batch, device)
+    probabilities, typical = sigmoid(margins), sigmoid(margins - parts.sum(axis=1))
+    return probabilities, rescaled(parts, probabilities - typical)
 
 
 @dataclass(frozen=True)
@@ -80,6 +106,10 @@ class Fitting:
     checkpoint: bytes | None = None  # the last that was saved, if a worker has died
     save_checkpoint: Callable[[bytes], None] = lambda _: None
 
+    @property
+    def validation_batch(self) -> Batch:
+        return Batch.of(self.validation.features, self.layout)
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -98,8 +128,10 @@ class Trainer(Protocol):
         """`period` cuts the training rows by time. With `lead`, its log-odds are one more feature."""
 
 
-def with_lead(features: np.ndarray, own: int, margins: np.ndarray) -> np.ndarray:
-    return np.hstack([features[:, :own], margins[:, None], features[:, own:]], dtype=np.float32)
+def with_lead(examples: Examples, layout: Layout, lead: Predictor) -> Examples:
+    """Training rows with another model's log-odds as their last own feature."""
+    batch = Batch.of(examples.features, layout)
+    return Examples(batch.with_feature(lead.log_odds(batch)).columns(layout.steps).T.copy(), examples.labels)
 
 
 class Model(BaseModel, ABC):
@@ -112,6 +144,7 @@ class Model(BaseModel, ABC):
     extras: ClassVar[tuple[str, ...]] = ()  # to score with
     fitting_extras: ClassVar[tuple[str, ...]] = ()
     is_neural: ClassVar[bool] = False
+    is_exact: ClassVar[bool] = False  # whether it scores bit for bit the same on every CPU
 
     weight: float = Field(default=1.0, gt=0, exclude=True)  # in a vote; the model's name gives it, not `--set`
 
@@ -133,7 +166,7 @@ class Model(BaseModel, ABC):
 
     @classmethod
     @abstractmethod
-    def load(cls, files: Files) -> Predictor: ...
+    def load(cls, files: Files) -> BatchPredictor: ...
 
 
 class Family(Model, SamplingOptions):
@@ -183,7 +216,7 @@ class Family(Model, SamplingOptions):
         natural_odds = len(fitting.all_frauds) / fitting.workers / max(np.sum(fitting.train.labels == 0), 1)
         if not self.samplers:
             return self._fit(fitting, natural_odds)
-        on_gpu, seed = fitting.device != "cpu", self.seed + fitting.rank  # each worker makes other synthetic rows
+        on_gpu, seed = fitting.device == "cuda", self.seed + fitting.rank  # each worker makes other synthetic rows
         resampling = Resampling(self, fitting.layout, fitting.all_frauds, fitting.workers, seed, on_gpu)
         train, report = resampling.run(fitting.train, self.synthetic_draws)
         return self._fit(replace(fitting, train=train), natural_odds) | {SAMPLING_FILE: json_file(report)}

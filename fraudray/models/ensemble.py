@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from fraudray.models.cascade import Cascade, Screen, fit_cascade
-from fraudray.models.contract import Files, Fitted, Model, Predictor, Trainer, json_file, under, within
+from fraudray.models.contract import BatchPredictor, Files, Fitted, Model, Trainer, json_file, under, within
 from fraudray.models.registry import MODELS
 from fraudray.models.vote import SoftVote, vote
 
@@ -23,8 +23,8 @@ def train_members(members: Sequence[Model], trainer: Trainer) -> Fitted:
     return voted
 
 
-def load_predictor(members: Sequence[str], files: Files) -> Predictor:
+def load_predictor(members: Sequence[str], files: Files) -> BatchPredictor:
     """`files` holds each member's weights under `MEMBER/`."""
     voters, weights = [name for name in members if name != Screen.name], json.loads(files.get(WEIGHTS_FILE, "{}"))
     voted = SoftVote([MODELS[name].load(within(name, files)) for name in voters], [weights.get(n, 1) for n in voters])
-    return Cascade(voted, files) if Screen.name in members else voted
+    return Cascade.load(voted, files) if Screen.name in members else voted

@@ -48,15 +48,15 @@ class ImportedPredictor(Predictor):
         self.scorer, self.inputs = ForestScorer(forest), inputs
 
     def _matrix(self, features: np.ndarray) -> np.ndarray:
-        return np.stack([one.of(features) for one in self.inputs]).T
+        return np.stack([column.of(features) for column in self.inputs]).T
 
     def margins(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
         return self.scorer.margins(self._matrix(features))
 
     def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
         parts = np.zeros(features.shape)
-        for one, part in zip(self.inputs, contributions(self.scorer.forest, self._matrix(features)).T, strict=True):
-            parts[:, one.feature] += part
+        for column, part in zip(self.inputs, contributions(self.scorer.forest, self._matrix(features)).T, strict=True):
+            parts[:, column.feature] += part
         return parts
 
 
@@ -70,6 +70,7 @@ class Imported(Model):
 
     name = "imported"
     summary = "A team's own LightGBM or XGBoost model"
+    is_exact = True
 
     @property
     def families(self) -> list[Family]:

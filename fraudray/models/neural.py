@@ -11,10 +11,12 @@ import numpy as np
 from pydantic import Field
 
 from fraudray.features.examples import Layout
-from fraudray.models.contract import Family, Files, Fitting, Predictor, json_file, widened
+from fraudray.models.batch import Batch
+from fraudray.models.contract import BatchPredictor, Family, Files, Fitting, StandIn, json_file, padded
 
 if TYPE_CHECKING:
     from fraudray.models.networks.base import Network
+    from fraudray.models.networks.checking import CheckedNetwork
 
 WEIGHTS_FILE, SHAPE_FILE, CURVE_FILE = "weights.safetensors", "network.json", "curve.json"
 _MOST_SYNTHETIC_DRAWS = 5
@@ -23,36 +25,50 @@ _FEWEST_LEGITIMATE_ROWS_AN_EPOCH = 120_000
 Builder = Callable[[Layout, dict[str, Any]], "Network"]
 
 
-class NetworkPredictor(Predictor):
+class NetworkPredictor(BatchPredictor):
+    """A stored network. It is built on a device when it first runs there."""
+
     def __init__(self, build: Builder, files: Files) -> None:
         shape = json.loads(files[SHAPE_FILE])
         self.layout, self._shape = Layout(**shape.pop("layout")), shape
         self._build, self._weights = build, files[WEIGHTS_FILE]
-        self._resident: dict[str, Network] = {}
+        self._resident: dict[str, CheckedNetwork] = {}
 
-    def _inputs(self, features: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(features[:, : self.layout.width], np.float32)
+    def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
+        return self.on(device).margins(batch.columns(self.layout.steps))
 
-    def margins(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
-        from fraudray.models.networks.scoring import margins
+    def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
+        return padded(self.on(device).attributions(batch.columns(self.layout.steps)), batch)
 
-        return margins(self.network(device), self._inputs(features))
+    def with_networks(self, stand_in: StandIn) -> BatchPredictor:
+        return stand_in(self)
 
-    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
-        from fraudray.models.networks.attribution import attributions
-
-        return widened(attributions(self.network(device), self._inputs(features)), features)
-
-    def network(self, device: str) -> "Network":
+    def on(self, device: str) -> "CheckedNetwork":
+        import torch
         from safetensors.torch import load
 
-        from fraudray.models.networks.scoring import usable_device
+        from fraudray.models.networks.checking import CheckedNetwork
+        from fraudray.models.networks.device import Device
 
         if device not in self._resident:
-            network = self._build(self.layout, self._shape)
+            with torch.random.fork_rng(devices=[]):  # this may be the user's process, and its seed
+                network = self._build(self.layout, self._shape)
             network.load_state_dict(load(self._weights))
-            self._resident[device] = network.to(usable_device(device))
+            network.zero_tiny_weights()
+            self._resident[device] = CheckedNetwork(network, Device.usable(device))
         return self._resident[device]
+
+
+def networks_in(predictor: BatchPredictor) -> list[NetworkPredictor]:
+    """A model's networks, in the order in which `with_networks` meets them."""
+    networks = []
+
+    def collect(network: NetworkPredictor) -> NetworkPredictor:
+        networks.append(network)
+        return network
+
+    predictor.with_networks(collect)
+    return networks
 
 
 class NeuralFamily(Family):
@@ -96,22 +112,23 @@ class NeuralFamily(Family):
         import torch
         from safetensors.torch import save
 
-        from fraudray.models.networks.scoring import usable_device
-        from fraudray.models.networks.training import EpochSizes, Schedule, TrainingLoop
+        from fraudray.models.networks.device import Device
+        from fraudray.models.networks.epochs import EpochSizes
+        from fraudray.models.networks.training import NetworkFit, Schedule
+
+        def new_network() -> "Network":
+            network = self._build(fitting.layout, shape)
+            self._start_from(network, fitting.pretrained)
+            return network
 
         torch.set_num_threads(fitting.threads)
-        torch.manual_seed(self.seed)
-        shape = self._shape(fitting)
-        network = self._build(fitting.layout, shape)
-        self._start_from(network, fitting.pretrained)
-        frauds = len(fitting.all_frauds) / fitting.workers
-        legitimate = int(np.sum(fitting.train.labels == 0))
-        drawn = self.legitimate_wanted(frauds, legitimate)
+        shape, frauds = self._shape(fitting), len(fitting.all_frauds) / fitting.workers
+        drawn = self.legitimate_wanted(frauds, int(np.sum(fitting.train.labels == 0)))
         schedule = Schedule(**{field.name: getattr(self, field.name) for field in fields(Schedule)})
         epoch = EpochSizes(self.synthetic_wanted(frauds, drawn), drawn)
-        training = TrainingLoop(network, fitting.train, epoch, schedule, usable_device(fitting.device))
         odds = natural_odds if self.natural_rate else None
-        curve = training.run(fitting.validation, odds, fitting.checkpoint, fitting.save_checkpoint)
+        fit = NetworkFit(new_network, fitting.train, fitting.validation, epoch, schedule, odds, fitting.save_checkpoint)
+        network, curve = fit.run(Device.usable(fitting.device), fitting.checkpoint)
         return {
             # Copies, since safetensors refuses layers that share their weights.
             WEIGHTS_FILE: save({name: value.clone() for name, value in network.cpu().state_dict().items()}),

@@ -16,6 +16,7 @@ from fraudray.models.subsampled import Subsampled, subsample
 class NGBoost(Subsampled):
     name = "ngboost"
     summary = "Trees boosted along the natural gradient"
+    is_exact = True
     fitting_extras = ("ngboost",)
 
     max_rows: int = Field(50_000, ge=10)

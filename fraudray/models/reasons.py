@@ -6,7 +6,8 @@ import pyarrow as pa
 from fraudray.features.facts import Facts
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.wording import Wording
-from fraudray.models.contract import Predictor
+from fraudray.models.batch import Batch
+from fraudray.models.contract import BatchPredictor
 
 REASONS_A_ROW = 3
 _REASON = pa.struct({"feature": pa.string(), "value": pa.string(), "contribution": pa.float64(), "text": pa.string()})
@@ -14,12 +15,12 @@ REASONS = pa.list_(_REASON)
 _ROWS_A_BATCH = 5_000
 
 
-def reasons_for(predictor: Predictor, features: FeatureSet, matrix: np.ndarray, device: str) -> pa.Array:
+def reasons_for(predictor: BatchPredictor, features: FeatureSet, matrix: np.ndarray) -> pa.Array:
     """For each row of `matrix`, the facts that raised its log-odds most. Each is named for its strongest feature."""
     wording, reasons = Wording(features), []
     for start in range(0, len(matrix), _ROWS_A_BATCH):
         batch = np.ascontiguousarray(matrix[start : start + _ROWS_A_BATCH])
-        top = _top_facts(wording.facts, batch, predictor.contributions(batch, device))
+        top = _top_facts(wording.facts, batch, predictor.attributions(Batch.of(batch, features.layout)))
         for row, facts, columns, sizes in zip(batch, *(values.tolist() for values in top), strict=True):
             ranked = zip(facts, columns, sizes, strict=True)
             reasons.append(

@@ -47,6 +47,7 @@ class _SharePredictor(ForestPredictor):
 class DecisionTree(Subsampled):
     name = "decision-tree"
     summary = "One tree, whose leaves hold the share of frauds"
+    is_exact = True
 
     max_depth: int = Field(0, ge=0)  # 0 is no limit
     min_samples_leaf: int = Field(20, ge=1)
@@ -89,6 +90,7 @@ class RandomForest(DecisionTree):
 class AdaBoost(Subsampled):
     name = "adaboost"
     summary = "Small trees that vote, each fitted with more weight on the rows that the earlier ones got wrong"
+    is_exact = True
 
     max_rows: int = Field(50_000, ge=10)
     trees: int = Field(100, ge=1, le=10_000)

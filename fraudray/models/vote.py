@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fraudray.compiling import compiled
-from fraudray.models.contract import Predictor, in_probability, rescaled
+from fraudray.models.batch import Batch
+from fraudray.models.contract import BatchPredictor, StandIn, in_probability, rescaled
 
 
 @compiled
@@ -25,17 +27,21 @@ def vote(margins: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray:
     return margins[0] if len(margins) == 1 else _log_odds_of_mean(np.stack(margins), np.array(weights, float))
 
 
-class SoftVote(Predictor):
-    def __init__(self, members: Sequence[Predictor], weights: Sequence[float]) -> None:
-        self.members, self.weights = members, weights
+@dataclass(frozen=True)
+class SoftVote(BatchPredictor):
+    members: Sequence[BatchPredictor]
+    weights: Sequence[float]
 
-    def margins(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
-        return vote([member.margins(features, device) for member in self.members], self.weights)
+    def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
+        return vote([member.log_odds(batch, device) for member in self.members], self.weights)
 
-    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+    def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
         if len(self.members) == 1:
-            return self.members[0].contributions(features, device)
-        each = zip(*(in_probability(member, features, device) for member in self.members), strict=True)
-        found, parts = (np.average(values, axis=0, weights=self.weights) for values in each)
-        ends = np.clip([found, found - parts.sum(axis=1)], 1e-15, 1 - 1e-15)
+            return self.members[0].attributions(batch, device)
+        each = zip(*(in_probability(member, batch, device) for member in self.members), strict=True)
+        probabilities, parts = (np.average(values, axis=0, weights=self.weights) for values in each)
+        ends = np.clip([probabilities, probabilities - parts.sum(axis=1)], 1e-15, 1 - 1e-15)
         return rescaled(parts, np.subtract(*np.log(ends / (1 - ends))))
+
+    def with_networks(self, stand_in: StandIn) -> BatchPredictor:
+        return replace(self, members=[member.with_networks(stand_in) for member in self.members])

@@ -1,24 +1,26 @@
 """XGBoost on the row's features, joined to an LSTM on the card's transactions."""
 
 import json
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 
+from fraudray.models.batch import Batch
 from fraudray.models.calibration import fit_logistic, sigmoid
 from fraudray.models.clst import Lstm
 from fraudray.models.contract import (
+    BatchPredictor,
     Family,
     Files,
     Fitted,
     Model,
-    Predictor,
+    StandIn,
     Trainer,
     in_probability,
     json_file,
     rescaled,
     under,
-    with_lead,
     within,
 )
 from fraudray.models.xgboost import XGBoost
@@ -64,33 +66,39 @@ class XgbLstm(Model):
         return Fitted(files, _fused(trees.margins, network.margins, weights, intercept))
 
     @classmethod
-    def load(cls, files: Files) -> Predictor:
-        return _Fusion(files) if _FUSION_FILE in files else _Stack(files)
+    def load(cls, files: Files) -> BatchPredictor:
+        members = XGBoost.load(within("xgboost", files)), Lstm.load(within("lstm", files))
+        return _Fusion(*members, **json.loads(files[_FUSION_FILE])) if _FUSION_FILE in files else _Stack(*members)
 
 
-class _Stack(Predictor):
-    def __init__(self, files: Files) -> None:
-        self.trees, self.network = XGBoost.load(within("xgboost", files)), Lstm.load(within("lstm", files))
+@dataclass(frozen=True)
+class _Pair(BatchPredictor):
+    trees: BatchPredictor
+    network: BatchPredictor
 
-    def margins(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
-        lead = self.network.layout.own - 1
-        return self.network.margins(with_lead(features, lead, self.trees.margins(features)), device)
+    def with_networks(self, stand_in: StandIn) -> BatchPredictor:
+        return replace(self, network=self.network.with_networks(stand_in))
 
-    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
+
+class _Stack(_Pair):
+    def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
+        return self.network.log_odds(batch.with_feature(self.trees.log_odds(batch)), device)
+
+    def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
         """What the network owes to XGBoost's prediction goes to the features behind that."""
-        lead = self.network.layout.own - 1
-        parts = self.network.contributions(with_lead(features, lead, self.trees.margins(features)), device)
-        return np.delete(parts, lead, axis=1) + rescaled(self.trees.contributions(features), parts[:, lead])
+        lead = batch.features.shape[1]
+        parts = self.network.attributions(batch.with_feature(self.trees.log_odds(batch)), device)
+        return np.delete(parts, lead, axis=1) + rescaled(self.trees.attributions(batch), parts[:, lead])
 
 
-class _Fusion(Predictor):
-    def __init__(self, files: Files) -> None:
-        self.trees, self.network = XGBoost.load(within("xgboost", files)), Lstm.load(within("lstm", files))
-        self.layer = json.loads(files[_FUSION_FILE])
+@dataclass(frozen=True)
+class _Fusion(_Pair):
+    weights: list[float]
+    intercept: float
 
-    def margins(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
-        return _fused(self.trees.margins(features), self.network.margins(features, device), **self.layer)
+    def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
+        return _fused(self.trees.log_odds(batch), self.network.log_odds(batch, device), self.weights, self.intercept)
 
-    def contributions(self, features: np.ndarray, device: str = "cpu") -> np.ndarray:
-        trees, network = (in_probability(member, features, device)[1] for member in (self.trees, self.network))
-        return self.layer["weights"][0] * trees + self.layer["weights"][1] * network
+    def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
+        trees, network = (in_probability(member, batch, device)[1] for member in (self.trees, self.network))
+        return self.weights[0] * trees + self.weights[1] * network

@@ -1,8 +1,4 @@
-"""A Ray of our own that listens on loopback only, contacts nothing, and leaves nothing behind.
-
-Where Ray has no switch for one of those promises, a private name is patched. `patch` fails when a name is gone, so a
-later Ray cannot start unguarded.
-"""
+"""A Ray of our own that listens on loopback only, contacts nothing, and leaves nothing behind."""
 
 import os
 import secrets
@@ -13,13 +9,14 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
+from fraudray.runtime import ray_internals
+
 # Ray's processes inherit these. HOME stays, so workers keep the user's credentials and caches.
 _GUARDS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the current folder
     "RAY_AUTH_MODE": "token",  # other users of this machine can reach loopback too
     "RAY_worker_niceness": "0",  # niced, boosting's threads wait on each other and crawl on a busy machine
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # workers wait this long at each checkpoint
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
 }
@@ -34,7 +31,7 @@ def on_loopback() -> Iterator[None]:
     """Keep Ray on loopback. Despite its name the setting works on Linux, and skips a route look-up to 8.8.8.8."""
     with (
         patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # in case Ray is imported already
+        ray_internals.loopback_if_imported(),
     ):
         yield
 
@@ -58,15 +55,8 @@ def private_ray(**options: Any) -> Iterator[None]:
     with guarded(RAY_AUTH_TOKEN=token, RAY_enable_metrics_collection="0") as folder:
         import ray
 
-        ray._raylet.Config.initialize("")  # if Ray was imported earlier, 2.59 would not see that it needs the token
         try:
-            with (
-                # Even with the dashboard off, its process would start and ask the cloud metadata services.
-                patch("ray._private.node.Node.start_api_server"),
-                patch("ray._private.node.Node.start_monitor"),  # the autoscaler, whose metrics port takes no token
-                # Makes the node's agent the minimal one, which opens no ports.
-                patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
-            ):
+            with ray_internals.without_servers():
                 ray.init(address="local", include_dashboard=False, _temp_dir=folder, **options)
             yield
         finally:

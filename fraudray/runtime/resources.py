@@ -10,6 +10,7 @@ from fraudray.arguments import Progress
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, RunError
 from fraudray.extras import require_extras
+from fraudray.runtime import ray_internals
 from fraudray.runtime.tasks import as_own_error
 
 GROWTH_SECONDS = 900.0
@@ -54,9 +55,7 @@ def is_loopback_cluster() -> bool:
 
 def _at_full_size(resource: str) -> int:
     """The most of a resource that the autoscaler may add up to; 0 where there is no autoscaler."""
-    from ray._private.state import state
-
-    return int((state.get_max_resources_from_cluster_config() or {}).get(resource, 0))
+    return int(ray_internals.autoscaler_limits().get(resource, 0))
 
 
 def cluster_capacity(resource: str) -> int:
@@ -99,18 +98,10 @@ def device_for(gpus: int) -> str:
     return _GPU_DEVICE if gpus else "cpu"
 
 
-def require_equipped(extras: Sequence[str], gpus: int) -> None:
-    """Before any long work, have the other nodes look for the extras, and one worker try its GPU."""
+def require_equipped(extras: Sequence[str]) -> None:
+    """Before any long work, have the other nodes look for the extras."""
     if extras:
         _check_on(_other_nodes(), lambda: require_extras(extras, f"Node {socket.gethostname()}"))
-    if gpus:
-        _check_on([{"num_gpus": 0.01}], partial(_try_device, _GPU_DEVICE), max_calls=1)
-
-
-def _try_device(device: str) -> None:
-    from fraudray.models.networks.scoring import usable_device
-
-    usable_device(device)
 
 
 def _most_workers(cpus_each: int, with_gpus: bool) -> int:
@@ -141,24 +132,32 @@ def require_shared(lock: Location, inputs: Sequence[Location]) -> None:
         _check_on(_other_nodes(), partial(refuse_unseen, local))
 
 
-def _other_nodes() -> list[dict[str, Any]]:
+def _on(node: str) -> dict[str, Any]:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    others = [node for node in _nodes_with("CPU") | _nodes_with("GPU") if not node.startswith(this_node())]
-    return [{"scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True)} for node in others]
+    return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True)}
 
 
-def _check_on(places: Sequence[dict[str, Any]], check: Callable[[], None], **options: Any) -> None:
+def _other_nodes() -> list[dict[str, Any]]:
+    return [_on(node) for node in _nodes_with("CPU") | _nodes_with("GPU") if not node.startswith(this_node())]
+
+
+def on_a_gpu_node() -> dict[str, Any]:
+    """Ray's options for work that runs beside a GPU without holding it."""
+    return _on(next(iter(_nodes_with("GPU"))))
+
+
+def _check_on(places: Sequence[dict[str, Any]], check: Callable[[], None]) -> None:
     """Run `check` once with each of these scheduling options, and raise what it raises."""
     import ray
 
-    checks = [ray.remote(num_cpus=0, **options, **place)(lambda: check()).remote() for place in places]
+    checks = [ray.remote(num_cpus=0, **place)(lambda: check()).remote() for place in places]
     try:
         ray.get(checks, timeout=GROWTH_SECONDS)
     except ray.exceptions.GetTimeoutError:
         for waiting in checks:
             ray.cancel(waiting)
-        raise never_came("GPU" if "num_gpus" in places[0] else "node") from None
+        raise never_came("node") from None
     except ray.exceptions.RayError as error:
         raise as_own_error(error, "checking the nodes") from None
 

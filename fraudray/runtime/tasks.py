@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 from fraudray.arguments import Progress
 from fraudray.errors import FraudrayError, RunError
+from fraudray.runtime import ray_internals
+from fraudray.runtime.threads import share_cpus
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -60,6 +62,7 @@ def run_tasks(
 
 def _attempt(work: Callable[[Any], Any], item: Any, name: str) -> Any:
     stop_after_retries(name)
+    share_cpus()
     return work(item)
 
 
@@ -80,9 +83,7 @@ def as_own_error(error: Exception, name: str) -> Exception:
 
 def stop_after_retries(name: str) -> None:
     """In a task, fail if it has died too often. Ray would retry for ever one that its memory monitor kills."""
-    from ray._private.worker import global_worker
-
-    if global_worker.core_worker.get_current_task_attempt_number() > RETRIES:
+    if ray_internals.task_attempt() > RETRIES:
         raise _keeps_dying(name)
 
 

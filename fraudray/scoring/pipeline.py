@@ -1,16 +1,11 @@
 """The pipeline that scores every model: read a partition's features, score them, and commit them."""
 
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
 
-from fraudray.arguments import Progress
 from fraudray.columns import Col
 from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import RunError
@@ -18,21 +13,20 @@ from fraudray.history.bucketing import History
 from fraudray.history.buckets import Buckets
 from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.history.set_aside import refuse_too_many_faults
-from fraudray.runtime import resources
-from fraudray.runtime.tasks import RETRIES, Outcome, WorkerError, as_own_error, run_tasks, stop_after_retries
-from fraudray.scoring import datasets
+from fraudray.models.bundle import Bundle
+from fraudray.runtime.tasks import Outcome, WorkerError, as_own_error, run_tasks, stop_after_retries
 from fraudray.scoring.checks import CheckedInput
+from fraudray.scoring.dataset import run_dataset
 from fraudray.scoring.faults import staged_faults
 from fraudray.scoring.features import FeatureBuilder, spill_resumed_keys
+from fraudray.scoring.gpu_actors import GpuActor, GpuPool, fallback_warnings
 from fraudray.scoring.output import Output, PartitionRecord, output_for
 from fraudray.scoring.plan import ScorePlan
+from fraudray.scoring.progress import reporting_commits
 from fraudray.scoring.scorer import Scorer
 from fraudray.scoring.shadowing.challenger import Shadow, described
 from fraudray.scoring.shadowing.shared_features import features_to_build, sharing_challenger
 from fraudray.scoring.shadowing.time_limit import in_time, own_run_limit
-
-_STAGE = "Scoring"
-_SHARE_SPENT_WATCHING = 0.01  # of the time, since listing thousands of commits, or a remote folder, is slow
 
 
 @dataclass(frozen=True)
@@ -45,7 +39,7 @@ class ScoredPartitions:
     warnings: Sequence[str] = ()
 
 
-def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput) -> ScoredPartitions:
+def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput, gpus: GpuPool) -> ScoredPartitions:
     """Score and commit the partitions that no earlier attempt has, and refuse too many conflicts and strays."""
     options, buckets = plan.setup.options, history.buckets.rejecting(checked.stray_days)
     slices = buckets.slices(history.stats.by_partition)
@@ -63,17 +57,18 @@ def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput) -
             "Reading the keys of resumed partitions",
             options.progress,
         )
+    warnings = []
     if buckets.spills and pending:
-        _score(plan, buckets, output, pending)
+        warnings = _score(plan, buckets, output, pending, gpus)
     else:
         for partition in pending:
             output.commit_empty(partition, [PartitionRecord()] * len(plan.targets))
     by_period, in_history = staged_faults(output.destinations)
-    warnings = refuse_too_many_faults(plan.setup.spec, history.stats, by_period, in_history, options.max_rejects)
+    warnings += refuse_too_many_faults(plan.setup.spec, history.stats, by_period, in_history, options.max_rejects)
     return ScoredPartitions(output, len(slices), len(slices) - len(pending), warnings)
 
 
-def _score(plan: ScorePlan, buckets: Buckets, output: Output, pending: Sequence[int]) -> None:
+def _score(plan: ScorePlan, buckets: Buckets, output: Output, pending: Sequence[int], gpus: GpuPool) -> list[str]:
     model, progress = plan.setup.bundle.manifest, plan.setup.options.progress
 
     def pipeline_for(shadow: Shadow | None) -> FeaturePipeline:
@@ -82,17 +77,20 @@ def _score(plan: ScorePlan, buckets: Buckets, output: Output, pending: Sequence[
     def run(shadow: Shadow | None) -> None:
         if unfinished := output.uncommitted(pending):
             files = list(map(str, plan.inputs))
-            _run(plan, FeatureBuilder(pipeline, output, model.features, model.profile, files, shadow), unfinished)
+            builder = FeatureBuilder(pipeline, output, model.features, model.profile, files, shadow)
+            _run(plan.setup.bundle, float(plan.setup.options.threshold or 0), builder, actors, unfinished)
 
-    pipeline, shadow = _sparing_the_night(pipeline_for, plan.setup.shadow)
-    with _reporting(output, pending, progress):
-        _sparing_the_night(run, shadow)
+    pipeline, shadow = _retry_without_shadow(pipeline_for, plan.setup.shadow)
+    actors = gpus.loaded()
+    with reporting_commits(output, pending, progress):
+        _retry_without_shadow(run, shadow)
+    return fallback_warnings(actors)
 
 
-def _sparing_the_night(
+def _retry_without_shadow(
     work: Callable[[Shadow | None], Outcome], shadow: Shadow | None
 ) -> tuple[Outcome, Shadow | None]:
-    """Do work that a challenger may share. If it fails, as when workers keep dying, go on without the challenger."""
+    """Run with the shadow model; if that fails, as when workers keep dying, run again without it."""
     try:
         return work(shadow), shadow
     except Exception as error:
@@ -103,32 +101,14 @@ def _sparing_the_night(
     return work(shadow), shadow
 
 
-def _run(plan: ScorePlan, builder: FeatureBuilder, partitions: Sequence[int]) -> None:
-    """Score and commit the partitions. Ray retries a task that dies, but a pool of actors is replaced from here."""
-    from ray.exceptions import RayError
-
-    for retries_left in range(RETRIES * _in_actors(plan), -1, -1):
-        try:
-            _attempt(plan, builder, partitions)
-            return
-        except RayError as error:
-            partitions = builder.output.uncommitted(partitions) or partitions
-            own = as_own_error(error, f"partition {partitions[0]}")
-            if not (retries_left and isinstance(own, WorkerError)):
-                raise own from None
-
-
-def _in_actors(plan: ScorePlan) -> bool:
-    """On CPUs, a cascade's network has less to do than it takes to start actors."""
-    return bool(plan.gpus) or (plan.setup.bundle.is_neural and not plan.setup.bundle.is_cascade)
-
-
-def _attempt(plan: ScorePlan, builder: FeatureBuilder, partitions: Sequence[int]) -> None:
+def _run(
+    bundle: Bundle, threshold: float, builder: FeatureBuilder, actors: Sequence[GpuActor], partitions: Sequence[int]
+) -> None:
+    """Score and commit the partitions. Ray retries a task that dies, and restarts an actor."""
     import ray
 
-    bundle, threshold = plan.setup.bundle, float(plan.setup.options.threshold or 0)
     model, shared_builder, time_limit = ray.put(bundle), ray.put(builder), own_run_limit.get()
-    scorer = Scorer(bundle.id, lambda: ray.get(model), threshold, resources.device_for(plan.gpus), builder.output)
+    scorer = Scorer(bundle.id, lambda: ray.get(model), threshold, actors, builder.output)
 
     def build(partition: int) -> list[pa.Table]:
         stop_after_retries(f"partition {partition}")
@@ -139,31 +119,8 @@ def _attempt(plan: ScorePlan, builder: FeatureBuilder, partitions: Sequence[int]
         stop_after_retries(f"partition {batch[Col.PARTITION][0]}")
         return in_time(time_limit, lambda: scorer(batch))
 
-    if plan.gpus:
-        datasets.score_in_gpu_actors(build, score, partitions, builder.output, plan.gpus)
-    elif _in_actors(plan):
-        datasets.score_in_cpu_actors(build, score, partitions, builder.output)
-    else:
-        datasets.score_in_tasks(build, score, partitions, builder.output)
-
-
-@contextmanager
-def _reporting(output: Output, partitions: Sequence[int], progress: Progress) -> Iterator[None]:
-    """Report progress from a thread that counts the commits, since writing a dataset says nothing until it ends."""
-    ended, total = threading.Event(), len(partitions)
-
-    def watch(pause: float = 0) -> None:
-        while not ended.wait(max(pause, 0.1)):
-            started = time.monotonic()
-            progress(_STAGE, total - len(output.uncommitted(partitions)), total)
-            pause = min((time.monotonic() - started) / _SHARE_SPENT_WATCHING, 10)
-
-    progress(_STAGE, 0, total)
-    with ThreadPoolExecutor(1) as thread:
-        watching = thread.submit(watch)
-        try:
-            yield
-        finally:
-            ended.set()
-    watching.result()
-    progress(_STAGE, total, total)
+    try:
+        run_dataset(build, score, partitions, builder.output)
+    except ray.exceptions.RayError as error:
+        unfinished = builder.output.uncommitted(partitions) or partitions
+        raise as_own_error(error, f"partition {unfinished[0]}") from None

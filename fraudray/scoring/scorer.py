@@ -1,6 +1,6 @@
 """The pipeline's middle step: a partition's features in, and the same rows with their scores out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +10,13 @@ from fraudray.columns import Col
 from fraudray.models.bundle import Bundle
 from fraudray.models.reasons import reasons_for
 from fraudray.runtime.resources import this_node
+from fraudray.scoring.gpu_actors import GpuActor
 from fraudray.scoring.output import FEATURE, Output
 from fraudray.scoring.review.candidates import stage_candidates
 from fraudray.scoring.review.stored_features import stage_features
 
 _ROWS_A_STEP = 1 << 15  # few enough that gathering their features stays in the CPU's cache
+_ROWS_A_GPU_CALL = 1 << 17  # several of a GPU's batches, so that it computes one while the next is copied
 _loaded: dict[str, Bundle] = {}  # the last served model and challenger that this worker scored with, ready to use
 
 
@@ -24,8 +26,8 @@ def loaded(role: str, model_id: str, fetch: Callable[[], Bundle]) -> Bundle:
     return _loaded[role]
 
 
-def steps_over(rows: int) -> list[slice]:
-    return [slice(start, start + _ROWS_A_STEP) for start in range(0, rows, _ROWS_A_STEP)]
+def steps_over(rows: int, size: int = _ROWS_A_STEP) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, rows, size)]
 
 
 @dataclass(frozen=True)
@@ -38,27 +40,32 @@ class Scorer:
     model_id: str
     fetch_model: Callable[[], Bundle]
     threshold: float
-    device: str
+    gpu_actors: Sequence[GpuActor]  # without any, networks run in this process
     output: Output
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         bundle = loaded("served", self.model_id, self.fetch_model)
+        predictor, node_id, steps = bundle.predictor, this_node(), steps_over(len(batch))
+        if self.gpu_actors:
+            actor = self.gpu_actors[batch[Col.PARTITION][0].as_py() % len(self.gpu_actors)]
+            predictor, node_id, steps = actor.running(predictor), actor.node, steps_over(len(batch), _ROWS_A_GPU_CALL)
         names = [name for name in batch.column_names if name.startswith(FEATURE)]
         features = [batch[name].to_numpy() for name in names]
 
         def matrix(rows: slice | np.ndarray) -> np.ndarray:
             return np.stack([values[rows] for values in features]).T
 
-        scores = np.concatenate([bundle.scores(matrix(step), self.device) for step in steps_over(len(batch))])
+        log_odds = np.concatenate([predictor.log_odds(bundle.batch(matrix(step))) for step in steps])
+        scores = bundle.manifest.calibration(log_odds)
         assert not np.isnan(scores).any(), "a row was left without a score"
         alerts = scores >= self.threshold
         scored = batch.append_column("score", [scores]).append_column("alert", [alerts])
         self._stage_for_review(scored)
-        node = pa.DictionaryArray.from_arrays(np.zeros(len(batch), np.int32), [this_node()])
+        node = pa.DictionaryArray.from_arrays(np.zeros(len(batch), np.int32), [node_id])
         scored = scored.drop_columns(names).append_column(Col.NODE, node)
         if not self.output.with_reasons:
             return scored
-        reasons = reasons_for(bundle.predictor, bundle.manifest.features, matrix(np.flatnonzero(alerts)), self.device)
+        reasons = reasons_for(predictor, bundle.manifest.features, matrix(np.flatnonzero(alerts)))
         return scored.append_column("reasons", reasons.take(pa.array(np.cumsum(alerts) - 1, mask=~alerts)))
 
     def _stage_for_review(self, scored: pa.Table) -> None:

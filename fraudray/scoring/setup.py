@@ -85,7 +85,7 @@ def require_cluster(setup: Setup) -> int:
     if gpus < 0 or (gpus and not bundle.is_neural):
         raise FraudrayError(f"{bundle.name} cannot score on {gpus} GPU(s). Leave out --gpus.")
     require("GPU", gpus, "--gpus", progress)
-    require_equipped(bundle.extras, gpus)
+    require_equipped(bundle.extras)
     return gpus
 
 

@@ -9,6 +9,7 @@ from fraudray.history.bucketing import bucket_rows
 from fraudray.history.read_plan import ReadPlan, partition_count
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.scoring.checks import check_input
+from fraudray.scoring.gpu_actors import starting_actors
 from fraudray.scoring.inputs import NEEDED_BY_MODEL
 from fraudray.scoring.manifest import ScoreManifest
 from fraudray.scoring.output import stored_type
@@ -24,20 +25,24 @@ def run_plan(plan: ScorePlan) -> list[ScoreManifest]:
     setup, marks = plan.setup, [plan.setup.started, time.monotonic()]
     # A model without a past reads no history to keep.
     cache = setup.cache if setup.spec.uses_past else None
-    with scratch_folder(plan.targets[0][1], setup.options.scratch) as scratch, ThreadPoolExecutor(1) as thread:
+    with (
+        starting_actors(setup.bundle, plan.gpus) as gpus,
+        scratch_folder(plan.targets[0][1], setup.options.scratch) as scratch,
+        ThreadPoolExecutor(1) as thread,
+    ):
         reading = replace(begin_reading(plan), scratch=scratch, narrow_history=True, cache=cache)
         history = bucket_rows(reading, setup.options.progress)
         checked = check_input(plan, history)
         verdicts = judge(plan, history, checked)
         marks.append(time.monotonic())
-        scored = score_partitions(plan, history, checked)
+        scored = score_partitions(plan, history, checked, gpus)
         marks.append(time.monotonic())
         thread.submit(scratch.remove)  # while the alerts are ranked
         return publish(plan, history, checked, verdicts, scored, marks)
 
 
 def begin_reading(plan: ScorePlan) -> ReadPlan:
-    """Take up any work that is staged for this plan, and say what to read."""
+    """Resume matching staged output, and return the read plan."""
     setup, partitions = plan.setup, _partitions(plan)
     for piece in plan.pieces:
         piece.source.require(setup.spec.input_columns, NEEDED_BY_MODEL)

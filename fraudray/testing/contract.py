@@ -11,13 +11,13 @@ import numpy as np
 
 from fraudray.models.calibration import sigmoid
 from fraudray.models.cascade import Cascade
-from fraudray.models.contract import Fitted, Predictor
+from fraudray.models.contract import BatchPredictor, Fitted
 from fraudray.models.ensemble import load_predictor, train_members
 from fraudray.models.registry import configure, parameters_named
 from fraudray.reporting.measures.metrics import curve_of
-from fraudray.testing.rows import LAYOUT, VALIDATION, ContractTrainer, examples
+from fraudray.testing.rows import LAYOUT, VALIDATION, ContractTrainer, batch_of, examples
 
-_fits: dict[str, tuple[Fitted, Predictor]] = {}
+_fits: dict[str, tuple[Fitted, BatchPredictor]] = {}
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,13 @@ class Case:
     tolerance: float = 1e-5
     is_additive: bool = False
 
-    def fit(self, seed: int = 0) -> tuple[Fitted, Predictor]:
+    def fit(self, seed: int = 0) -> tuple[Fitted, BatchPredictor]:
         """A new fit on the contract's rows, and the predictor that its files load as."""
         members = configure(self.model, {**self.settings, "seed": seed}, self.cascade)
         fitted = train_members([member.sized_for(20_000, 100) for member in members], ContractTrainer())
         return fitted, load_predictor([member.name for member in members], fitted.files)
 
-    def fitted(self) -> tuple[Fitted, Predictor]:
+    def fitted(self) -> tuple[Fitted, BatchPredictor]:
         """One fit, which all the tests share."""
         if repr(self) not in _fits:
             _fits[repr(self)] = self.fit()
@@ -69,15 +69,15 @@ class ModelContract:
 
     def test_it_learns_rare_labels(self, case: Case) -> None:
         test = examples(2)
-        found = curve_of(case.fitted()[1].margins(test.features), test.labels).average_precision
-        assert found > case.least_average_precision, f"its average precision is {found:.3f}"
+        precision = curve_of(case.fitted()[1].log_odds(batch_of(test.features)), test.labels).average_precision
+        assert precision > case.least_average_precision, f"its average precision is {precision:.3f}"
 
     def test_each_row_stands_alone(self, case: Case) -> None:
         rows, (_, predictor) = examples(2).features, case.fitted()
-        scores = sigmoid(predictor.margins(rows))
+        scores = sigmoid(predictor.log_odds(batch_of(rows)))
         for some in (slice(None, None, -7), slice(1), slice(0)):
-            found = sigmoid(predictor.margins(rows[some]))
-            np.testing.assert_allclose(found, scores[some], rtol=0, atol=case.tolerance)
+            alone = sigmoid(predictor.log_odds(batch_of(rows[some])))
+            np.testing.assert_allclose(alone, scores[some], rtol=0, atol=case.tolerance)
 
     def test_the_saved_model_is_the_one_that_was_judged(self, case: Case) -> None:
         if parameters_named(case.model, "refit"):  # which, by design, saves a second fit
@@ -85,7 +85,7 @@ class ModelContract:
         if case.cascade:
             case = replace(case, settings={**case.settings, "screen.refit": False})
         fitted, predictor = case.fitted()
-        np.testing.assert_allclose(predictor.margins(VALIDATION.features), fitted.margins, atol=1e-4)
+        np.testing.assert_allclose(predictor.log_odds(batch_of(VALIDATION.features)), fitted.margins, atol=1e-4)
 
     def test_its_files_hold_no_pickle(self, case: Case) -> None:
         for name, content in case.fitted()[0].files.items():
@@ -102,14 +102,14 @@ class ModelContract:
         rows = np.full((4, LAYOUT.width), np.nan, np.float32)
         rows[1:, LAYOUT.numeric] = np.array([[1e30], [-1e30], [0]])
         rows[3, LAYOUT.categorical] = 9  # the code for unseen values, which training never met
-        margins = case.fitted()[1].margins(rows)
+        margins = case.fitted()[1].log_odds(batch_of(rows))
         assert np.isfinite(margins).all(), f"the log-odds are {margins}"
 
     def test_contributions_explain_the_margin(self, case: Case) -> None:
         test, (_, predictor) = examples(2), case.fitted()
         rows = test.features[np.argsort(-test.labels, kind="stable")[:400]]
-        parts = predictor.contributions(rows)
-        margins = (predictor.screen if isinstance(predictor, Cascade) else predictor).margins(rows)
+        parts = predictor.attributions(batch_of(rows))
+        margins = (predictor.screen if isinstance(predictor, Cascade) else predictor).log_odds(batch_of(rows))
         assert parts.shape == rows.shape, "there must be one for every column, also for those that it does not read"
         assert 0 in np.argsort(-parts[:80].mean(axis=0))[:2], "the number that gives frauds away must stand out"
         if case.is_additive:

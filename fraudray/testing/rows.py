@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fraudray.features.examples import Examples, Layout, Period
+from fraudray.models.batch import Batch
 from fraudray.models.contract import Family, Fitted, Fitting, Predictor, with_lead
 
 LAYOUT = Layout(codes=(0, 10, 0, 0), step_codes=(0, 10), steps=3)
@@ -22,6 +23,10 @@ def examples(seed: int, rows: int = 20_000, rate: float = 0.005) -> Examples:
     return Examples(features, labels)
 
 
+def batch_of(features: np.ndarray) -> Batch:
+    return Batch.of(features, LAYOUT)
+
+
 TRAIN, VALIDATION = examples(0), examples(1)
 
 
@@ -31,7 +36,7 @@ def fitting_for(
     layout = LAYOUT.up_to(family.steps_read)
     parts = [Examples(part.features[:, : layout.width], part.labels) for part in (train, validation)]
     if lead:
-        parts = [Examples(with_lead(p.features, layout.own, lead.margins(p.features)), p.labels) for p in parts]
+        parts = [with_lead(part, layout, lead) for part in parts]
         layout = replace(layout, codes=(*layout.codes, 0))
     return Fitting(parts[0], parts[1], layout, parts[0].features[train.labels == 1], family.fetch_pretrained())
 
@@ -49,4 +54,4 @@ class ContractTrainer:
         train = {"all": TRAIN, "earlier": TRAIN.where(is_early), "later": TRAIN.where(~is_early)}.get(period, whole)
         fitting = replace(fitting_for(family, train, lead=lead), is_refit=train is whole)
         files = family.fit(fitting)
-        return Fitted(files, family.load(files).margins(fitting.validation.features))
+        return Fitted(files, family.load(files).log_odds(fitting.validation_batch))

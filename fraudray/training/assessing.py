@@ -14,8 +14,9 @@ from fraudray.data.reading.rows import fields
 from fraudray.features.examples import Examples
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.wording import Wording
+from fraudray.models.batch import Batch
 from fraudray.models.bundle import Bundle
-from fraudray.models.contract import Predictor
+from fraudray.models.contract import BatchPredictor
 from fraudray.reporting.card import Assessment, Importance
 from fraudray.reporting.measures.groups import amount_bands, by_group
 from fraudray.reporting.measures.metrics import curve_of, intervals
@@ -43,7 +44,7 @@ def _assess(model: Bundle, scores: np.ndarray, split: ValidationSplit) -> Assess
 
 
 def assess_rows(
-    predictor: Predictor,
+    predictor: BatchPredictor,
     features: FeatureSet,
     examples: Examples,
     index: pa.Table,
@@ -55,7 +56,7 @@ def assess_rows(
     alerts, labels = scores >= threshold, examples.labels
     rows = pd.DataFrame({"score": scores, "alert": alerts, "label": labels})
     importances = _importances(predictor, features, examples, most)
-    segments = dict(_own_segments(features, examples.features, [its.name for its in importances]))
+    segments = dict(_own_segments(features, examples.features, [feature.name for feature in importances]))
     if features.spec.uses_history and features.reads_past:
         segments["the card's past"] = pd.Categorical(np.where(index["has_past"], "earlier rows", "no earlier row"))
     if features.spec.time:
@@ -70,15 +71,15 @@ def assess_rows(
     )
 
 
-def _importances(predictor: Predictor, features: FeatureSet, examples: Examples, most: int) -> list[Importance]:
+def _importances(predictor: BatchPredictor, features: FeatureSet, examples: Examples, most: int) -> list[Importance]:
     """From the first rows of each class, which are a random sample. The most important feature comes first."""
-    samples = (examples.features[np.flatnonzero(examples.labels == its)[:most]] for its in (0, 1))
-    others, frauds = map(predictor.contributions, samples)
+    samples = (examples.features[np.flatnonzero(examples.labels == label)[:most]] for label in (0, 1))
+    others, frauds = (predictor.attributions(Batch.of(sample, features.layout)) for sample in samples)
     sizes = (np.abs(others).mean(axis=0) + np.abs(frauds).mean(axis=0)) / 2
     columns = (sizes / (sizes.sum() or 1), frauds.mean(axis=0), others.mean(axis=0))
     keys = [feature.key for feature in features.definitions]
-    found = map(Importance, features.names, keys, *(column.tolist() for column in columns))
-    return sorted(found, key=lambda its: -its.share)
+    importances = map(Importance, features.names, keys, *(column.tolist() for column in columns))
+    return sorted(importances, key=lambda feature: -feature.share)
 
 
 def _own_segments(features: FeatureSet, matrix: np.ndarray, ranked: list[str]) -> Iterator[tuple[str, pd.Categorical]]:

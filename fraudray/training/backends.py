@@ -28,7 +28,7 @@ def trainer_for(family: Family, device: str) -> Any:
         from ray.train.torch import TorchConfig, TorchTrainer
 
         config = _loopback_torch_config() if is_loopback_cluster() else TorchConfig
-        return partial(TorchTrainer, torch_config=config(backend="gloo" if device == "cpu" else "nccl"))
+        return partial(TorchTrainer, torch_config=config(backend="nccl" if device == "cuda" else "gloo"))
     from ray.train.lightgbm import LightGBMTrainer
     from ray.train.xgboost import XGBoostTrainer
 

@@ -16,10 +16,12 @@ from fraudray.arguments import Progress, no_progress
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, RunError
 from fraudray.features.examples import Period
+from fraudray.models.batch import Batch
 from fraudray.models.contract import SAMPLING_FILE, Family, Fitted, Predictor
 from fraudray.runtime.resources import device_for, largest_node, this_node, threads_for
 from fraudray.runtime.signals import restoring_handlers
 from fraudray.runtime.tasks import WorkerError, run_tasks
+from fraudray.runtime.threads import PASSIVE_WAITING
 from fraudray.training.backends import peers_of, trainer_for, workers_for
 from fraudray.training.experiments.shards import Sharding
 from fraudray.training.experiments.trainers import FoldRows, FoldTrainer, files_in, write_files
@@ -85,11 +87,15 @@ class RayTrainer(FoldTrainer):
                 storage_filesystem=fit.folder.filesystem,
                 failure_config=train.FailureConfig(max_failures=_RESTARTS, controller_failure_limit=starts - 1),
                 checkpoint_config=train.CheckpointConfig(num_to_keep=1),
+                worker_runtime_env={"env_vars": PASSIVE_WAITING},
             ),
         )
-        start_timeout = {"RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": str(seconds_a_start)}
+        settings = {
+            "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": str(seconds_a_start),
+            "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # workers wait this long at each checkpoint; by default 2 s
+        }
         try:
-            with patch.dict(os.environ, start_timeout), restoring_handlers():
+            with patch.dict(os.environ, settings), restoring_handlers():
                 trainer.fit()
         except train.ControllerError as error:
             if "Timeout" in type(error.controller_failure).__name__:
@@ -149,8 +155,8 @@ class _Fit:
         files = self.family.fit(fitting)
         if rank == 0:
             write_files(self.folder / "weights", files)
-        held_out = np.array_split(fitting.validation.features, workers)[rank]
-        (self.folder / f"margins-{rank}").write_bytes(self.family.load(files).margins(held_out, self.device).tobytes())
+        held_out = Batch.of(np.array_split(fitting.validation.features, workers)[rank], fitting.layout)
+        (self.folder / f"margins-{rank}").write_bytes(self.family.load(files).log_odds(held_out, self.device).tobytes())
         weights = hashlib.sha256(b"".join(content for name, content in files.items() if name != SAMPLING_FILE))
         report = {
             "fitted": self.family.name,

@@ -51,7 +51,7 @@ class TrainingResources:
             cluster.require("CPU", self.workers * self.cpus, "--workers" if self.cpus == 1 else "--cpus", progress)
             cluster.require("GPU", self.gpus, "--gpus", progress)
             cluster.require_room(self.workers, self.cpus, bool(self.gpus))
-            cluster.require_equipped(self.extras, self.gpus)
+            cluster.require_equipped(self.extras)
             cluster.require_shared(staging.lock, inputs[:1])
             yield staging
 

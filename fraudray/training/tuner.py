@@ -23,6 +23,7 @@ from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import RunError
 from fraudray.runtime.resources import cluster_capacity
 from fraudray.runtime.signals import deferring_signals
+from fraudray.runtime.threads import share_cpus
 from fraudray.training.trials import TrialPlan
 
 _ONE_GOES_ON_IN = 3
@@ -105,6 +106,7 @@ def _new_tuner(plan: TrialPlan, trainable: Any, at_once: int, run_config: Any) -
 
 def _run_trial(config: dict[str, Any], plan: TrialPlan) -> None:
     """Tune's trainable. It reports after each step, and Tune ends it there if it has fallen behind."""
+    share_cpus()
     try:
         trial = plan.trial_for(config)
         for step in range(1, plan.steps + 1):

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import sys
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from fraudray.models.registry import configure
 from fraudray.training.experiments.trainers import FoldRows
 from fraudray.training.fitting import RayTrainer
 from fraudray.training.resources import TrainingResources
-from tests.support.helpers import NIGHT, QUICK, REPOSITORY, TRAIN_UNTIL, killing_one, manifest_of, run, scores_by_id
+from tests.support.helpers import NIGHT, QUICK, TRAIN_UNTIL, killing_one, manifest_of, scores_by_id
 from tests.unit.training.test_experiments import store_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray")]
@@ -45,10 +44,10 @@ def test_workers_that_keep_dying_end_the_fit_with_a_message(tmp_path):
     assert signal.getsignal(signal.SIGINT) == handler  # Ray Train sets its own, which would swallow Ctrl-C
 
 
-def test_a_night_equals_that_day_in_a_full_run_that_loses_an_actor(deep_model, dumps, all_rows, tmp_path, monkeypatch):
+def test_a_night_equals_that_day_in_a_full_run_that_loses_a_worker(deep_model, dumps, all_rows, tmp_path, monkeypatch):
     fraudray.score(dumps / f"{NIGHT}.parquet", history=dumps, model=deep_model, out=tmp_path / "night")
     monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 2000)
-    with killing_one("ray::MapWorker", lambda: list(tmp_path.glob(".full.staging/*/done/*.json"))):
+    with killing_one("ray::ReadFeatures", lambda: list(tmp_path.glob(".full.staging/*/done/*.json"))):
         fraudray.score(dumps, model=deep_model, out=tmp_path / "full", cold_start=True)
     night, full = scores_by_id(tmp_path / "night"), scores_by_id(tmp_path / "full")
     assert len(full) == len(all_rows)
@@ -110,14 +109,3 @@ def test_missing_extras_and_gpus_are_refused(deep_model, model, dumps, out, monk
         fraudray.train(dumps, model="clst", out=out)
     with pytest.raises(FraudrayError, match=r"pip install '.\[deep\]'"):
         fraudray.score(dumps, model=deep_model, out=out)
-
-
-def test_the_gpu_benchmark_needs_only_torch_and_numpy():
-    absent = ["ray", "pyarrow", "pandas", "numba", "scipy", "pydantic", "safetensors", "transformers"]
-    program = (
-        f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}))\n"
-        "runpy.run_module('benchmarks.networks', run_name='__main__')"
-    )
-    done = run(sys.executable, "-c", program, "lstm", "--device=cpu", "--seconds=0", cwd=REPOSITORY)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "rows/s" in done.stdout and "alerts: agree" in done.stdout

@@ -190,9 +190,9 @@ def test_unseen_categories_are_missing_and_letter_case_is_ignored(library, tmp_p
     rows = TEST.assign(Kind=TEST.Kind.str.replace("FUEL", "new").str.upper())[TEST.columns[::-1]]
     bundle = assert_scores(expected, saved(model, tmp_path), rows)
     matrix = matrix_of(bundle, TEST, tmp_path / "rows.parquet")
-    parts = bundle.predictor.contributions(matrix)
-    assert np.ptp(bundle.predictor.margins(matrix) - parts.sum(axis=1)) < 1e-6
-    reasons = reasons_for(bundle.predictor, bundle.manifest.features, matrix, "cpu").flatten().to_pandas()
+    parts = bundle.predictor.attributions(bundle.batch(matrix))
+    assert np.ptp(bundle.predictor.log_odds(bundle.batch(matrix)) - parts.sum(axis=1)) < 1e-6
+    reasons = reasons_for(bundle.predictor, bundle.manifest.features, matrix).flatten().to_pandas()
     assert {("category", "fuel"), ("input.store", "900")} <= {(one["feature"], one["value"]) for one in reasons}
 
 

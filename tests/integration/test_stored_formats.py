@@ -15,7 +15,8 @@ from fraudray.models.bundle import load_bundle
 from tests.support.helpers import FIXTURES
 
 FORMAT_2, FORMAT_3 = FIXTURES / "format-2", FIXTURES / "format-3"
-TOLERANCES = {"trees": 0, "label-features": 0, "vote": 1e-12, "network": 1e-5, "cascade": 1e-5}
+# Only trees score bit for bit on every CPU. The vote has a logistic member, whose asinh is NumPy's vector one.
+TOLERANCES = {"trees": 0, "label-features": 0, "vote": 1e-5, "network": 1e-5, "cascade": 1e-5}
 FORMAT_3_TOLERANCES = {"hindsight": 0, "label-features": 0, "imported": 0, "network": 1e-5}
 CHARGEBACKS = {"labels": FORMAT_3 / "chargebacks.parquet", "labels_until": "2025-04-15"}
 
@@ -37,7 +38,7 @@ def test_a_model_of_format_1_scores_as_it_did(ray, out):
 @pytest.mark.parametrize("name", TOLERANCES)
 @pytest.mark.any_ray
 def test_a_model_of_format_2_scores_as_it_did(name, ray, out, capfd, monkeypatch):
-    monkeypatch.setattr(read_plan, "FEWEST_ROWS_A_TASK", 100)  # so that a network's actors take every CPU
+    monkeypatch.setattr(read_plan, "FEWEST_ROWS_A_TASK", 100)  # so that there are several partitions
     options = {"since": "2025-03-25", "allow_gaps": True, "keep": ["category"]}
     manifest = fraudray.score(FORMAT_2 / "rows.parquet", model=FORMAT_2 / name / "model", out=out, **options).manifest
     assert capfd.readouterr() == ("", "")

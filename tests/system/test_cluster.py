@@ -17,6 +17,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import lightgbm
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
@@ -27,6 +28,7 @@ from fraudray.data.storage.location import Location
 from fraudray.runtime import resources as nodes
 from tests.support.helpers import (
     ENVIRONMENT,
+    FIXTURES,
     NIGHT,
     QUICK,
     REPOSITORY,
@@ -275,28 +277,72 @@ def test_what_can_never_work_is_refused(cluster, model, dumps, out):
 
 
 @pytest.mark.skipif(can_run("nvidia-smi"), reason="needs a GPU that is only logical")
-def test_a_worker_that_cannot_use_its_gpu_says_so(cluster, deep_model, dumps, out):
-    for job in (["jobs/score.py", dumps, "--date", NIGHT, "--model", deep_model], ["jobs/gpu_check.py", "--cards=50"]):
+def test_a_worker_that_cannot_use_its_gpu_says_so(cluster, dumps, out):
+    deep_model = FIXTURES / "format-2/network/model"
+    for job in (
+        ["jobs/score.py", dumps, "--date", NIGHT, "--model", deep_model],
+        ["jobs/train.py", dumps, "--model=mlp", "--gpus=1"],
+    ):
         status, log = cluster.submit(*job, "--out", out)
         assert (status != 0, "exit code 2" in log, "was given a GPU, but torch" in log) == (True, True, True), log
 
 
-def test_networks_train_and_score_on_the_node_with_the_gpu(cluster, out):
+def test_the_gpu_check_trains_and_scores_on_the_node_with_the_gpu(cluster, out):
     """The GPU is logical: Ray places the work by it, and the CPU stands in for it."""
     program = (
         "import runpy, fraudray.runtime.resources as n\n"
         "import fraudray.history.read_plan as r\n"
-        "n._GPU_DEVICE, r.ROWS_A_PARTITION = 'cpu', 15_000\n"
-        "runpy.run_path('jobs/gpu_check.py')"
+        "n._GPU_DEVICE, r.ROWS_A_PARTITION = 'cpu:0', 15_000\n"
+        "runpy.run_path('jobs/gpu_check.py', run_name='__main__')"
     )
-    status, log = cluster.submit("-c", program, "--cards=300", "--set=epochs=3", "--out", out)
-    assert (status, "on 1 GPU(s)" in log, "alerts: agree" in log) == (0, True, True), log
-    [worker] = json.loads((out / "model/manifest.json").read_text())["training"]["workers"]
-    on_gpu, on_cpu = (json.loads((out / f"on-{name}/_manifest.json").read_text()) for name in ("gpu", "cpu"))
+    status, log = cluster.submit("-c", program, "--cards=200", "--model=xgb-lstm", "--out", out)
+    assert (status, "Rows/s, whole run" in log, "scores are the CPU's" in log) == (0, True, True), log
+    worker = json.loads((out / "xgb-lstm/model/manifest.json").read_text())["training"]["workers"][-1]
+    on_gpu, on_cpu = (json.loads((out / f"xgb-lstm/on-{name}/_manifest.json").read_text()) for name in ("gpu", "cpu"))
     [second] = [raylet for raylet in cluster.head.children() if "GPU,1" in " ".join(raylet.cmdline())]
     assert on_gpu["nodes"] == [worker["node"]]
     assert f"--node_id={worker['node']}" in " ".join(second.cmdline())
     assert (on_gpu["gpus"], on_cpu["gpus"]) == (1, 0)
+
+
+GPU_ACTOR_KILLED = """
+import sys, time, psutil, ray, fraudray
+from pathlib import Path
+from fraudray.history import read_plan
+from fraudray.runtime import resources
+resources._GPU_DEVICE, read_plan.ROWS_A_PARTITION, seen = "cpu:0", 4000, []
+head = psutil.Process(int(sys.argv[4]))
+
+def loaded_actors():
+    actors = [process for process in head.children(recursive=True) if process.name().startswith("ray::GpuNet")]
+    return [actor for actor in actors if "libtorch" in Path(f"/proc/{actor.pid}/maps").read_text()]
+
+def watch(stage, done, total):
+    if stage.startswith("Reading") and not seen:
+        while not loaded_actors():
+            time.sleep(0.1)
+        seen.append("loaded while reading")
+    if stage == "Scoring" and 0 < done < total and len(seen) == 1:
+        loaded_actors()[0].kill()
+        seen.append("killed")
+
+fraudray.score(sys.argv[1], model=sys.argv[2], out=sys.argv[3], cold_start=True, progress=watch)
+print(*seen, sep=", then ")
+"""
+
+
+@pytest.mark.any_ray
+def test_a_gpu_actor_loads_during_the_reading_and_may_die(cluster, dumps, all_rows, tmp_path, out):
+    network = FIXTURES / "format-2/network/model"
+    status, log = cluster.submit("-c", GPU_ACTOR_KILLED, dumps, network, out, cluster.head.pid)
+    assert (status, "loaded while reading, then killed" in log) == (0, True), log
+    options = ["--cold-start", "--model", network, "--gpus=0", "--out", tmp_path / "on-cpu"]
+    assert cluster.submit("jobs/score.py", dumps, *options)[0] == 0
+    on_gpu, on_cpu = (pd.read_parquet(run).sort_values("trans_num") for run in (out, tmp_path / "on-cpu"))
+    assert len(on_gpu) == len(all_rows) and on_gpu["trans_num"].is_unique
+    np.testing.assert_allclose(on_gpu["score"], on_cpu["score"], rtol=0, atol=1e-5)
+    first_reasons = ([row[0]["text"] for row in run["reasons"].dropna()] for run in (on_gpu, on_cpu))
+    assert np.mean(np.equal(*first_reasons)) > 0.99
 
 
 @pytest.mark.parametrize(
@@ -315,27 +361,40 @@ def test_a_driver_of_another_version_is_told_both(change, version, cluster, mode
 
 
 GPU_TAKEN = """
-import sys, ray, fraudray
+import sys, psutil, ray, fraudray
 from fraudray.runtime import resources
-resources._GPU_DEVICE, resources.GROWTH_SECONDS, groups = "cpu", 60, []
+from fraudray.scoring.gpu_actors import GpuPool
+resources._GPU_DEVICE, loaded, frozen = "cpu:0", GpuPool.loaded, []
 
-def take_the_gpu(stage, *_):
-    if stage == "Scoring" and not groups:
-        groups.append(ray.util.placement_group([{"GPU": 1}]))
-        ray.get(groups[0].ready())
-        resources.GROWTH_SECONDS = 2
+def freeze_the_actors(pool):
+    loaded(pool)
+    resources.GROWTH_SECONDS = 2
+    actors = loaded(pool)
+    for process in psutil.Process(int(sys.argv[5])).children(recursive=True):
+        if process.name().startswith("ray::GpuNet"):
+            process.suspend()
+            frozen.append(process)
+    return actors
+
+def score(when):
+    try:
+        fraudray.score(sys.argv[1], date=sys.argv[2], model=sys.argv[3], out=sys.argv[4])
+    except fraudray.RunError as error:
+        print(when, error)
 
 with fraudray.ray_session():
-    for when in ("lost", "never came"):
-        try:
-            fraudray.score(sys.argv[1], date=sys.argv[2], model=sys.argv[3], out=sys.argv[4], progress=take_the_gpu)
-        except fraudray.RunError as error:
-            print(when, error)
+    GpuPool.loaded = freeze_the_actors
+    score("lost")
+    for process in filter(psutil.Process.is_running, frozen):
+        process.kill()
+    GpuPool.loaded, group = loaded, ray.util.placement_group([{"GPU": 1}])
+    ray.get(group.ready(), timeout=60)
+    score("never came")
 """
 
 
-def test_scoring_ends_when_its_gpu_is_lost_or_never_comes(cluster, deep_model, dumps, out):
-    _, log = cluster.submit("-c", GPU_TAKEN, dumps, NIGHT, deep_model, out)
+def test_scoring_ends_when_its_gpu_is_lost_or_never_comes(cluster, dumps, out):
+    _, log = cluster.submit("-c", GPU_TAKEN, dumps, NIGHT, FIXTURES / "format-2/network/model", out, cluster.head.pid)
     assert "lost No GPU was available" in log and "never came No GPU was available" in log, log
     assert not out.exists()
 

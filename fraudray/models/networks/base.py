@@ -6,9 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fraudray.features.examples import Layout
+from fraudray.models.batch import Batch
 from fraudray.models.scaling import Scaling
 
 _FARTHEST = 10.0  # deviations
+SMALLEST_WEIGHT = 1e-12  # smaller ones change no score, and decay into subnormals, which slow Intel CPUs ninefold
+
+
+def zero_below(values: Tensor, smallest: float) -> None:
+    values.detach().masked_fill_(values.abs() < smallest, 0)
+
+
+def _own_features(batch: Batch) -> Tensor:
+    return batch.features
 
 
 class Encoding(nn.Module):
@@ -20,14 +31,14 @@ class Encoding(nn.Module):
     offsets: Tensor
     scaling: Tensor
     was_missing: Tensor
-    gates: Tensor | None = None  # for attribution: a factor for each of the network's features, in each row
+    gates: Batch | None = None  # for attribution: a factor for each value of the batch
 
     def __init__(
-        self, codes: Sequence[int], vector_size: int = 8, arrange: Callable[[Tensor], Tensor] | None = None
+        self, codes: Sequence[int], vector_size: int = 8, select: Callable[[Batch], Tensor] = _own_features
     ) -> None:
-        """`arrange` picks this encoding's features out of a whole row, if they are not its first."""
+        """`select` picks the part of a batch to encode, whose last dimension has a column for each of `codes`."""
         super().__init__()
-        self.arrange = arrange or nn.Identity()
+        self.select = select
         all_counts = torch.tensor(codes, dtype=torch.int64)
         counts = all_counts[all_counts > 0]
         self.register_buffer("numeric", torch.nonzero(all_counts == 0)[:, 0], persistent=False)
@@ -46,9 +57,9 @@ class Encoding(nn.Module):
         self.scaling.copy_(torch.from_numpy(np.stack(Scaling.fit(numbers))))
         self.was_missing.copy_(torch.from_numpy(np.isnan(numbers).any(axis=0)))
 
-    def numbers(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def numbers(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Scaled values, with the mean where one is missing, and flags for those."""
-        raw, (pivot, unit, mean, deviation) = rows.index_select(-1, self.numeric), self.scaling
+        raw, (pivot, unit, mean, deviation) = self.select(batch).index_select(-1, self.numeric), self.scaling
         size = ((raw - pivot) / unit).clamp(-1e15, 1e15)
         # asinh, written out because torch's own is not vectorised on CPUs.
         squeezed = (size.abs() + (size * size + 1).sqrt()).log().copysign(size)
@@ -56,20 +67,20 @@ class Encoding(nn.Module):
         missing = raw.isnan() * self.was_missing
         if self.gates is None:
             return values, missing
-        gates = self.arrange(self.gates).index_select(-1, self.numeric)
+        gates = self.select(self.gates).index_select(-1, self.numeric)
         return values * gates, missing * gates
 
-    def categories(self, rows: Tensor) -> Tensor:
+    def categories(self, batch: Batch) -> Tensor:
         """The vector of each category in each row."""
-        codes = rows.index_select(-1, self.categorical)
+        codes = self.select(batch).index_select(-1, self.categorical)
         places = torch.where(codes.isnan(), self.counts, codes.long()) + self.offsets
         vectors = nn.functional.embedding(places, self.vectors)
         if self.gates is None:
             return vectors
-        return vectors * self.arrange(self.gates).index_select(-1, self.categorical)[..., None]
+        return vectors * self.select(self.gates).index_select(-1, self.categorical)[..., None]
 
-    def forward(self, rows: Tensor) -> Tensor:
-        return torch.cat([*self.numbers(rows), self.categories(rows).flatten(-2)], dim=-1)
+    def forward(self, batch: Batch) -> Tensor:
+        return torch.cat([*self.numbers(batch), self.categories(batch).flatten(-2)], dim=-1)
 
 
 class LogOddsLayer(nn.Linear):
@@ -84,22 +95,34 @@ class LogOddsLayer(nn.Linear):
 
 
 class Network(nn.Module):
-    """The base of all networks, which turn rows of raw features into log-odds of fraud."""
+    """The base of all networks, which turn a batch of raw features into log-odds of fraud."""
 
     gpu_batch = 32_768
     cpu_batch = 1024  # small enough to stay in the cache
+    half_precision = False  # on GPUs
+    can_be_captured = True  # as a CUDA graph, whose work must not involve the host
     encoding: Encoding
     prior_shift: Tensor
-    penalty: Tensor | float = 0.0  # what the last forward pass adds to the training loss
+    penalty: Tensor | float = 0.0
 
-    def __init__(self) -> None:
+    def __init__(self, layout: Layout) -> None:
         super().__init__()
+        self.layout = layout
         # Training sees more fraud than there is. Added to the output, this undoes that.
         self.register_buffer("prior_shift", torch.zeros(()))
 
     def adapt(self, rows: np.ndarray) -> None:
         """Fit the encoding to training rows."""
         self.encoding.adapt(rows)
+
+    def take_penalty(self) -> Tensor | float:
+        """What the last forward pass adds to the training loss. The network lets go of it, so that it can be copied."""
+        penalty, self.penalty = self.penalty, 0.0
+        return penalty
+
+    def zero_tiny_weights(self) -> None:
+        for weights in self.parameters():
+            zero_below(weights, SMALLEST_WEIGHT)
 
     def parameter_groups(self, learning_rate: float) -> list[dict]:
         """The optimiser's groups of parameters, each with its learning rate."""

@@ -1,6 +1,5 @@
 """CLST: a convolution over the row's features beside an LSTM over the card's transactions."""
 
-from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fraudray.features.examples import Layout
+from fraudray.models.batch import Batch
 from fraudray.models.networks.base import Encoding, LogOddsLayer, Network
 
 Variant = Literal["full", "mlp", "cnn", "lstm", "no-dense", "no-fusion"]
@@ -25,15 +25,15 @@ class ConvolutionBranch(nn.Module):
         self.filters = nn.Linear(kernel_size, filters)
         self.width = -(-width // _POOL) * filters
 
-    def forward(self, encoded: Tensor, _: Tensor) -> Tensor:
+    def forward(self, encoded: Tensor, _: Batch) -> Tensor:
         padded = nn.functional.pad(encoded, (0, self.kernel_size - 1 + -encoded.shape[1] % _POOL))
         windows = padded.unfold(1, self.kernel_size, 1)
         even, odd = (self.filters(windows[:, start::_POOL]) for start in range(_POOL))
         return torch.maximum(even, odd).relu().flatten(1)
 
 
-def _as_steps(layout: Layout, rows: Tensor) -> Tensor:
-    return rows[:, layout.own :].unflatten(1, (layout.steps, -1)).flip(1)
+def _oldest_first(batch: Batch) -> Tensor:
+    return batch.earlier.values.flip(1)
 
 
 class SequenceBranch(nn.Module):
@@ -44,18 +44,18 @@ class SequenceBranch(nn.Module):
         self.layout, self.width = layout, units
         self.own = nn.Linear(width, units)
         if layout.steps:
-            self.encoding = Encoding(layout.step_codes, arrange=partial(_as_steps, layout))
+            self.encoding = Encoding(layout.step_codes, select=_oldest_first)
             self.earlier = nn.Linear(self.encoding.width, units)
         self.lstm = nn.LSTM(units, units, batch_first=True)
 
     def adapt(self, rows: np.ndarray) -> None:
         if self.layout.steps:
-            self.encoding.adapt(rows[:, self.layout.own :].reshape(-1, len(self.layout.step_codes)))
+            self.encoding.adapt(Batch.of(rows, self.layout).earlier.values.reshape(-1, len(self.layout.step_codes)))
 
-    def forward(self, encoded: Tensor, rows: Tensor) -> Tensor:
+    def forward(self, encoded: Tensor, batch: Batch) -> Tensor:
         steps = self.own(encoded)[:, None]
         if self.layout.steps:
-            steps = torch.cat([self.earlier(self.encoding(_as_steps(self.layout, rows))), steps], dim=1)
+            steps = torch.cat([self.earlier(self.encoding(batch)), steps], dim=1)
         _, (hidden, _) = self.lstm(steps.relu())
         return hidden[0]
 
@@ -74,8 +74,8 @@ class ClstNetwork(Network):
         dense_units: int = 128,
         dropout: float = 0.1,
     ) -> None:
-        super().__init__()
-        self.layout, self.encoding = layout, Encoding(layout.codes)
+        super().__init__(layout)
+        self.encoding = Encoding(layout.codes)
         width = self.encoding.width
         branches: list[ConvolutionBranch | SequenceBranch] = []
         if variant not in ("mlp", "lstm"):
@@ -94,12 +94,12 @@ class ClstNetwork(Network):
             if isinstance(branch, SequenceBranch):
                 branch.adapt(rows)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        encoded = self.encoding(rows)
-        found = [branch(encoded, rows) for branch in self.branches] or [encoded]
+    def forward(self, batch: Batch) -> Tensor:
+        encoded = self.encoding(batch)
+        outputs = [branch(encoded, batch) for branch in self.branches] or [encoded]
         if len(self.heads) == 1:
-            return self.heads[0](torch.cat(found, dim=1))
-        return torch.stack([head(part) for head, part in zip(self.heads, found, strict=True)]).mean(0)
+            return self.heads[0](torch.cat(outputs, dim=1))
+        return torch.stack([head(part) for head, part in zip(self.heads, outputs, strict=True)]).mean(0)
 
 
 def _dense(widths: list[int], dropout: float) -> nn.Sequential:

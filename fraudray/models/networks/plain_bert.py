@@ -23,8 +23,8 @@ class _Residual(nn.Module):
         self.dense = nn.Linear(width, config["hidden_size"])
         self.LayerNorm = nn.LayerNorm(config["hidden_size"], config["layer_norm_eps"])
 
-    def forward(self, found: Tensor, before: Tensor) -> Tensor:
-        return self.LayerNorm(self.dense(found) + before)
+    def forward(self, hidden: Tensor, before: Tensor) -> Tensor:
+        return self.LayerNorm(self.dense(hidden) + before)
 
 
 class _Layer(nn.Module):

@@ -5,6 +5,7 @@ from pytorch_tabnet.tab_network import TabNetEncoder
 from torch import Tensor
 
 from fraudray.features.examples import Layout
+from fraudray.models.batch import Batch
 from fraudray.models.networks.base import Encoding, LogOddsLayer, Network
 
 _VECTOR_SIZE = 2
@@ -15,9 +16,10 @@ class TabNetwork(Network):
     """TabNet, which chooses the features to attend to at each of several steps."""
 
     cpu_batch = 8192
+    can_be_captured = False  # the library copies tensors from the host in each step
 
     def __init__(self, layout: Layout, n_d: int, n_steps: int, gamma: float, lambda_sparse: float) -> None:
-        super().__init__()
+        super().__init__(layout)
         self.encoding, self.lambda_sparse = Encoding(layout.codes, _VECTOR_SIZE), lambda_sparse
         self.encoder = TabNetEncoder(self.encoding.width, 1, n_d, n_d, n_steps, gamma, momentum=_MOMENTUM)
         self.encoder.initial_bn = torch.nn.Identity()  # the encoding has scaled them already
@@ -33,8 +35,7 @@ class TabNetwork(Network):
                 module.virtual_batch_size = 128 if mode else self.gpu_batch
         return self
 
-    def forward(self, rows: Tensor) -> Tensor:
-        with torch.autocast(rows.device.type, enabled=False):  # its epsilon is zero in half precision
-            decisions, negative_entropy = self.encoder(self.encoding(rows))
+    def forward(self, batch: Batch) -> Tensor:
+        decisions, negative_entropy = self.encoder(self.encoding(batch))
         self.penalty = -self.lambda_sparse * negative_entropy if self.training else 0.0
         return self.output(torch.stack(decisions).sum(0))

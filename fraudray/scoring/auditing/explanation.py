@@ -103,13 +103,13 @@ class Explanation:
 
     def with_features(self, bundle: Bundle, row: np.ndarray, source: str) -> "Explanation":
         """With a row of features that gives the served score, and the model's account of each."""
-        features, matrix = bundle.manifest.features, row[None]
-        parts, wording = bundle.predictor.contributions(matrix)[0].astype(float), Wording(features)
+        features, batch = bundle.manifest.features, bundle.batch(row[None])
+        parts, wording = bundle.predictor.attributions(batch)[0].astype(float), Wording(features)
         values = dict(zip(features.names, row.tolist(), strict=True))
         return replace(
             self.with_values(values, source),
             verified=True,
             words={name: wording.in_row(column, row) for column, name in enumerate(values)},
             contributions=dict(zip(features.names, parts.tolist(), strict=True)),
-            baseline=float(bundle.predictor.margins(matrix)[0] - parts.sum()),
+            baseline=float(bundle.predictor.log_odds(batch)[0] - parts.sum()),
         )

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY
+from fraudray.models.batch import Batch
 from fraudray.models.calibration import Calibration, choose_threshold, sigmoid
 from fraudray.models.contract import Model, Trainer
 from fraudray.models.ensemble import load_predictor, train_members
@@ -56,9 +57,10 @@ class Run:
         steps = max(family.steps_read for member in members for family in member.families)
         [test] = rows.examples(timeline, [tested], steps)
         predictor = load_predictor([member.name for member in members], fitted.files)
-        predictor.margins(test.features[:_ROWS_TO_WARM_UP], device)
+        layout = rows.store.layout.up_to(steps)
+        predictor.log_odds(Batch.of(test.features[:_ROWS_TO_WARM_UP], layout), device)
         started = time.monotonic()
-        margins = predictor.margins(test.features, device)
+        margins = predictor.log_odds(Batch.of(test.features, layout), device)
         scoring_seconds = time.monotonic() - started
         clusters = _clusters(timeline.index)[in_draw_order(timeline.index, tested)]
         losses: list[dict[str, float]] = next(

@@ -48,7 +48,7 @@ class FoldRows:
         shard = learnt & (timeline.index["draw"].to_numpy() % workers == rank)
         parts = self.examples(timeline, [shard, timeline.held_out(self.fold), learnt & is_fraud], layout.steps)
         if lead:
-            parts = [Examples(with_lead(p.features, layout.own, lead.margins(p.features)), p.labels) for p in parts]
+            parts = [with_lead(part, layout, lead) for part in parts]
             layout = replace(layout, codes=(*layout.codes, 0))
         is_refit = period == "with held-out"
         return Fitting(parts[0], parts[1], layout, parts[2].features, is_refit=is_refit, rank=rank, workers=workers)
@@ -82,7 +82,7 @@ class LocalTrainer(FoldTrainer):
             device=self.device if family.is_neural else "cpu",
         )
         files = family.fit(fitting)
-        return Fitted(files, family.load(files).margins(fitting.validation.features, fitting.device))
+        return Fitted(files, family.load(files).log_odds(fitting.validation_batch, fitting.device))
 
 
 @dataclass

@@ -18,6 +18,7 @@ from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.profile import Profile
+from fraudray.models.batch import Batch
 from fraudray.models.bundle import Training
 from fraudray.models.calibration import choose_threshold, sigmoid
 from fraudray.models.contract import Files
@@ -104,7 +105,7 @@ def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Impo
     drawn = chosen & (timeline.index["draw"].to_numpy() <= END * min(_ROWS_PROFILED / chosen.sum(), 1.0))
     everything, sample = rows.store.examples(timeline, [chosen, drawn], len(features.names))
     predictor = load_predictor([Imported.name], files)
-    scores, labels = sigmoid(predictor.margins(everything.features)), everything.labels
+    scores, labels = sigmoid(predictor.log_odds(Batch.of(everything.features, features.layout))), everything.labels
     frauds = int(labels.sum())
     has_both = 0 < frauds < len(labels)
     if has_both and alert_rate is None:

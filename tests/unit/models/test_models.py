@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from unittest.mock import patch
+from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from fraudray.models.contract import Fitted, within
 from fraudray.models.ensemble import load_predictor
 from fraudray.models.registry import MODELS, configure, parameters_named
 from fraudray.testing import Case, ModelContract
-from fraudray.testing.rows import LAYOUT, ContractTrainer, examples
+from fraudray.testing.rows import LAYOUT, ContractTrainer, batch_of, examples
 from tests.support.helpers import FIXTURES
 
 FORMAT_1 = FIXTURES / "format-1" / "model"
@@ -38,6 +39,7 @@ def case_of(encoder):
     def case(variant):
         model, settings, cascade = VARIANTS[variant]
         settings = settings | (SHORT if parameters_named(model, "epochs") else {})
+        settings |= {"epochs": 6} if model == "tabnet" else {}  # after three, its precision is down to chance
         settings |= {"max_rows": 5000} if parameters_named(model, "max_rows") else {}
         if parameters_named(model, "refit") and variant not in ("lightgbm", "xgboost", "ngboost", "logistic"):
             settings |= {"refit": False}  # they refit as logistic does, and the tests take half as long
@@ -67,11 +69,12 @@ class TestEveryModel(ModelContract):
 def test_path_contributions_are_xgboosts_approximate_ones(trained):
     import xgboost
 
-    rows, (fitted, predictor) = examples(2).features[:3000, : LAYOUT.own], trained("xgboost")
+    padded, (fitted, predictor) = examples(2).features[:3000], trained("xgboost")
+    rows = padded[:, : LAYOUT.own]
     booster = xgboost.Booster(model_file=bytearray(fitted.files["xgboost/model.json"]))
     matrix = xgboost.DMatrix(rows, feature_types=booster.feature_types, enable_categorical=True)
     expected = booster.predict(matrix, pred_contribs=True, approx_contribs=True)[:, :-1]
-    np.testing.assert_allclose(predictor.contributions(rows), expected, atol=1e-4)
+    np.testing.assert_allclose(predictor.attributions(batch_of(padded))[:, : LAYOUT.own], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", MODELS.built_in)
@@ -81,11 +84,11 @@ def test_another_seed_gives_other_weights(name, case_of):
 
 def test_a_cascade_shows_its_deep_model_only_the_suspicious_rows(trained):
     test, (_, cascade) = examples(2), trained("cascade")
-    with patch.object(cascade.deep, "margins", wraps=cascade.deep.margins) as deep:
-        cascade.margins(test.features)
-    passed = deep.call_args.args[0]
+    deep = Mock(wraps=cascade.deep)
+    replace(cascade, deep=deep).log_odds(batch_of(test.features))
+    passed = deep.log_odds.call_args.args[0]
     assert 0.005 < len(passed) / len(test.labels) < 0.02
-    assert expit(cascade.margins(test.features)).mean() == pytest.approx(test.labels.mean(), rel=0.3)
+    assert expit(cascade.log_odds(batch_of(test.features))).mean() == pytest.approx(test.labels.mean(), rel=0.3)
 
 
 def test_rows_that_tie_at_the_cut_off_do_not_all_pass():
@@ -113,13 +116,15 @@ def test_the_native_files_hold_the_early_stopped_model(trained):
     }
     for members in (["lightgbm"], ["xgboost"], ["lightgbm", "xgboost"]):
         mean = np.mean([native[name] for name in members], axis=0)
-        np.testing.assert_allclose(expit(load_predictor(members, files).margins(rows)), mean, atol=1e-5)
+        np.testing.assert_allclose(
+            expit(load_predictor(members, files).log_odds(batch_of(examples(2).features))), mean, atol=1e-5
+        )
 
 
 def test_a_weighted_vote_is_the_weighted_mean(trained):
-    rows, (fitted, predictor) = examples(2).features, trained("weighted")
-    trees, linear = (expit(MODELS[n].load(within(n, fitted.files)).margins(rows)) for n in ("lightgbm", "logistic"))
-    np.testing.assert_allclose(expit(predictor.margins(rows)), (3 * trees + 0.5 * linear) / 3.5, atol=1e-12)
+    rows, (fitted, predictor) = batch_of(examples(2).features), trained("weighted")
+    trees, linear = (expit(MODELS[n].load(within(n, fitted.files)).log_odds(rows)) for n in ("lightgbm", "logistic"))
+    np.testing.assert_allclose(expit(predictor.log_odds(rows)), (3 * trees + 0.5 * linear) / 3.5, atol=1e-12)
 
 
 def test_defaults_follow_the_size_of_the_data_but_settings_stay():

@@ -9,18 +9,19 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load
-from scipy.special import expit
 from sklearn.metrics import average_precision_score
 from transformers import AutoConfig
 
 from fraudray import FraudrayError, extras
 from fraudray.models.networks.bert import BertNetwork
 from fraudray.models.networks.clst import ClstNetwork, Variant
+from fraudray.models.networks.device import CPU
+from fraudray.models.networks.epochs import EpochSizes
+from fraudray.models.networks.inference import margins
 from fraudray.models.networks.plain_bert import PlainBert
-from fraudray.models.networks.scoring import margins, usable_device
-from fraudray.models.networks.training import EpochSizes, Schedule, TrainingLoop
+from fraudray.models.networks.training import NetworkFit, Schedule
 from fraudray.models.registry import configure
-from fraudray.testing.rows import LAYOUT, VALIDATION, examples, fitting_for
+from fraudray.testing.rows import LAYOUT, VALIDATION, batch_of, examples, fitting_for
 
 
 def family(model, **settings):
@@ -35,7 +36,7 @@ def test_only_variants_with_an_lstm_learn_from_the_cards_earlier_transactions(va
 
     clst, test = family("clst", variant=variant, learning_rate=0.01), by_sequence(2)
     predictor = clst.load(clst.fit(fitting_for(clst, by_sequence(0), by_sequence(1))))
-    found = average_precision_score(test.labels, predictor.margins(test.features))
+    found = average_precision_score(test.labels, predictor.log_odds(batch_of(test.features)))
     assert found < 0.2 if variant in ("mlp", "cnn") else found > 0.85
 
 
@@ -58,10 +59,11 @@ def test_each_epoch_draws_every_real_fraud_and_fresh_rows_in_the_given_numbers()
     rows = examples(0, 1000, rate=0)
     rows.features[:, 0], rows.labels[:10], rows.labels[-200:] = np.arange(1000), 1, 1
     network, seen = ClstNetwork(LAYOUT), []
-    network.register_forward_pre_hook(lambda own, given: seen.append(given[0][:, 0].numpy()) if own.training else None)
+    network.register_forward_pre_hook(
+        lambda own, given: seen.append(given[0].features[:, 0].numpy()) if own.training else None
+    )
     schedule = Schedule(epochs=2, batch_size=999, learning_rate=0.01, cosine_decay=True, l2=0, patience=9, seed=0)
-    training = TrainingLoop(network, replace(rows, synthetic=200), EpochSizes(20, 50), schedule, torch.device("cpu"))
-    training.run(VALIDATION, 0.01, None, lambda _: None)
+    NetworkFit(lambda: network, replace(rows, synthetic=200), VALIDATION, EpochSizes(20, 50), schedule, 0.01).run(CPU)
     assert [np.histogram(epoch, [0, 10, 800, 1000])[0].tolist() for epoch in seen] == [[10, 50, 20]] * 2
     assert set(seen[0]) != set(seen[1])
 
@@ -82,20 +84,6 @@ def test_the_encoding_is_fitted_on_training_rows_alone():
     assert all(torch.equal(one[name], other[name]) for name in one)
 
 
-def test_half_precision_stays_close_and_survives_overflow():
-    clst, rows = family("clst", variant="cnn"), VALIDATION.features[:500, : LAYOUT.own]
-    network = clst.load(clst.fit(fitting_for(clst))).network("cpu")
-    np.testing.assert_allclose(expit(margins(network, rows, half=True)), expit(margins(network, rows)), atol=0.01)
-    network.heads[0][0].weight.data *= 1e6
-    np.testing.assert_allclose(margins(network, rows, half=True), margins(network, rows), rtol=0.05)
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a usable GPU")
-def test_a_gpu_that_cannot_be_used_is_not_replaced_by_the_cpu():
-    with pytest.raises(FraudrayError, match=r"was given a GPU, but torch .* cannot use it.*--gpus 0"):
-        usable_device("cuda")
-
-
 def test_a_bert_starts_from_the_encoders_weights_and_scores_without_it(encoder, tmp_path):
     folder = shutil.copytree(encoder, tmp_path / "encoder")
     bert = family("gan-bert", encoder=str(folder), sampler="none", epochs=1, learning_rate=1e-7)
@@ -105,7 +93,7 @@ def test_a_bert_starts_from_the_encoders_weights_and_scores_without_it(encoder, 
     original = load((encoder / "model.safetensors").read_bytes())[f"bert.{name}"]
     torch.testing.assert_close(load(files["weights.safetensors"])[f"encoder.{name}"], original, atol=1e-4, rtol=0)
     assert str(tmp_path) not in files["network.json"].decode()
-    assert np.isfinite(bert.load(files).margins(VALIDATION.features[:9])).all()
+    assert np.isfinite(bert.load(files).log_odds(batch_of(VALIDATION.features[:9]))).all()
 
 
 @pytest.mark.parametrize("kind", [{"model_type": "bert"}, {"model_type": "albert", "embedding_size": 16}], ids=str)
@@ -115,7 +103,7 @@ def test_scoring_gives_what_transformers_gives(kind):
     trained, loaded = (BertNetwork(LAYOUT.up_to(0), config, to_score=to_score) for to_score in (False, True))
     loaded.load_state_dict(trained.state_dict())
     assert isinstance(loaded.encoder, PlainBert) == (kind["model_type"] == "bert")
-    rows = VALIDATION.features[:300, : LAYOUT.own]
+    rows = VALIDATION.features[:300, : LAYOUT.own].T
     np.testing.assert_allclose(margins(loaded, rows), margins(trained, rows), atol=1e-4)
 
 
@@ -132,16 +120,10 @@ def test_a_batch_too_large_for_the_device_is_halved():
         if len(given[0]) > 100:
             raise torch.OutOfMemoryError
 
-    network, rows = ClstNetwork(LAYOUT), VALIDATION.features[:3000]
+    network, rows = ClstNetwork(LAYOUT), VALIDATION.features[:3000].T
     expected = margins(network, rows)
     network.register_forward_pre_hook(fail_if_large)
     np.testing.assert_allclose(margins(network, rows), expected, atol=1e-5)
-
-
-def test_the_benchmarks_networks_are_the_default_ones():
-    clst = family("clst", epochs=1)
-    shipped = clst.load(clst.fit(fitting_for(clst))).network("cpu")
-    assert str(shipped) == str(ClstNetwork(LAYOUT))
 
 
 def test_an_encoder_from_the_hub():
@@ -152,7 +134,7 @@ def test_an_encoder_from_the_hub():
         pytest.skip(str(error))
     files, test = bert.fit(fitting), examples(2, 4000, rate=0.02)
     assert json.loads(files["network.json"])["config"]["hidden_size"] == 128
-    assert average_precision_score(test.labels, bert.load(files).margins(test.features)) > 0.8
+    assert average_precision_score(test.labels, bert.load(files).log_odds(batch_of(test.features))) > 0.8
 
 
 def test_a_missing_extra_names_the_cure(monkeypatch):

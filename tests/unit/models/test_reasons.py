@@ -22,14 +22,14 @@ class Given:
     def __init__(self, parts):
         self.parts = parts
 
-    def contributions(self, matrix, device):
+    def attributions(self, batch):
         return self.parts
 
 
 def reasons(parts, values=None, features=FEATURES):
     row = np.float32([[(USUAL | (values or {}))[name] for name in features.names]])
     given = Given(np.array([[parts.get(name, 0.0) for name in features.names]]))
-    return reasons_for(given, features, row, "cpu")[0].as_py()
+    return reasons_for(given, features, row)[0].as_py()
 
 
 def of_the_device(value):

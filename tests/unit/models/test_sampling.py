@@ -13,7 +13,7 @@ from fraudray.models.registry import configure
 from fraudray.models.sampling import resampling
 from fraudray.models.sampling.options import SamplingOptions
 from fraudray.models.scaling import Scaling
-from fraudray.testing.rows import LAYOUT, TRAIN, VALIDATION, examples, fitting_for
+from fraudray.testing.rows import LAYOUT, TRAIN, VALIDATION, batch_of, examples, fitting_for
 
 FRAUDS, LEGITIMATE = int(TRAIN.labels.sum()), int(np.sum(TRAIN.labels == 0))
 
@@ -92,7 +92,7 @@ def test_any_model_takes_samplers_which_never_see_held_out_rows(model):
     files, other = (family.fit(fitting_for(family, validation=rows)) for rows in (VALIDATION, examples(5)))
     assert files["sampling.json"] == other["sampling.json"]
     assert json.loads(files["sampling.json"])["synthetic"] > 0
-    assert average_precision_score(VALIDATION.labels, family.load(files).margins(VALIDATION.features)) > 0.7
+    assert average_precision_score(VALIDATION.labels, family.load(files).log_odds(batch_of(VALIDATION.features))) > 0.7
 
 
 def test_each_worker_makes_other_synthetic_rows():
