@@ -1,7 +1,6 @@
 """`evaluate`: how good the served scores were, once the labels are known. It needs no Ray."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 from typing import Any
@@ -11,7 +10,6 @@ import pandas as pd
 from fraudray.api.public import verb
 from fraudray.arguments import as_names
 from fraudray.config.options.evaluating import EvaluateOptions
-from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.labels.files import LabelFiles
 from fraudray.data.reading.listing import as_list, list_files
 from fraudray.data.storage.location import Location, is_in_catalog
@@ -22,6 +20,7 @@ from fraudray.evaluation.joining import JoinPlan, join_scores
 from fraudray.evaluation.judgement import judge
 from fraudray.evaluation.rivals import Champion
 from fraudray.evaluation.scores_folder import ScoresFolder
+from fraudray.evaluation.segments import refuse_keys
 from fraudray.reporting.evaluation import HINDSIGHT, render_evaluation
 from fraudray.results import Result, one_row
 from fraudray.runtime.session import output_folder
@@ -86,7 +85,7 @@ def evaluate(options: EvaluateOptions) -> EvaluateResult:
     plan, folder = _plan(options, found), output_folder(options.out)
     champion = Champion.open(options.champion, options.champion_score) if _has_champion(options) else None
     for one in [*plan.folders, *(champion.folders if champion else ())]:
-        _refuse_keys(plan.by, one.spec)
+        refuse_keys(plan.by, one.spec)
     inputs = found.finished + plan.labels.listing.locations + plan.moved.locations
     inputs += champion.locations if champion else []
     with claim(folder, "an evaluation", options.overwrite, inputs) as staging:
@@ -123,20 +122,6 @@ def _plan(options: EvaluateOptions, found: FoundFolders) -> JoinPlan:
         options.labels, folders[-1].spec, options.label_time, options.labels_until, options.accepted_faults
     )
     return JoinPlan(folders, labels, list_files(options.data), list(dict.fromkeys(as_names(options.by))))
-
-
-def _refuse_keys(by: Sequence[str], spec: Spec) -> None:
-    """Refuse to group by the id, or by a key or a part of one that is neither a merchant nor a feature."""
-    keys = [key for key in (spec.card, *spec.entities.values()) if key]
-    merchants = [key for key in (spec.merchant, spec.entities.get("merchant")) if key]
-    shown = [*merchants, spec.category, spec.time, spec.amount, *spec.categorical, *spec.numeric]
-    for merchant in merchants:
-        shown += spec.lineage.file_columns([merchant])
-    private = set(map(normalize_name, keys + spec.lineage.file_columns(keys)))
-    private -= set(map(normalize_name, filter(None, shown)))
-    for name in by:
-        if normalize_name(name) in private | set(map(normalize_name, filter(None, [spec.id, spec.card]))):
-            raise FraudrayError(f"Cannot group --by '{name}', which tells cards, entities or transactions apart.")
 
 
 def _failures(metrics: dict[str, Any], options: EvaluateOptions) -> list[str]:

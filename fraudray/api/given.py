@@ -44,7 +44,7 @@ def tables_as_files(arguments: dict[str, Any], names: Sequence[str], uses_ray: b
 
     It yields the paths and the `WrittenTable`s that each of those arguments held.
     """
-    given = {name: _items(name, arguments.get(name)) for name in names}
+    given = {name: [_part_for(name, item) for item in _items(name, arguments.get(name))] for name in names}
     if "scores" in arguments:
         arguments["scores"] = _only_scores(arguments["scores"], given["data"])
     tables = [item for items in given.values() for item in items if not _is_path(item)]
@@ -70,6 +70,12 @@ def tables_as_files(arguments: dict[str, Any], names: Sequence[str], uses_ray: b
 
 def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike | Location)
+
+
+def _part_for(name: str, item: Any) -> Any:
+    """The item, or the folder inside a result that serves the argument of this name."""
+    part = (item._noted("parts") or {}).get(name) if isinstance(item, Result) else None
+    return Location.parse(item) / part if part else item
 
 
 def _items(name: str, value: Any) -> list[Any]:

@@ -36,12 +36,15 @@ def verb(
     parameters = declared(options)
     signature = inspect.Signature([one for one, _ in parameters])
     with_tables = [one.name for one, _ in parameters if one.annotation == Tables]
+    with_lists = [parameter.name for parameter, _ in parameters if parameter.default == ()]
     is_out_optional = issubclass(options, OutputOptions) and signature.parameters["out"].default is None
 
     def public(run: Callable[[Options], Returned]) -> Callable[Given, Returned]:
         @wraps(run)
         def call(*arguments: Given.args, **keywords: Given.kwargs) -> Returned:
             values = signature.bind_partial(*arguments, **keywords).arguments
+            # None stands for an option that was left out, as on the command line.
+            values = {name: value for name, value in values.items() if value is not None or name not in with_lists}
             if is_out_optional and values.get("out") is None:
                 values["out"] = temporary_out()
             with exiting_on_sigterm(), tables_as_files(values, with_tables, "address" in signature.parameters) as held:

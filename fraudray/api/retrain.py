@@ -22,7 +22,7 @@ from fraudray.models.tracking.registry import SCHEME, model_folder, open_model
 from fraudray.models.tracking.server import reaching_mlflow
 from fraudray.results import Result
 from fraudray.runtime.session import output_folder, ray_session
-from fraudray.training.retraining.inheriting import challenger_options, challenger_spec
+from fraudray.training.retraining.inheriting import challenger_options, challenger_spec, label_settings
 from fraudray.training.retraining.periods import judged_days
 from fraudray.training.retraining.record import Record, options_digest, read_record
 
@@ -154,7 +154,8 @@ def _compare(options: RetrainOptions, spec: Spec, champion: Bundle, record: Reco
         if trained := step("challenger", train, spec=spec, until=record.since, alert_rate=alert_rate, **training):
             record.challenger_id, record.warnings = trained.model_id, trained.warnings
         step("challenger-scores", score, model=_inside(options, "challenger"), **scoring)
-        step("champion-scores", score, model=f"{SCHEME}{options.name}/{record.champion_version}", **scoring)
+        version = f"{SCHEME}{options.name}/{record.champion_version}"
+        step("champion-scores", score, model=version, settings=label_settings(spec), **scoring)
     record.save(folder)
     labels["labels"] = labels["labels"] or data
     judged = evaluate(

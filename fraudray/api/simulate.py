@@ -12,13 +12,14 @@ from fraudray.data.simulation.payments import lake
 from fraudray.data.storage.location import Location
 from fraudray.data.storage.publishing import claim
 from fraudray.errors import FraudrayError
+from fraudray.results import Result
 
 MOST_CARD_DAYS = 20_000_000
 _MOST_PAYMENTS_CARDS = 2_000_000  # this layout holds one day in memory, and the other all days
 
 
-@dataclass(frozen=True)
-class SimulateResult:
+@dataclass(frozen=True, repr=False)
+class SimulateResult(Result):
     """What `simulate` wrote: the folder, and its counts of daily files, rows and frauds."""
 
     out: str
@@ -26,12 +27,15 @@ class SimulateResult:
     rows: int
     frauds: int
 
+    _in_repr = ("files", "rows", "frauds", "out")
+
 
 @verb(SimulateOptions)
 def simulate(options: SimulateOptions) -> SimulateResult:
     """Write labelled transactions for trials, one Parquet file a day.
 
-    The `payments` layout is a folder with `payments/`, a late feed in `chargebacks/`, and their `spec.yaml`.
+    The `payments` layout is a folder with `payments/`, a late feed in `chargebacks/`, and their `spec.yaml`. As
+    `data` or `history`, its result stands for the payments, and as `labels` for the feed.
 
     Returns
     -------
@@ -59,12 +63,15 @@ def simulate(options: SimulateOptions) -> SimulateResult:
     first_day, folder, count, frauds = to_day("--start", options.start), Location.parse(options.out), 0, 0
     with claim(folder, "simulated data", options.overwrite) as staging:
         staging.begin({"layout": options.layout, "cards": cards, "days": days, "start": str(first_day), "seed": seed})
-        for path, rows, its_frauds in (lake if is_lake else dumps).daily_files(cards, days, first_day, seed):
+        for path, rows, file_frauds in (lake if is_lake else dumps).daily_files(cards, days, first_day, seed):
             with (staging.result / path).writing(durable=False) as stream:
                 pq.write_table(rows, stream)
             if not path.startswith(lake.FEED):
-                count, frauds = count + len(rows), frauds + its_frauds
+                count, frauds = count + len(rows), frauds + file_frauds
         if is_lake:
             (staging.result / "spec.yaml").write_bytes(lake.SPEC.read_bytes())
         staging.publish()
-    return SimulateResult(str(folder), days, count, frauds)
+    result = SimulateResult(str(folder), days, count, frauds)
+    if is_lake:
+        result._note(parts={"data": lake.PAYMENTS, "history": lake.PAYMENTS, "labels": lake.FEED})
+    return result

@@ -5,20 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from fraudray import clock
 from fraudray.clock import NO_TIME
 from fraudray.columns import Col
-from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.keys import NO_KEY, draws
 from fraudray.data.labels.maturity import Maturity, maturity_of
 from fraudray.data.reading.rows import KEPT
-from fraudray.data.reading.values.card_numbers import mask_long_numbers
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.facts import WHERE_FACTS_ARE
 from fraudray.evaluation.joining import LabelledScores
 from fraudray.evaluation.scores_folder import ScoringModel
+from fraudray.evaluation.segments import group_names
 from fraudray.evaluation.served import NO_DAY, ServedScores, contents_of
 from fraudray.training.split import has_collapsed
 
@@ -122,18 +120,10 @@ def take_judged_rows(served: ServedScores, by: Sequence[str]) -> JudgedRows:
         columns["amount"] = served["amount"]
     segments = {Col.CATEGORY: served.take_segment(Col.CATEGORY, served.texts(Col.CATEGORY))}
     for name in by:
-        segments[name] = served.take_segment(KEPT + name, _masked(served.texts(KEPT + name), name, served.spec))
+        segments[name] = served.take_segment(KEPT + name, group_names(served.texts(KEPT + name), name, served.spec))
     segments = {name: values for name, values in segments.items() if values.notna().any()}
     if served.size and (missing := [name for name in by if name not in segments]):
         raise FraudrayError(
             f"--by '{missing[0]}' is empty or in none of the files. If the scored files have moved, give --data."
         )
     return JudgedRows(pd.DataFrame(columns, copy=False), segments, clusters)
-
-
-def _masked(texts: pa.Array, column: str, spec: Spec) -> pa.Array:
-    """A `--by` column's texts without card numbers, since they name the groups of the report."""
-    name = normalize_name(column)
-    if name in map(normalize_name, spec.unmasked):
-        return texts
-    return mask_long_numbers(texts, are_merchants=name == normalize_name(spec.merchant or ""))

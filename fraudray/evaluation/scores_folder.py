@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from fraudray import clock
 from fraudray.config.specs import Spec
-from fraudray.data.labels.statuses import with_label_keys
+from fraudray.data.labels.statuses import STATUS_KEYS, with_label_keys
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, explain_invalid
 from fraudray.evaluation.finding import night_in_name
@@ -50,7 +50,7 @@ class ScoresFolder:
         # There is one feed for all nights, so the latest spec that describes it speaks for them all.
         shared: dict[str, Any] = {}
         for spec in (one.spec for one in opened):
-            shared |= {"label_status": spec.label_status, "reversed": spec.reversed} if spec.label_status else {}
+            shared |= {key: getattr(spec, key) for key in STATUS_KEYS} if spec.label_status or spec.reported else {}
             shared |= {"label_maturity": spec.label_maturity} if spec.label_maturity and opened[-1].spec.time else {}
         of_feed = {key: value for key, value in settings.items() if key not in _JUDGING_KEYS}
         opened[-1] = replace(opened[-1], spec=with_label_keys(opened[-1].spec.model_copy(update=shared), of_feed))

@@ -25,7 +25,8 @@ def should_have_been_read(served: ServedScores, known: np.ndarray, delays: Delay
     (first, last), lags = _scored_period(served), [lag * DAY for _, lag in delays]
     slowest = 2 * max(lags, default=0)  # an older transaction's report may be slower than any of the scored ones
     earliest = max(first, first - served.spec.past_span + slowest)
-    return (known == NO_TIME) | (known >= earliest) & (known <= (last + min(lags) if lags else clock.LATEST))
+    latest = last + max(min(lags) - DAY, 0) // 2 if lags else clock.LATEST  # and a newer one's may be quicker
+    return (known == NO_TIME) | (known >= earliest) & (known <= latest)
 
 
 def count_unknown_ids(served: ServedScores, keys: np.ndarray, files: LabelFiles, sources: Sources) -> int:

@@ -52,7 +52,7 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     for its_spills, its_stats in run_tasks(reader, tasks, "Reading", progress):
         spills += its_spills
         stats.add(its_stats)
-    matched = match_labels(labels, stats.label_spills, progress) if labels else None
+    matched = match_labels(labels, stats.label_spills, plan.spans, progress) if labels else None
     spills = first.divided(spills, progress)
     if plan.spec.version and spills:
         spills = _settle_versions(Settler(plan.spec, rule, plan.reach, first, spills, shuffle), stats, progress)

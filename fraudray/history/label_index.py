@@ -56,9 +56,11 @@ def read_labels(files: LabelFiles, scratch: Location, cut_off: bool, progress: P
     return index_labels(files, scratch, groups, partial(run_tasks, progress=progress), cut_off)
 
 
-def match_labels(index: LabelIndex, spills: Sequence[Location], progress: Progress) -> MatchedLabels:
-    """Count what the reading tasks joined, and refuse ids that fit several transactions."""
-    matches = index.matches(spills, partial(run_tasks, progress=progress))
+def match_labels(
+    index: LabelIndex, spills: Sequence[Location], wanted: Sequence[Span], progress: Progress
+) -> MatchedLabels:
+    """Count what the reading tasks joined, and refuse a feed that does not fit the `wanted` rows."""
+    matches = index.matches(spills, partial(run_tasks, progress=progress), wanted)
     return MatchedLabels(index.feed, matches, index.accepted + matches.accepted)
 
 
@@ -108,7 +110,7 @@ def match_without_scoring(files: LabelFiles, pieces: Sequence[Piece], folder: Lo
     try:
         index, tasks = read_labels(files, scratch, False, progress), list(enumerate(read_tasks(pieces, cluster_cpus())))
         spilt = run_tasks(partial(_join_ids, index), tasks, "Comparing labels", progress)
-        return match_labels(index, [spill for spills in spilt for spill in spills], progress).matches
+        return match_labels(index, [spill for spills in spilt for spill in spills], [], progress).matches
     finally:
         scratch.remove()
 

@@ -168,9 +168,12 @@ class LabelledData:
             counts.update(left_out)
         warnings = [f"Left out {rows:,} {kind} row(s)." for kind, rows in counts.items() if rows] + counted.warnings
         lineage = self._lineage(history.labels, maturity, counts)
-        if history.labels and lineage.unmatched:
-            unmatched = "{unmatched:,} of {read:,} label(s) match no transaction that was read."
-            warnings.append(unmatched.format(**history.labels.counts))
+        period = (stats.found.first, stats.found.last) if spec.time else None
+        if history.labels and (unexplained := history.labels.matches.unexplained(period, self.span == Span())):
+            warnings.append(
+                f"{unexplained:,} of {history.labels.feed.labels:,} label(s) match no transaction that was read. "
+                f"Unless they belong to other files, check how they spell '{spec.id}'."
+            )
         if lineage.outside:
             warnings.append(f"{lineage.outside:,} label(s) are of rows outside label_applies, and were not used.")
         warnings = [*self.warnings, *warnings, *maturity.warnings, *findings]

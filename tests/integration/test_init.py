@@ -1,6 +1,7 @@
 """What `init` proposes for tables that it has never seen."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -135,6 +136,9 @@ def simple(size=600, days=90, **more):
         ("fraud_type", "card's stolen", None),
         ("chargeback", 1, None),
         ("EVENT_LABEL", "fraud", "legit"),
+        ("Labels", 1, 0),
+        ("FLAG", 1, 0),
+        ("is_sar", True, False),
     ],
 )
 def test_a_label_is_read_however_it_is_written(name, fraud, legitimate, tmp_path):
@@ -218,7 +222,9 @@ def test_a_sorted_file_is_sampled_to_its_end(tmp_path, monkeypatch):
     monkeypatch.setattr("fraudray.data.infer_spec.sample.SAMPLE_ROWS", 1000)
     rows, table = simple(5000)
     keys, _ = proposed(table.assign(status=np.where(rows.fraud, "fraud", "clean")).sort_values("status"), tmp_path)
-    assert keys["derive"] == {"is_fraud": "lower(status) = 'fraud'"}
+    assert keys["derive"] == {
+        "is_fraud": "CASE WHEN lower(status) = 'fraud' THEN true WHEN lower(status) = 'clean' THEN false END"
+    }
 
 
 def test_other_encodings_are_named_by_the_user(tmp_path):
@@ -296,7 +302,88 @@ def test_a_feed_that_could_be_misread_needs_the_user(columns, line, tmp_path):
 
 def test_a_feed_may_have_verdicts_in_words(tmp_path):
     keys, _ = with_feed(tmp_path, txn_id=lambda rows: rows.txn_id, verdict=in_turn("Fraud", "Fraud", "Legitimate"))
-    assert keys["derive"] == {keys["label"]: "lower(verdict) = 'fraud'"}
+    sql = "CASE WHEN lower(verdict) = 'fraud' THEN true WHEN lower(verdict) = 'legitimate' THEN false END"
+    assert keys["derive"] == {keys["label"]: sql}
+
+
+@pytest.mark.parametrize(
+    "column, reported, reversed, ignored",
+    [
+        ("status", "needs_response under_review lost", "won", "warning_closed warning_needs_response"),
+        ("type", "charge.dispute.created charge.dispute.funds_withdrawn", "charge.dispute.funds_reinstated", ""),
+        ("eventCode", "CHARGEBACK NOTIFICATION_OF_FRAUD", "CHARGEBACK_REVERSED", "REQUEST_FOR_INFORMATION"),
+        ("Record", "Chargeback SecondChargeback", "ChargebackReversed", "InformationSupplied RefundedReversed"),
+        ("c7", "open accepted disputed expired", "won", ""),
+        ("code", "RESOLVED_BUYER_FAVOUR", "RESOLVED_SELLER_FAVOUR CANCELED_BY_BUYER", ""),
+        ("x", "evidence_required arbitration_lost", "arbitration_won canceled", ""),
+    ],
+)
+def test_a_feeds_status_is_found_by_its_values(column, reported, reversed, ignored, tmp_path):
+    statuses = in_turn(*f"{reported} {reversed} {ignored}".split())
+    reasons = in_turn("fraudulent", "duplicate", "subscription_canceled")
+    keys, result = with_feed(tmp_path, txn_id=lambda rows: rows.txn_id, reason=reasons, **{column: statuses})
+    assert keys["label_status"] == column and "NEEDED" not in result.text
+    for key, words in {"reported": reported, "reversed": reversed, "ignored": ignored}.items():
+        assert keys.get(key, []) == sorted(words.lower().split())
+
+
+def test_an_unknown_status_is_left_for_the_user_to_class(tmp_path):
+    keys, result = with_feed(tmp_path, txn_id=lambda rows: rows.txn_id, status=in_turn("lost", "won", "tier2"))
+    assert (keys["reported"], keys["reversed"]) == (["lost"], ["won"])
+    assert any("list each of [tier2]" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("name, no_dispute", [("Dispute Status", None), ("cb_info", "none"), ("x", "not_disputed")])
+def test_only_lost_disputes_in_the_table_are_frauds_and_their_fee_is_no_feature(name, no_dispute, tmp_path):
+    rows, table = simple(4000)
+    status = np.where(rows.fraud, rows.pick("lost", "lost", "lost", "won", "warning_closed"), no_dispute)
+    fee = (rows.amount * rows.pick(0.029, 0.039) + 0.3).astype(float).round(2)
+    table = table.assign(Fee=fee + 15 * np.isin(status, ["lost", "won"]), Tax=fee, is_disputed=rows.fraud)
+    keys, _ = proposed(table.assign(Net=rows.amount - table["Fee"], **{name: status}), tmp_path)
+    assert features(keys) == {"Tax"}
+    assert (typed(tmp_path / "a.csv", keys)["label"] == (status == "lost")).all()
+    table.assign(**{name: np.where(status == "won", "overruled", status)}).to_csv(tmp_path / "b.csv")
+    with pytest.raises(FraudrayError, match="not classed: overruled"):
+        typed(tmp_path / "b.csv", keys)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+@pytest.mark.parametrize("values", [(0, 1, 2), (0.0, 1.0, -1.0), ("no", "yes", "unknown")])
+def test_a_third_value_of_a_label_means_unknown(values, name, tmp_path):
+    rows, table = simple()
+    labels = np.where(rows.numbers(3) > 0, -1, rows.fraud)
+    keys, result = proposed(table.assign(Labels=np.array(values)[labels]), tmp_path, name)
+    assert (typed(tmp_path / name, keys)["label"] == labels).all()
+    assert not features(keys) and "the label is unknown" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "payer, payee",
+    [
+        ("Source", "Target"),
+        ("source_id", "target_id"),
+        ("from", "to"),
+        ("orig_acct", "bene_acct"),
+        ("account_from", "account_to"),
+        ("Account", "Account.1"),
+        ("customer_id", "payee_card"),
+        ("debtor", "receiving_account"),
+    ],
+)
+def test_the_payer_of_a_transfer_is_the_card(payer, payee, tmp_path):
+    rows = layouts.Rows(2000, 100)
+    payees = [f"411111XXXXXX{n:04}" if "card" in payee else f"T{n}" for n in rows.numbers(300)]
+    table = {"time": rows.time, payer: layouts.tokens("S", rows.customer), payee: payees, "amount": rows.amount}
+    keys, _ = proposed(pd.DataFrame(table).assign(is_fraud=rows.fraud), tmp_path)
+    assert (keys["card"], list(keys["entities"].values())) == (payer, [payee])
+
+
+def test_a_simulated_result_is_data_and_none_is_no_labels(tmp_path):
+    dumps = fraudray.simulate(out=tmp_path / "dumps", cards=30, days=5)
+    assert fraudray.init(dumps, labels=None).text == fraudray.init(tmp_path / "dumps").text
+    lake = fraudray.simulate(out=tmp_path / "lake", layout="payments", cards=200, days=20)
+    by_path = fraudray.init(Path(lake, "payments"), labels=Path(lake, "chargebacks"))
+    assert fraudray.init(lake, labels=lake).text == by_path.text
 
 
 @pytest.mark.slow

@@ -295,6 +295,38 @@ def test_groups_never_show_a_key(lake):
     assert list(lake.evaluate(by=["shop", "country"]).metrics["by_segment"]) == ["shop", "country", "amount band"]
 
 
+@pytest.mark.parametrize(
+    ("column", "form"),
+    [
+        ("email", "holder{}@mail.example"),
+        ("contact", "holder{}@mail.example"),
+        ("x1", "10.0.0.{}"),
+        ("customer_id", "{}"),
+        ("billing_address", "{} High Street"),
+        ("last_name", "Name{}"),
+        ("phone", "+44 20 {}"),
+    ],
+)
+def test_groups_never_show_a_key_that_the_spec_does_not_know(column, form, lake):
+    lake.rows[column] = (lake.rows["card"] % 40).map(form.format)
+    lake.rows = lake.rows.assign(email_domain="mail.example", region_name="North")
+    lake.serve(NIGHTS[:1])
+    with pytest.raises(FraudrayError, match=f"Cannot group --by '{column}'"):
+        lake.evaluate(by=column)
+    assert not lake.out.exists()
+    assert "region_name" in lake.evaluate(by=["email_domain", "region_name"]).metrics["by_segment"]
+
+
+def test_set_classes_the_statuses_of_stored_scores(lake):
+    lake.serve()
+    reviews = lake.approved[::3][["id"]].assign(status="cleared", reported_at="2025-05-08")
+    reviews.to_csv(lake.root / "reviews.csv", index=False)
+    options = {"labels": [lake.feed(), lake.root / "reviews.csv"], "labels_until": "2025-05-20"}
+    with pytest.raises(FraudrayError, match="not classed: cleared, opened"):
+        lake.evaluate(**options)
+    assert_measures(lake.evaluate(**options, settings={"ignored": "cleared"}).metrics, lake.approved)
+
+
 def test_money_is_not_added_across_currencies(lake):
     lake.rows["code"] = "EUR"
     lake.serve(NIGHTS[:1], KEYS | {"currency": "code", "rates": {"EUR": 1}})

@@ -147,3 +147,12 @@ def test_ids_that_restart_each_day_need_a_list(rows, events, folder, trained, tm
         train(folder, out, **options, spec=SPEC.model_copy(update={"id": "seq"}))
     cured = train(folder, out, **options, spec=Spec(**SPEC.model_dump() | {"id": ["day", "seq"]}))
     assert (cured.rows, cured.frauds) == (trained.rows, trained.frauds)
+
+
+def test_labels_of_rows_outside_the_period_are_no_fault_and_a_hole_before_it_is_none(events, folder, tmp_path, out):
+    events[~events["reported_at"].between("2025-01-12", "2025-01-19")].to_parquet(tmp_path / "feed.parquet")
+    options = {"labels": tmp_path / "feed.parquet", "spec": SPEC.model_copy(update={"label_delay": None})}
+    with pytest.raises(FraudrayError, match="no event from 2025-01-12 to 2025-01-18"):
+        train(folder, out, **options)
+    trained = train(folder, out, **options, since="2025-01-20", until="2025-02-05")
+    assert not [warning for warning in trained.warnings if "match no" in warning]

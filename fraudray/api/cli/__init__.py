@@ -12,10 +12,12 @@ import fraudray
 from fraudray.api.cli import auditing, exchanging, scoring, starting, training
 from fraudray.api.cli.commands import examples_text
 from fraudray.api.cli.terminal import show_error
+from fraudray.api.cli.usage_errors import RedactingGroup
 from fraudray.data.storage.redaction import without_keys
 from fraudray.runtime.signals import Terminated
 
 app = typer.Typer(
+    cls=RedactingGroup,
     help="Card-fraud training and batch scoring on Ray. Start with `fraudray demo`.",
     epilog="Exit status: 0 done; 2 you can fix it; 3 the dump is not there yet; 143 stopped; 1 anything else.",
     no_args_is_help=True,

@@ -86,10 +86,6 @@ _FEATURES = [
 ]
 _EXPLAIN = ["explain t-1042 --scores scores", "explain 2025-04-30.parquet:17 --scores scores/2025-04-30 --json"]
 COMMANDS = [
-    Command(
-        "features", FeaturesOptions, show_features, "Write the features that a model sees.", _FEATURES, ["--labels"]
-    ),
-    Command(
-        "explain", ExplainOptions, show_explained, "Show why a row got its score.", _EXPLAIN, ["--data"], has_json=True
-    ),
+    Command("features", FeaturesOptions, show_features, "Write the features that a model sees.", _FEATURES),
+    Command("explain", ExplainOptions, show_explained, "Show why a row got its score.", _EXPLAIN, has_json=True),
 ]

@@ -16,7 +16,8 @@ from fraudray.config.options.common import OutputOptions
 from fraudray.config.options.declaring import Help, declared
 
 _NUMBERS_AND_FLAGS = (bool, int, float, int | None, float | None)
-_REPEATABLE = (Paths, Tables, Names, Settings)
+_PATHS = (Paths, Tables)  # these also take the words after their value: `--labels A B`
+_REPEATABLE = (*_PATHS, Names, Settings)
 
 
 def examples_text(*commands: str) -> str:
@@ -40,7 +41,6 @@ class Command:
     show: Callable[[Any], None]
     summary: str
     examples: Sequence[str]
-    takes_rest: Sequence[str] = ()  # the options that also take the words after their value: `--labels A B`
     has_json: bool = False  # whether `--json` prints the result's `to_dict()`
 
     def add_to(self, app: typer.Typer) -> None:
@@ -65,20 +65,27 @@ class Command:
             else:
                 self.show(result)
 
-        required_first = sorted(options.values(), key=lambda one: (one.kind, one.default is not Parameter.empty))
+        required_first = sorted(
+            options.values(), key=lambda option: (option.kind, option.default is not Parameter.empty)
+        )
         vars(call)["__signature__"] = Signature(required_first)
-        parser = command_with_lists(self.takes_rest)
+        parser = command_with_lists(
+            [_flags(*pair)[0] for pair in declared(self.options) if pair[0].annotation in _PATHS]
+        )
         app.command(self.name, cls=parser, help=self.summary, epilog=examples_text(*self.examples))(call)
+
+
+def _flags(option: Parameter, described: Help) -> Sequence[str]:
+    name = option.name.replace("_", "-")
+    return described.flags or [f"--{name}/--no-{name}" if option.default is True else f"--{name}"]
 
 
 def _for_typer(option: Parameter, described: Help) -> Parameter:
     """An option as Typer wants it. Anything but a number or a flag stays text, which the verb reads."""
     kind = option.annotation
     kind = kind if kind in _NUMBERS_AND_FLAGS else list[str] if kind in _REPEATABLE else str
-    name = option.name.replace("_", "-")
-    flags = described.flags or [f"--{name}/--no-{name}" if option.default is True else f"--{name}"]
     if option.kind is Parameter.KEYWORD_ONLY:
-        parsing = typer.Option(*flags, help=described.text, metavar=described.metavar)
+        parsing = typer.Option(*_flags(option, described), help=described.text, metavar=described.metavar)
     else:
         parsing = typer.Argument(help=described.text, metavar=described.metavar)
     return option.replace(annotation=Annotated[kind, parsing], default=None if option.default == () else option.default)

@@ -105,9 +105,8 @@ _EVALUATE = [
     "evaluate scores/date=2025-05-* --labels chargebacks --labels-until 2025-08-01 --min-ap 0.6 --out may",
     "evaluate new --champion old --require-better --labels chargebacks.csv --labels-until 2025-06-01 --out duel",
 ]
-_WITH_LISTS = ["--labels", "--champion", "--data"]
 COMMANDS = [
     Command("score", ScoreOptions, show_scored, "Give every transaction a fraud probability and an alert.", _SCORE),
     Command("backfill", BackfillOptions, show_backfilled, "Score a range of days, skipping those done.", _BACKFILL),
-    Command("evaluate", EvaluateOptions, show_evaluated, "Judge scores against labels.", _EVALUATE, _WITH_LISTS),
+    Command("evaluate", EvaluateOptions, show_evaluated, "Judge scores against labels.", _EVALUATE),
 ]

@@ -19,7 +19,7 @@ class EvaluateOptions(LabelOptions, OutputOptions):
     k: Annotated[int, Help("How many cards the team can check a day.")] = 100
     review_cost: Annotated[float, Help("The cost of reviewing one alert, in the amounts' unit.")] = 5.0
     settings: Annotated[
-        Settings, Help("label_status, reversed, label_applies or label_maturity.", "KEY=VALUE", ("--set",))
+        Settings, Help("A key of the spec about labels, such as reported=opened,lost.", "KEY=VALUE", ("--set",))
     ] = None
     champion: Annotated[Tables, Help("To compare with: score folders, or ids and scores.", "SCORES|FILE")] = ()
     champion_score: Annotated[str | None, Help("The score's column in a --champion file.", "COLUMN")] = None

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from fraudray.arguments import Moment, Names, PathArg, Paths
+from fraudray.arguments import Moment, Names, PathArg, Paths, Settings
 from fraudray.config.options.common import LabelOptions, RayOptions, RejectOptions
 from fraudray.config.options.declaring import Help
-from fraudray.config.options.training import DropEntities, Parameters, Workers
+from fraudray.config.options.training import DropEntities, Workers
 from fraudray.errors import FraudrayError
 
 
@@ -24,7 +24,9 @@ class RetrainOptions(LabelOptions, RejectOptions, RayOptions):
     until: Annotated[Moment | None, Help("Judge on rows before this day; else by --labels-until.", "DATE")] = None
     spec: Annotated[PathArg | None, Help("The challenger's spec; else the champion's.", "NAME|FILE")] = None
     model: Annotated[str | None, Help("The challenger; else the champion's family and parameters.", "NAME")] = None
-    settings: Parameters = None
+    settings: Annotated[
+        Settings, Help("A model parameter, or statuses such as reported=opened,lost.", "KEY=VALUE", ("--set",))
+    ] = None
     alert_rate: Annotated[float | None, Help("Alert on this share of rows; else as the champion.", "SHARE")] = None
     cascade: Annotated[bool, Help("Have a forest choose the few rows that a neural model scores.")] = False
     workers: Workers = 1

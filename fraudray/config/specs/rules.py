@@ -60,8 +60,16 @@ def _entities(spec: "Spec") -> None:
 
 
 def _label_status(spec: "Spec") -> None:
-    if spec.reversed and not spec.label_status:
-        raise ValueError("'reversed' needs 'label_status', the label files' column of statuses")
+    lists = {"reported": spec.reported, "reversed": spec.reversed, "ignored": spec.ignored}
+    for key, statuses in lists.items():
+        if statuses and not (spec.label_status or spec.label_is_status):
+            raise ValueError(
+                f"'{key}' needs 'label_status', the label files' column of statuses; or else 'label' and 'reported', "
+                "for statuses in the transactions' own label column"
+            )
+    for key, other in combinations(lists, 2):
+        if twice := set(map(str.lower, lists[key])) & set(map(str.lower, lists[other])):
+            raise ValueError(f"the status '{min(twice)}' is listed under both '{key}' and '{other}'")
 
 
 def _currency(spec: "Spec") -> None:

@@ -162,7 +162,12 @@ class Spec(BaseModel):
     label_status: Annotated[
         str | None, Help("The label files' column of statuses, or `none` if they have no such column.")
     ] = None
+    reported: Annotated[
+        Statuses,
+        Help("The statuses that report a fraud. Without `label_status`, the three lists class the words of `label`."),
+    ] = ()
     reversed: Annotated[Statuses, Help("The statuses that withdraw a fraud.")] = ()
+    ignored: Annotated[Statuses, Help("The statuses that say nothing about fraud, such as an inquiry's.")] = ()
 
     timezone: Annotated[
         Zone, Help("The time zone of hours, days and `--date`, and of timestamps that name no zone.")
@@ -250,6 +255,11 @@ class Spec(BaseModel):
     def label_columns(self) -> list[str]:
         """The columns that a file needs to have the label."""
         return self.lineage.file_columns([self.label] if self.label else [])
+
+    @property
+    def label_is_status(self) -> bool:
+        """Whether the label column holds statuses, and not flags."""
+        return bool(self.label and self.reported and not self.label_status)
 
     @property
     def uses_history(self) -> bool:

@@ -19,7 +19,7 @@ from fraudray.data.reading.values.operands import as_text
 
 _ORDER = (
     "id version time time_unit time_format timezone calendar card amount currency minor_units rates merchant category",
-    "label label_applies label_status reversed label_maturity label_delay",
+    "label label_applies label_status reported reversed ignored label_maturity label_delay",
     "entities ignore_case tracked hindsight",
     "derive",
     "encoding decimal recorded_formats",
@@ -170,6 +170,7 @@ def sql_name(name: str) -> str:
 
 def sql_is_one_of(column: Column, values: Sequence[str]) -> str:
     """The condition that a column has one of these lower-case values, in any letter case."""
+    values = list(dict.fromkeys(as_text(pa.array(values, pa.string())).drop_null().to_pylist()))  # 1.0 reads as 1
     literals = ", ".join("'{}'".format(value.replace("'", "''")) for value in values)
     return f"lower({sql_name(column.name)}) " + (f"= {literals}" if len(values) == 1 else f"IN ({literals})")
 

@@ -6,12 +6,12 @@ import pyarrow as pa
 from fraudray.data.infer_spec.dates import readings_of
 from fraudray.data.infer_spec.draft import Draft, quoted, sql_name
 from fraudray.data.infer_spec.kinds import is_numbered
-from fraudray.data.infer_spec.leaks import gives_away, is_known_afterwards
+from fraudray.data.infer_spec.leaks import gives_away, gives_away_beside, is_known_afterwards
 from fraudray.data.infer_spec.privacy import is_personal
 from fraudray.data.infer_spec.profile import Column
 from fraudray.data.reading.values.card_numbers import LONG_NUMBER
 
-_LEAK = "GIVES THE LABEL AWAY: it alone almost decides the label. Is it known before the payment is scored?"
+_LEAK = "GIVES THE LABEL AWAY: {} almost decides the label. Is it known before the payment is scored?"
 _IDENTIFIER = r"id|reference|token|hash|fingerprint|^index$|unnamed|(card|account|customer) number"
 _CODE = r"code|type|mcc|id|bin|iin|category|country|mode"
 _QUANTITY = r"amount|balance|limit|seconds|duration|count|distance"
@@ -20,9 +20,11 @@ _MOST_IDS_AS_CATEGORIES = 200
 
 
 def leave_out_leaks(draft: Draft) -> None:
+    amount = draft.roles.get("amount")
     for column in list(draft.free):
-        if gives_away(column, draft.labels):
-            draft.leave_out(column, _LEAK)
+        is_leak = gives_away(column, draft.labels)
+        if is_leak or (amount and gives_away_beside(amount, column, draft.labels)):
+            draft.leave_out(column, _LEAK.format("it alone" if is_leak else "with the amount, it"))
             draft.warnings.append(f"Column '{column.name}' gives the label away.")
         elif is_known_afterwards(column):
             draft.leave_out(column, "by its name or values, it may be known only after the payment")

@@ -3,22 +3,20 @@
 import math
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray import clock
 from fraudray.config.specs import normalize_name
 from fraudray.data.infer_spec.dates import period_of, times_of
-from fraudray.data.infer_spec.draft import Draft, listed, quoted, sql_name
+from fraudray.data.infer_spec.draft import Draft, quoted, sql_name
 from fraudray.data.infer_spec.keys import id_candidates, may_be_shown
 from fraudray.data.infer_spec.label import choose_label_of_feed
 from fraudray.data.infer_spec.profile import Column
-from fraudray.data.labels.statuses import possible_statuses
+from fraudray.data.infer_spec.statuses import class_statuses, find_feed_status
+from fraudray.data.labels.vocabulary import IGNORED, REVERSED
 from fraudray.data.reading.batch import ColumnError
 from fraudray.data.reading.identifiers import to_ids
 
-_WITHDRAWN = r"revers\w+|withdra\w+|cancel\w*|void\w*|won|overturned|not fraud|false (positive|alarm)"
-_STANDING = r"open\w*|new|lost|fraud\w*|charged? ?back|accepted|pending|review|response|received|confirmed|reported"
 _SHARE_AWAITED = 0.95
 _FEWEST_DELAYS = 10
 
@@ -27,19 +25,20 @@ def read_feed(draft: Draft, feed: list[Column], label: Column | None) -> None:
     """Choose the keys that concern the feed, and give the sample's rows their labels from it."""
     join = _join(draft, feed)
     others = [column for column in feed if not join or column is not join[0]]
-    status = _status(draft, others)
-    labels = choose_label_of_feed(draft, [column for column in others if not status or column is not status[0]], label)
+    status = find_feed_status([column for column in others if column is not label])
+    classes = class_statuses(draft, status, in_feed=True) if status else {}
+    labels = choose_label_of_feed(draft, [column for column in others if column is not status], label)
     until = " and --labels-until DATE, up to which they list every fraud" if labels is None else ""
     draft.heading.append(f"Train with --labels{until}.")
     if not join:
         return
-    rows = join[1]
+    rows = np.where(classes[IGNORED], -1, join[1]) if status else join[1]
     is_fraud = np.ones(len(rows), bool) if labels is None else labels == 1
     draft.labels = np.full(len(draft.columns[0].values), 0 if labels is None else -1, np.int8)
     draft.labels[rows[rows >= 0]] = 1 if labels is None else labels[rows >= 0]
     if status:
-        is_fraud &= ~status[1]
-        draft.labels[rows[status[1] & (rows >= 0)]] = 0
+        is_fraud &= ~classes[REVERSED]
+        draft.labels[rows[classes[REVERSED] & (rows >= 0)]] = 0
     _delays(draft, others, np.where(is_fraud, rows, -1))
 
 
@@ -84,29 +83,6 @@ def _rows_of(wanted: Column, among: Column) -> np.ndarray:
     except ColumnError:
         return np.full(len(wanted.values), -1)
     return np.asarray(found.fill_null(-1))
-
-
-def _status(draft: Draft, feed: list[Column]) -> tuple[Column, np.ndarray] | None:
-    """Name the feed's status. Return its column and a mask of the reversals, if there are any."""
-    names = possible_statuses(tuple(column.name for column in feed))
-    possible = [column for column in feed if column.name in names and column.statuses]
-    for column in possible:
-        is_reversal_flag = column.is_flag and column.says(_WITHDRAWN)
-        if withdrawn := column.statuses_like("1|true|t|yes|y" if is_reversal_flag else _WITHDRAWN):
-            draft.set("label_status", quoted(column.name), "the column of the labels that says what became of each")
-            draft.set("reversed", listed(withdrawn), "these withdraw a fraud; any other status reports one")
-            return column, pc.is_in(pc.utf8_lower(column.text), pa.array(withdrawn)).to_numpy(False)
-    for column in possible:
-        if column.says("status|stage|outcome|disposition|resolution|event") and not column.statuses_like("legit\\w*"):
-            if column.distinct == 1 or column.statuses_like(_STANDING) == column.statuses:
-                draft.set("label_status", quoted(column.name), "the column of the labels that says what became of each")
-                draft.set("reversed", "[reversed, won]", "a guess, since the sample has no reversal")
-            else:
-                why = f"list under 'reversed' which of {listed(column.statuses)} withdraw a fraud"
-                draft.need("label_status", quoted(column.name), why)
-                draft.suggest("reversed", "[?]", "")
-            break
-    return None
 
 
 def _delays(draft: Draft, feed: list[Column], rows: np.ndarray) -> None:

@@ -8,7 +8,7 @@ from fraudray.config.specs.names import OUTPUT_COLUMNS, TAKEN_NAMES
 from fraudray.data.infer_spec.composites import composite_card
 from fraudray.data.infer_spec.dates import readings_of
 from fraudray.data.infer_spec.draft import Draft, quoted
-from fraudray.data.infer_spec.kinds import KEY_WORDS, KINDS, OTHER, USER_AGENT, kind_of
+from fraudray.data.infer_spec.kinds import KEY_WORDS, KINDS, OTHER, USER_AGENT, is_of_payee, kind_of
 from fraudray.data.infer_spec.leaks import gives_away
 from fraudray.data.infer_spec.privacy import holds_card_numbers, holds_key
 from fraudray.data.infer_spec.profile import Column, count_together
@@ -73,7 +73,10 @@ def choose_keys(draft: Draft) -> None:
     def of_kind(*wanted: str) -> list[Column]:
         return [column for column in keys if kinds[column] in wanted and column in draft.free]
 
-    _choose_card(draft, of_kind("card"), of_kind("account", "customer"), of_kind("email"))
+    def of_payer(*wanted: str) -> list[Column]:
+        return [column for column in of_kind(*wanted) if not is_of_payee(column) and not _is_second(column, keys)]
+
+    _choose_card(draft, of_payer("card"), of_payer("account", "customer"), of_payer("email"))
     if sellers := of_kind("merchant") or of_kind("terminal"):
         draft.assign("merchant", sellers[0], "it is compared with the card's habits", sellers)
         kinds[sellers[0]] = "merchant"
@@ -89,6 +92,11 @@ def choose_keys(draft: Draft) -> None:
             draft.warnings.append(f"The id, '{own.name}', holds '{key.name}', and is copied to the output. {cure}")
         for column in [column for column in draft.free if holds_key(column, key)]:
             draft.leave_out(column, "holds the card" if key is draft.roles.get("card") else "holds a key")
+
+
+def _is_second(column: Column, keys: list[Column]) -> bool:
+    """Whether a column is another's namesake, as Account.1 is Account's. The payer comes first in a transfer."""
+    return column.words[-1:] in (["1"], ["2"]) and any(key.words == column.words[:-1] for key in keys)
 
 
 def _rank(column: Column) -> tuple[bool, bool, bool, int]:

@@ -30,7 +30,9 @@ _ENDINGS = rf"{KEY_WORDS}|name|code|line|\d+|v|anon\w*|encrypted|raw"
 _MEASURES = r"per|count|distinct|unique|of|is|has|same|since|days|age|avg|mean|amount|balance|distance|score|risk"
 _ATTRIBUTES = r"type|category|country|zip|city|state|bin|last|brand|status|currency|domain|mcc|response|reason"
 _TOKEN = r"\S*\d\S*"
-_FEWEST_KEYS = 10
+# The two ends of a transfer. With few values, `source` is where a customer came from.
+_ENDS = {"account": "source|src|from|origin", "recipient": "target|to"}
+_FEWEST_KEYS, _FEWEST_ENDS = 10, 50
 _FEWEST_UNNAMED_KEYS = 200
 
 
@@ -38,6 +40,18 @@ def kind_of(column: Column) -> str | None:
     """One of KINDS, by the values where they tell and else by the name. None for a column that is no key."""
     if column.distinct < 2 or is_known_afterwards(column) or column.says("version"):
         return None
+    kind = _kind(column)
+    if kind in ("card", "customer", "account"):  # the payee's key must never be taken for the payer's
+        return "merchant" if column.says("merchant") else "recipient" if is_of_payee(column) else kind
+    return kind
+
+
+def is_of_payee(column: Column) -> bool:
+    """Whether a column's name says that it is about whoever receives the money."""
+    return column.says("recipient|merchant|target|to|credited") and not column.says("(bill|ship|sold) to")
+
+
+def _kind(column: Column) -> str | None:
     if kind := next((kind for kind, pattern in _VALUES.items() if column.looks_like(pattern, 0.7)), None):
         return kind
     if column.says(f"{_MEASURES}|{_ATTRIBUTES}") or readings_of(column):
@@ -64,14 +78,17 @@ def _named_kind(column: Column) -> str | None:
     nouns = [word for word in column.words if not re.fullmatch(_ENDINGS, word)]
     if not nouns or is_numbered(column):
         return "device" if column.says_only("fingerprint|fp") else None
-    if column.says("payment method|source") and column.says("id|token|fingerprint") and len(nouns) <= 2:
-        return "card" if column.says("payment|fingerprint") else None
+    is_of_a_method = column.says("payment method|source") and column.says("id|token|fingerprint") and len(nouns) <= 2
+    if is_of_a_method and column.says("payment|fingerprint"):
+        return "card"
+    end = next((kind for kind, names in _ENDS.items() if re.fullmatch(names, " ".join(nouns))), None)
+    if end and column.distinct > _FEWEST_ENDS and column.looks_like(_TOKEN):
+        return end
+    if re.fullmatch("|".join(_ENDS.values()), nouns[-1]) and len(nouns) == 2 and nouns[0] in ("account", "card"):
+        nouns.pop()  # as in account_from
     if nouns[-1] == "address" and len(nouns) > 1 and re.fullmatch("ip|email|mac|account", nouns[-2]):
         nouns.pop()
     kind = next((kind for kind, names in _KINDS.items() if re.fullmatch(names, nouns[-1])), None)
-    if kind in ("card", "customer", "account"):  # somebody else's
-        owners = {"merchant": "merchant", "recipient": "recipient|to"}
-        return next((owner for owner, names in owners.items() if column.says(names)), kind)
     return None if column.says("browser") and not column.says(KEY_WORDS) else kind
 
 

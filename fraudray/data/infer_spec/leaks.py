@@ -1,7 +1,7 @@
 """Columns that are filled in after a fraud is known. A model that saw one would look perfect, and find nothing."""
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+import pyarrow as pa
 
 from fraudray.data.infer_spec.profile import Column
 
@@ -15,6 +15,7 @@ _AFTERWARDS = (
 _VERDICTS = r"fraud\w*|charged? ?backs?|cbk|disputed?|refunded|returned|cancell?ed|shipped|delivered"
 _FEWEST_FRAUDS = 10
 _PURE = 0.99
+_FEW_LEGITIMATE = 0.03  # the share of them that may pay a dispute's fee too, as when it was won
 
 
 def is_known_afterwards(column: Column) -> bool:
@@ -46,4 +47,34 @@ def gives_away(column: Column, labels: np.ndarray | None) -> bool:
     wanted = max(_FEWEST_FRAUDS * 2, labels.sum() / 4)
     if any(labels[mark].sum() >= max(wanted, mark.sum() * _PURE) for mark in marks):
         return True
-    return any(roc_auc_score(labels, signal) >= _PURE for signal in signals)
+    return any(_roc_auc(labels, signal) >= _PURE for signal in signals)
+
+
+def gives_away_beside(amount: Column, column: Column, labels: np.ndarray | None) -> bool:
+    """Whether a column follows the amount but for the frauds, as a fee does that includes the dispute's fee."""
+    if labels is None or not column.is_numeric or column.distinct < _FEWEST_FRAUDS:
+        return False
+    rows = (labels >= 0) & np.isfinite(amount.numbers) & np.isfinite(column.numbers)
+    amounts, values, is_fraud = amount.numbers[rows], column.numbers[rows], labels[rows] == 1
+    if min(is_fraud.sum(), (~is_fraud).sum()) < _FEWEST_FRAUDS:
+        return False
+    fitted = ~is_fraud
+    for _ in range(3):  # each time without the rows that fit worst
+        line = np.linalg.lstsq(np.c_[amounts, np.ones(len(amounts))][fitted], values[fitted], rcond=None)[0]
+        excess = values - line[0] * amounts - line[1]
+        usual = np.quantile(np.abs(excess[~is_fraud]), 0.9)
+        fitted = ~is_fraud & (np.abs(excess) <= usual)
+    spread = np.std(values[fitted])
+    if usual >= spread:  # it does not follow the amount
+        return False
+    is_off = np.abs(excess) > max(10 * usual, spread / 1000)
+    is_exact = usual < spread / 10 and is_off[~is_fraud].mean() <= _FEW_LEGITIMATE
+    is_marked = is_exact and is_off[is_fraud].mean() >= 1 / 2
+    return bool(is_marked) or gives_away(Column("", pa.array(excess.round(6))), labels[rows])
+
+
+def _roc_auc(labels: np.ndarray, signal: np.ndarray) -> float:
+    """The chance that a fraud's signal is above a legitimate row's, with a tie as a half."""
+    legitimate, frauds = np.sort(signal[labels == 0]), signal[labels == 1]
+    below = np.searchsorted(legitimate, frauds, "left") + np.searchsorted(legitimate, frauds, "right")
+    return float(below.mean() / 2 / len(legitimate))

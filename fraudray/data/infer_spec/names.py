@@ -8,12 +8,13 @@ _SPELLINGS = {
     "transaction": "txn tx trx trans tran trn tranx transacao transaccion transaktion",
     "amount": "amt amnt monto importe montant betrag valor",
     "card": "cc pan tarjeta cartao carte karte karten",
-    "customer": "cust user usr uid client buyer shopper member consumer payer sender holder originator orig "
-    "cliente usuario kunde kunden",
+    "customer": "cust user usr uid client buyer shopper member consumer payer payor remitter debtor sender holder "
+    "originator orig cliente usuario kunde kunden",
     "account": "acct acc acnt wallet cuenta conta compte konto",
     "merchant": "merch mid acceptor seller vendor shop store retailer comercio loja handler haendler",
     "terminal": "tid atm",
-    "recipient": "dest destination payee beneficiary receiver counterparty creditor",
+    "recipient": "dest destination dst payee beneficiary bene benef receiver receiving recv rcv rcvr rcpt "
+    "counterparty creditor",
     "device": "dev dispositivo gerat",
     "email": "mail correo",
     "phone": "tel telephone msisdn",
@@ -25,9 +26,12 @@ _SPELLINGS = {
     "reference": "ref",
     "date": "dt fecha datum",
     "time": "timestamp ts tstamp datetime hora heure zeit uhrzeit",
-    "fraud": "fraudulent fraude betrug scam",
+    "fraud": "frauds fraudulent fraude betrug scam",
     "chargeback": "cb cbk chargebacks chargedback contracargo",
     "dispute": "disputed disputes",
+    "label": "labels lbl",
+    "class": "classes",
+    "target": "targets",
     "error": "errors err",
     "status": "estado statut",
 }
@@ -35,7 +39,7 @@ _PLAIN = {spelling: word for word, spellings in _SPELLINGS.items() for spelling 
 # The further words into which a name without separators may be cut.
 _OTHER_WORDS = """
     is has ip at age agent auth balance billing bin birth category city code count created credit currency day domain
-    first flag full hash hashed label last login masked name new old order payment purchase score shipping signup state
+    first flag full hash hashed last login masked name new old order payment purchase sar score shipping signup state
     token total type updated value
 """
 _KNOWN = frozenset({*_SPELLINGS, *_PLAIN, *_OTHER_WORDS.split()})

@@ -12,7 +12,7 @@ IP_ADDRESS = r"\d{1,3}(\.\d{1,3}){3}|([\da-fA-F]{0,4}:){3,7}[\da-fA-F.]{0,15}"
 MASKED_CARD = r"(\d[ -]?){0,8}([*xX#•][ -]?){4,12}\d{4}"
 _TRAITS = r"gender|sex|race|ethnicity|religion|nationality|marital|job|occupation|income|salary"
 _DETAILS = (
-    r"(sur|nick)?name|address|city|zip|email|phone|mobile|dob|birth\w*|born|ssn|passport|cpf|iban|cv[vc]|expiry"
+    r"(sur|nick|f|l)?name|address|city|zip|email|phone|mobile|dob|birth\w*|born|ssn|passport|cpf|iban|cv[vc]|expiry"
     r"|expiration|exp (date|month|year)|last (4|four)|ip|(customer|home) location"
 )
 _POSITION = r"lat(itude)?|lo?ng|lon(gitude)?"
@@ -21,21 +21,29 @@ _ABOUT = (
     r"pop(ulation)?|flag|count|match(es|ed)?|mismatch|distance|domain|result|check|valid|verified|similarity|score"
     r"|status|risk|type|country|is|has|same|days|changed|provider|carrier"
 )
-_THINGS = r"merchant|product|item|bank|issuer|browser|os|brand|category|channel|method|network|plan|currency"
-_PERSON = r"customer|recipient|payor|remitter|owner|purchaser|person|contact|debtor"
+_THINGS = (
+    r"merchant|product|item|bank|issuer|browser|os|brand|category|channel|method|network|plan|currency|region|market"
+    r"|segment|campaign|program|tier|rule|model|gateway|acquirer|processor|scheme"
+)
+_PERSON = r"customer|recipient|owner|purchaser|person|contact"
 _FULL_NAME = r"\p{Lu}[\pL.'-]*,?( \pL[\pL.'-]*){0,2} \p{Lu}[\pL.'-]*"
 _LUHN_DOUBLED = "0246813579"
 
 
 def is_personal(column: Column) -> bool:
-    """Whether a column says who somebody is or where they live, by its name or by its values."""
-    return _is_named_personal(column) or _names_people(column) or _holds_details(column)
-
-
-def _is_named_personal(column: Column) -> bool:
+    """Whether a column says who somebody is, what they are like or where they live, by its name or by its values."""
     is_age = column.says("age") and column.says_only(f"age|card|years?|group|band|{_PERSON}")
     is_age = is_age and (column.says(_PERSON) or not column.says("card"))  # the card holder's, but not the card's
-    if is_age or column.says(_TRAITS) or column.says_only("first|last"):
+    return is_age or column.says(_TRAITS) or identifies_people(column) or _holds_details(column)
+
+
+def identifies_people(column: Column) -> bool:
+    """Whether a column holds names, addresses or contact details. One e-mail address among its values is enough."""
+    return _is_named_detail(column) or _names_people(column) or column.has(EMAIL)
+
+
+def _is_named_detail(column: Column) -> bool:
+    if column.says_only("first|last"):
         return True
     is_region_code = column.says_only(r"address|\d") and column.is_within(0, 999)
     is_detail = column.says(_DETAILS) and not column.says(_THINGS) and not is_region_code

@@ -1,19 +1,13 @@
-"""What is counted about a feed of labels, and whether it has stalled."""
+"""The counts of a feed of labels."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 
-from fraudray import clock
 from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.labels.statuses import MOST_STATUSES
-
-_RECENT_GAPS, _ENOUGH_GAPS = 60, 7
-# Times the usual gap. Events that come at random leave a silence of this length about once in 300 feeds at worst.
-_FAR_LONGER, _FAR_LONGER_THAN_FEW = 4, 24
 
 
 @dataclass
@@ -27,7 +21,10 @@ class FeedCounts:
     reversed: int = 0
     pending: int = 0
     days: Activity = field(default_factory=Activity)  # of the events before --labels-until
-    statuses: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # some values, by column
+    report_days: Activity = field(default_factory=Activity)  # of those in files without a label column
+    unclassed: dict[str, str] = field(default_factory=dict)  # statuses, each with a file that has it
+    # Where the spec names no status column, some words of each column that could be one
+    words: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     @classmethod
     def of_labels(cls, labels: pa.Table) -> "FeedCounts":
@@ -40,26 +37,16 @@ class FeedCounts:
         for name in ("events", "legitimate_events", "labels", "frauds", "reversed", "pending"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.days = Activity.merged([self.days, other.days])
-        for column, values in other.statuses.items():
-            self.statuses[column] = set(sorted(self.statuses[column] | values)[:MOST_STATUSES])
+        self.report_days = Activity.merged([self.report_days, other.report_days])
+        self.unclassed = dict(sorted((other.unclassed | self.unclassed).items())[:MOST_STATUSES])
+        for column, words in other.words.items():
+            self.words[column] = set(sorted(self.words[column] | words)[:MOST_STATUSES])
 
     @property
     def last_event(self) -> int | None:
         return self.days.last if self.days.days else None
 
-    def stall(self, until: int, zone: str, days_a_batch: int) -> str | None:
-        """A sentence, if the feed has been silent before `until` for far longer than its own recent gaps.
-
-        Events that are delivered in batches may be waiting for the next one.
-        """
-        gaps = np.diff(sorted(self.days.days))[-_RECENT_GAPS:]
-        if len(gaps) < 2:
-            return None
-        usual = int(np.quantile(gaps, 0.95, method="higher"))
-        silent = (until - self.days.last) // clock.DAY
-        if silent < usual * (_FAR_LONGER if len(gaps) >= _ENOUGH_GAPS else _FAR_LONGER_THAN_FEW) + days_a_batch:
-            return None
-        return (
-            f"The feed in --labels has stalled: its last event is on {clock.day_of(max(self.days.days))}, {silent:,} "
-            f"days before --labels-until {clock.show(until, zone)}, and events are seldom over {usual} day(s) apart."
-        )
+    @property
+    def rhythm(self) -> Activity:
+        """The days by which silences are judged. Analysts' verdicts must not hide that the chargebacks are missing."""
+        return self.report_days if self.report_days.days else self.days

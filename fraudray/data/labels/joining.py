@@ -1,18 +1,21 @@
 """Finding transactions' labels in the index, one shard at a time."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from fraudray.clock import NO_TIME
+from fraudray.clock import NO_TIME, local_days
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, parts_by_key
-from fraudray.data.labels.matches import MATCHES
+from fraudray.data.labels.matches import MATCHES, Matches
 from fraudray.data.labels.shards import ShardWriter
-from fraudray.data.storage.batches import read_batch
+from fraudray.data.storage.batches import read_batch, read_each
 from fraudray.data.storage.location import Location
+
+_DAY_COUNTS = ".days.json"
 
 
 @dataclass(frozen=True)
@@ -27,14 +30,26 @@ class JoinedLabels:
 
 @dataclass(frozen=True)
 class Joiner:
-    """One task's join to the index. It writes down each transaction that it finds there."""
+    """One task's join to the index. It writes down each transaction that it finds there, and counts all by day."""
 
     shards: Sequence[Location]
     matches: ShardWriter
+    zone: str
+    rows_by_day: Counter[int] = field(default_factory=Counter)
+    frauds_by_day: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def _day_counts(self) -> Location:
+        return self.matches.folder / (self.matches.name + _DAY_COUNTS)
 
     @property
     def spills(self) -> list[Location]:
-        return self.matches.spills
+        """The files that `close` has written, for `split_spills`."""
+        return [*self.matches.spills, self._day_counts]
+
+    def close(self) -> None:
+        self.matches.flush()
+        self._day_counts.write_json([[day, rows, self.frauds_by_day[day]] for day, rows in self.rows_by_day.items()])
 
     def __call__(
         self,
@@ -52,7 +67,7 @@ class Joiner:
         size = len(keys)
         applies, usable = np.broadcast_to(applies, size), np.broadcast_to(usable, size)
         labels = np.where(applies & is_due & (keys != NO_KEY), 0, -1).astype(np.int8)
-        found = JoinedLabels(labels, np.full(size, NO_TIME), np.full(size, None), np.zeros(size, bool))
+        joined = JoinedLabels(labels, np.full(size, NO_TIME), np.full(size, None), np.zeros(size, bool))
         shards = parts_by_key(keys, len(self.shards))
         for shard, place in enumerate(self.shards):
             index, rows = read_batch(place), np.flatnonzero(shards == shard)
@@ -60,10 +75,25 @@ class Joiner:
                 listed = index["key"].to_numpy()
                 places = np.minimum(np.searchsorted(listed, keys[rows]), len(index) - 1)
                 is_listed = listed[places] == keys[rows]
-                found.listed[rows[is_listed]] = True
+                joined.listed[rows[is_listed]] = True
                 rows, places = (column[is_listed & applies[rows]] for column in (rows, places))
-                for name, column in ((Col.LABEL, labels), (Col.KNOWN, found.known), ("changes", found.changes)):
+                for name, column in ((Col.LABEL, labels), (Col.KNOWN, joined.known), ("changes", joined.changes)):
                     column[rows] = index[name].take(places).to_numpy(False)
         columns = keys, times, np.zeros(size, np.uint64) if cards is None else cards, applies, usable
-        self.matches.add(pa.table([column[found.listed] for column in columns], schema=MATCHES))
-        return found
+        self.matches.add(pa.table([column[joined.listed] for column in columns], schema=MATCHES))
+        for counts, mask in ((self.rows_by_day, applies), (self.frauds_by_day, labels == 1)):
+            days, sizes = np.unique(
+                local_days(times[mask & usable & (times != NO_TIME)], self.zone), return_counts=True
+            )
+            counts.update(dict(zip(days.tolist(), sizes.tolist(), strict=True)))
+        return joined
+
+
+def split_spills(spills: Sequence[Location]) -> tuple[list[Location], Matches]:
+    """The files of matches among some joins' spills, and the sum of their counts by day."""
+    counts = Matches()
+    for days in read_each(Location.read_json, [spill for spill in spills if spill.name.endswith(_DAY_COUNTS)]):
+        for day, rows, frauds in days:
+            counts.rows_by_day[day] += rows
+            counts.frauds_by_day[day] += frauds
+    return [spill for spill in spills if not spill.name.endswith(_DAY_COUNTS)], counts

@@ -36,6 +36,12 @@ def count_delays(labels: np.ndarray, known: np.ndarray, times: np.ndarray) -> De
     return Counter(zip(days.tolist(), lags.tolist(), strict=True))
 
 
+def delay_at(delays: Delays, share: float) -> int:
+    """The days within which this share of some frauds were reported. It is 0 without any."""
+    lags = [max(lag, 0) for _, lag in delays]
+    return int(np.quantile(lags, share, method="inverted_cdf", weights=list(delays.values()))) if lags else 0
+
+
 def refuse_known_too_early(delays: Delays) -> None:
     """Refuse frauds that were reported before they happened."""
     if sum(count for (_, lag), count in delays.items() if lag < 0) > _MOST_TOO_EARLY * delays.total():

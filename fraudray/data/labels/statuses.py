@@ -1,30 +1,29 @@
-"""A feed's status column, which says whether an event reports a fraud or withdraws one."""
+"""A feed's status column, which says whether an event reports a fraud, withdraws one, or says nothing."""
 
 import re
 from collections.abc import Mapping, Set
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from fraudray.config.specs import Spec, normalize_name
-from fraudray.data.reading.identifiers import to_categories
+from fraudray.data.labels.vocabulary import IGNORED, REPORTED, REVERSED, usual_meaning
+from fraudray.data.reading.values.statuses import HOW_TO_CLASS, shown
 from fraudray.errors import FraudrayError, explain_invalid, suggestion
 
-LABEL_KEYS = ("label_status", "reversed")
+CLASSES = (REPORTED, REVERSED, IGNORED)
+STATUS_KEYS = ("label_status", *CLASSES)
+LABEL_KEYS = ("label", *STATUS_KEYS)
 NO_COLUMN = "none"
 MOST_STATUSES = 50
 _A_STATUS = re.compile(
-    r"(status|statuscode|outcome|stage|disposition|resolution|^event|eventtype|reversed|reversal|withdrawn)$"
+    r"(status|statuscode|outcome|stage|disposition|resolution|^event|event(type|code)|reversed|reversal|withdrawn)$"
 )
 # These may as well be a region or a kind of fraud, so only their values can give them away.
 _PERHAPS_A_STATUS = re.compile(r"status|(state|type|kind|(?<!trans)action|result|decision|phase)(code|name)?$")
 _A_TIME_OF_REVERSAL = re.compile(r"(reversed|reversal|withdrawn)(at|on|date|time|timestamp)$")
-_WITHDRAWS = re.compile(r"revers|withdr|cancel|void")
-_ENDS_A_DISPUTE = re.compile(r"(^|[\W_])won$")
-_HOW = "For a trained model or its scores, give both with --set, as in --set label_status=status --set reversed=won."
+_WITHDRAWS = re.compile(r"revers|withdr|cancel|void|(^|[\W_])won$")
+_HOW = "For a trained model or its scores, use --set, as in --set label_status=status --set reversed=won."
 
 
 def status_column(spec: Spec) -> str | None:
@@ -32,62 +31,81 @@ def status_column(spec: Spec) -> str | None:
     return None if (spec.label_status or NO_COLUMN).lower() == NO_COLUMN else spec.label_status
 
 
-def possible_statuses(header: tuple[str, ...]) -> list[str]:
-    """The columns that might be a status, by their names."""
+def is_named_like_status(column: str) -> bool:
     patterns = _A_STATUS, _PERHAPS_A_STATUS, _A_TIME_OF_REVERSAL
-    return [name for name in header if any(its.search(normalize_name(name)) for its in patterns)]
+    return any(pattern.search(normalize_name(column)) for pattern in patterns)
 
 
-def _reversing(spec: Spec) -> pa.Array:
-    return to_categories(pa.array(spec.reversed, pa.string())).dictionary_decode()
+def holds_statuses(words: Set[str]) -> bool:
+    """Whether most of a column's words are known statuses, and one of them reports no fraud."""
+    meanings = [meaning for meaning in map(usual_meaning, words) if meaning]
+    return 2 * len(meanings) > len(words) and bool(set(meanings) - {REPORTED})
 
 
-def are_reversals(statuses: pa.Array, spec: Spec) -> np.ndarray:
-    """A mask of the statuses that the spec lists under `reversed`, in any letter case."""
-    return pc.is_in(to_categories(statuses).dictionary_decode(), _reversing(spec), skip_nulls=True).to_numpy(False)
+def refuse_unclassed(unclassed: Mapping[str, str], spec: Spec) -> None:
+    """Refuse statuses that the spec does not class, each given with a file that has it.
+
+    In a spec without `reported`, a single such status is taken for the report, unless it is known to be none.
+    """
+    if not unclassed or (not spec.reported and len(unclassed) == 1 and _may_report(*unclassed)):
+        return
+    files = sorted(set(unclassed.values()))
+    raise FraudrayError(
+        f"Column '{spec.label_status}' of --labels holds statuses that are not classed: {shown(unclassed)} "
+        f"(in {', '.join(files[:3])}). {HOW_TO_CLASS}"
+    )
 
 
-def refuse_unread_statuses(statuses: Mapping[str, Set[str]], spec: Spec, has_legitimate: bool) -> None:
-    """Refuse a feed whose reversals would be taken for frauds. `statuses` has some values of each possible column."""
-    for column, values in sorted(statuses.items()):
-        words = ", ".join(sorted(value for value in values if re.fullmatch(r"[^\d@]{1,30}|\d{1,3}", value))[:8])
-        withdraws = any(map(_WITHDRAWS.search, values))
-        if spec.label_status:
-            is_unread = withdraws or (len(values) > 1 and not spec.reversed)
-            if is_unread and values.isdisjoint(_reversing(spec).to_pylist()):
-                raise FraudrayError(
-                    f"Column '{column}' of --labels holds {words}, and `reversed` lists none of them. List the "
-                    f"statuses that withdraw a fraud, or set label_status to {NO_COLUMN}. {_HOW}"
-                )
-        elif values and _A_TIME_OF_REVERSAL.search(normalize_name(column)):
+def _may_report(word: str) -> bool:
+    meaning = usual_meaning(word)
+    return meaning == REPORTED if meaning else not _WITHDRAWS.search(word)
+
+
+def refuse_undeclared_status(words_by_column: Mapping[str, Set[str]], has_legitimate: bool) -> None:
+    """Refuse a feed with an evident status column that the spec does not name, since every row would be a fraud."""
+    for column, words in sorted(words_by_column.items()):
+        name = normalize_name(column)
+        if words and _A_TIME_OF_REVERSAL.search(name):
             raise FraudrayError(
                 f"Column '{column}' of --labels says that some frauds were withdrawn. Give each reversal a row of its "
                 "own, with its time and a status, and add 'label_status' and 'reversed' to the spec; or add "
                 f"'label_status: {NO_COLUMN}' if they are frauds all the same. {_HOW}"
             )
-        elif (
-            withdraws
-            or any(map(_ENDS_A_DISPUTE.search, values))
-            or (len(values) > 1 and not has_legitimate and _A_STATUS.search(normalize_name(column)))
+        if (
+            holds_statuses(words)
+            or (is_named_like_status(column) and not all(map(_may_report, words)))
+            or (len(words) > 1 and not has_legitimate and _A_STATUS.search(name))
         ):
             raise FraudrayError(
-                f"Column '{column}' of --labels looks like a status ({words}), so not every row may be a fraud. Add "
-                f"'label_status: {column}' to the spec, and 'reversed: [...]' with the statuses that withdraw a fraud; "
-                f"or 'label_status: {NO_COLUMN}' if none does. {_HOW}"
+                f"Column '{column}' of --labels looks like a status ({shown(words)}), so not every row may be a fraud. "
+                f"Add 'label_status: {column}' to the spec, and list each status under `reported`, `reversed` or "
+                f"`ignored`; or add 'label_status: {NO_COLUMN}' if every row is a fraud. {_HOW}"
             )
 
 
 def with_label_keys(spec: Spec, settings: Mapping[str, Any] | None) -> Spec:
-    """The spec with `label_status` and `reversed` from `--set`. Several statuses are written `a,b` or `[a, b]`."""
+    """The spec with the `LABEL_KEYS` from `--set`. Several statuses are written `a,b` or `[a, b]`.
+
+    A list replaces the spec's list of that name, and its statuses leave the other two.
+    """
     settings = dict(settings or {})
     if unknown := set(settings) - set(LABEL_KEYS):
         key = unknown.pop()
         raise FraudrayError(f"--set cannot change '{key}' here; {suggestion(key, LABEL_KEYS)}")
-    if isinstance(listed := settings.get("reversed", ()), str | int):
-        settings["reversed"] = list(filter(None, (word.strip(" []'\"") for word in str(listed).split(","))))
+    if not settings:
+        return spec
+    lists = {key: _as_list(settings[key]) for key in CLASSES if key in settings}
+    moved = {str(word).lower() for words in lists.values() for word in words}
+    keys = {key: [word for word in getattr(spec, key) if word.lower() not in moved] for key in CLASSES}
     if settings.get("label_status") == "":
-        settings = {"reversed": ()} | settings | {"label_status": None}
+        keys, settings["label_status"] = {key: [] for key in CLASSES}, None
     try:
-        return Spec.model_validate(spec.model_dump() | settings) if settings else spec
+        return Spec.model_validate(spec.model_dump() | keys | settings | lists)
     except ValidationError as error:
         raise FraudrayError(f"Bad --set value: {explain_invalid(error, ())}.") from None
+
+
+def _as_list(statuses: Any) -> list[Any]:
+    if isinstance(statuses, str | int):
+        return list(filter(None, (word.strip(" []'\"") for word in str(statuses).split(","))))
+    return list(statuses or ())

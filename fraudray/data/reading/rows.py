@@ -39,6 +39,7 @@ from fraudray.data.reading.values.file_columns import FileColumns
 from fraudray.data.reading.values.minor_units import rates_as_written
 from fraudray.data.reading.values.placeholders import without_placeholders
 from fraudray.data.reading.values.single_precision import to_single
+from fraudray.data.reading.values.statuses import labels_from_statuses
 from fraudray.data.reading.values.versions import to_versions
 from fraudray.data.reading.values.whole_column import WholeColumn
 from fraudray.errors import FraudrayError
@@ -85,7 +86,7 @@ def fields(spec: Spec) -> list[Field]:
         key(Col.ID, spec.id, to_ids),
         Field(Col.TIME, spec.time or "", partial(_time, TimeRules.of(spec)), "missing or not a time"),
         Field(Col.AMOUNT, spec.amount or "", partial(_amount, spec), "missing or not an amount"),
-        Field(Col.LABEL, spec.label or "", lambda values, _: to_labels(values), "not 0/1, true/false or yes/no"),
+        Field(Col.LABEL, spec.label or "", partial(_label, spec), "not 0/1, true/false or yes/no"),
         Field(Col.BIRTH_DATE, spec.birth_date or "", partial(_birth_date, birth), "not a date", True),
         key(Col.MERCHANT, spec.merchant, to_categories),
         category(Col.CATEGORY, spec.category),
@@ -222,6 +223,10 @@ def _key(parse: Callable[[pa.Array], pa.Array], values: pa.Array, column: WholeC
     if pa.types.is_integer(values.type) and (pc.min(values).as_py() or 0) > 0 and str(pc.max(values)).strip("9"):
         return parse(values), None
     return without_placeholders(parse(values), column), None
+
+
+def _label(spec: Spec, values: pa.Array, _: WholeColumn) -> tuple[np.ndarray, np.ndarray | None]:
+    return labels_from_statuses(values, spec) if spec.label_is_status else to_labels(values)
 
 
 def _condition(values: pa.Array, _: WholeColumn) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ from fraudray.config.options.auditing import ExplainOptions
 from fraudray.config.options.common import LabelOptions
 from fraudray.config.options.scoring import ScoringOptions
 from fraudray.config.specs import Spec
-from fraudray.data.labels.files import LabelFiles
+from fraudray.data.labels.files import UNCLASSED, LabelFiles
 from fraudray.data.reading.formats.json_lines import share_keys
 from fraudray.data.reading.listing import Listing
 from fraudray.data.reading.rows import read_rows
@@ -43,7 +43,7 @@ from fraudray.scoring.setup import Setup
 from fraudray.scoring.stages import begin_reading
 
 # The run has already passed these checks, or was told to accept them.
-_LABEL_FAULTS = LabelOptions(accept_stalled_labels=True, accept_shared_ids=True).accepted_faults
+_LABEL_FAULTS = [*LabelOptions(accept_stalled_labels=True, accept_shared_ids=True).accepted_faults, UNCLASSED]
 
 
 @dataclass(frozen=True)

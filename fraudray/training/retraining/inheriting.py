@@ -7,6 +7,7 @@ import numpy as np
 
 from fraudray.config.options.retraining import RetrainOptions
 from fraudray.config.specs import Spec, load_spec
+from fraudray.data.labels.statuses import LABEL_KEYS, STATUS_KEYS, with_label_keys
 from fraudray.models.bundle import Bundle
 from fraudray.models.cascade import Screen
 from fraudray.models.ensemble import WEIGHTS_FILE
@@ -16,16 +17,21 @@ from fraudray.models.registry import is_reached
 
 
 def challenger_spec(options: RetrainOptions, champion: Bundle) -> Spec:
-    """`--spec`, or the champion's without what only its own weights need."""
-    if options.spec is not None:
-        return load_spec(options.spec)
-    spec = spec_to_inherit(champion.manifest.features.spec, champion.manifest.format_version)
-    return spec.model_copy(update={"thresholds": {}})
+    """`--spec`, or the champion's without what only its own weights need; with the label keys from `--set`."""
+    inherited = spec_to_inherit(champion.manifest.features.spec, champion.manifest.format_version)
+    spec = inherited.model_copy(update={"thresholds": {}}) if options.spec is None else load_spec(options.spec)
+    return with_label_keys(spec, {key: value for key, value in (options.settings or {}).items() if key in LABEL_KEYS})
+
+
+def label_settings(spec: Spec) -> dict[str, Any]:
+    """The `--set` values with which the champion reads the labels as the challenger's spec does."""
+    return {key: getattr(spec, key) for key in STATUS_KEYS} if spec.label_status else {}
 
 
 def challenger_options(options: RetrainOptions, champion: Bundle) -> dict[str, Any]:
     """`train`'s `model`, `settings` and `cascade`. With `--model`, none of them is the champion's."""
-    members, given = champion.manifest.members, dict(options.settings or {})
+    members = champion.manifest.members
+    given = {key: value for key, value in (options.settings or {}).items() if key not in LABEL_KEYS}
     if options.model or Imported.name in members:
         model = options.model or members[Imported.name]["library"]
         return {"model": model, "settings": given, "cascade": options.cascade}

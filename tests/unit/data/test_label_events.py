@@ -14,11 +14,13 @@ from fraudray.data.labels.files import LabelFiles
 from fraudray.data.labels.indexing import index_labels
 from fraudray.data.labels.maturity import count_delays, maturity_of
 from fraudray.data.labels.statuses import with_label_keys
+from fraudray.data.reading.span import Span
 from fraudray.data.storage.batches import read_batch
 from fraudray.data.storage.location import Location
 
 PLAIN = Spec(id="id", time="t", card="c", amount="a", label="y", label_delay="2d", timezone="Asia/Tokyo")
 SPEC = with_label_keys(PLAIN, {"label_status": "status", "reversed": "reversed, Won"})
+CLASSED = with_label_keys(SPEC, {"reported": "opened,lost,blank", "ignored": "warning_closed"})
 UNTIL = "2025-02-01"
 
 
@@ -77,13 +79,13 @@ def test_a_label_is_its_latest_event_before_the_cut_off_in_any_number_of_shards(
     events = pd.DataFrame(
         {
             "ID": random.integers(1, 200, 600).astype(str),
-            "Status": random.choice(["opened", "lost", "", " REVERSED", "won"], 600),
+            "Status": random.choice(["opened", "lost", "", " REVERSED", "won", "Warning_Closed"], 600),
             "known_at": pd.Timestamp("2025-01-01") + pd.to_timedelta(random.permutation(1000)[:600], "h"),
         }
     )
-    known = events[events["known_at"] < UNTIL].sort_values("known_at")
+    known = events[(events["known_at"] < UNTIL) & (events["Status"] != "Warning_Closed")].sort_values("known_at")
     expected = (~known["Status"].isin([" REVERSED", "won"])).groupby(known["ID"]).last()
-    index = index_of({"a.csv": text_of(events[:400]), "b.csv": text_of(events[300:])}, spec=SPEC)
+    index = index_of({"a.csv": text_of(events[:400]), "b.csv": text_of(events[300:])}, spec=CLASSED)
     ids = list(map(str, range(1, 150)))
     found, spills = joined(index, ids)
     assert found.labels.tolist() == expected.reindex(ids, fill_value=False).astype(int).tolist()
@@ -164,8 +166,27 @@ def test_a_dated_folder_can_give_the_times(index_of):
         ("id\n7\n", {"until": "soon"}, "not a time"),
         ({"a.csv": "id,Case Status\n7,A\n", "b.csv": "id,Case Status\n8,B\n"}, {}, r"\(a, b\).*label_status"),
         ("id,y,type\n7,1,Reversal\n8,0,\n", {}, "'type'.*looks like a status"),
-        ("id,status\n7,opened\n7,reversal\n", {"spec": SPEC}, "`reversed` lists none"),
-        ("id,s\n7,opened\n8,won\n", {"spec": with_label_keys(PLAIN, {"label_status": "s"})}, "`reversed` lists none"),
+        ("id,status\n7,opened\n7,reversal\n", {"spec": SPEC}, "not classed: opened, reversal"),
+        (
+            {"a.csv": "id,status\n7,opened\n", "b.csv": "id,status\n8,Cleared\n"},
+            {"spec": SPEC},
+            "cleared, opened.*b.csv",
+        ),
+        ("id,status\n7,warning_closed\n8,won\n", {"spec": SPEC}, "not classed: warning_closed"),
+        ("id,status\n7,opened\n8,\n", {"spec": SPEC}, "not classed: blank, opened"),
+        ("id,status\n7,opened\n8,cb1\n", {"spec": CLASSED}, "not classed: cb1 .*--set reported="),
+        ("id,y,status\n7,1,cb1\n8,0,cb2\n9,1,\n", {"spec": CLASSED}, r"not classed: cb1 \("),
+        ("id,status\n7,jo@mail.example\n8,4111111111111111\n", {"spec": CLASSED}, r"not classed: \*\*\* \("),
+        ("id,eventCode\n7,CHARGEBACK\n7,CHARGEBACK_REVERSED\n", {}, "'eventCode'.*looks like a status"),
+        ("id,x\n7,lost\n8,warning_closed\n", {}, "'x'.*looks like a status"),
+        ("id,is_fraud\n7,1\n8,0\n", {"spec": SPEC}, "(?s)^(?!.*none).*--set label=is_fraud"),
+        ("id,is_fraud\n7,1\n8,0\n", {"until": None}, "--set label=is_fraud"),
+        ({"a.csv": "id,status\n7,opened\n", "b.csv": "id,is_fraud\n8,1\n"}, {"spec": SPEC}, "0 for none.$"),
+        (
+            "id,s\n7,opened\n8,won\n",
+            {"spec": with_label_keys(PLAIN, {"label_status": "s"})},
+            "not classed: opened, won",
+        ),
         ("id,known_at,Reversed At\n7,2025-01-05,2025-01-09\n8,2025-01-05,\n", {}, "some frauds were withdrawn"),
         ("id,status,chargeback_date,updated_at\n7,won,2025-01-05,2025-02-09\n", {"spec": SPEC}, "column 'updated_at'"),
         ("id,state\n7,opened\n", {"spec": SPEC}, "no column 'status'"),
@@ -174,6 +195,19 @@ def test_a_dated_folder_can_give_the_times(index_of):
 def test_label_files_that_could_mislead_are_refused(text, options, message, index_of):
     with pytest.raises(FraudrayError, match=message):
         index_of(text, **options)
+
+
+def test_verdicts_can_be_given_beside_a_feed_that_keeps_its_reversals(index_of):
+    files = {"a.csv": STATUSES + "7,opened,2025-01-05\n7,won,2025-01-09\n", "b.csv": "id,is_fraud\n8,1\n9,0\n"}
+    found, _ = joined(index_of(files, spec=with_label_keys(SPEC, {"label": "is_fraud"})), ["7", "8", "9"])
+    assert found.labels.tolist() == [0, 1, 0]
+
+
+def test_set_moves_a_status_to_another_list_and_a_spec_lists_it_once():
+    spec = with_label_keys(CLASSED, {"ignored": "Lost,won"})
+    assert (spec.reported, spec.reversed, spec.ignored) == (("opened", "blank"), ("reversed",), ("Lost", "won"))
+    with pytest.raises(FraudrayError, match="'won' is listed under both"):
+        with_label_keys(SPEC, {"reported": "won", "ignored": "WON"})
 
 
 def test_a_status_column_can_be_disowned(index_of):
@@ -206,6 +240,75 @@ def test_dated_files_without_times_can_stall(index_of):
     files = {f"2025-01-{day}.csv": f"id,y\n{day},1\n" for day in range(10, 20)}
     with pytest.raises(FraudrayError, match="last event is on 2025-01-19"):
         index_of(files)
+
+
+def lake_of(seed, days=150, frauds_a_day=10):
+    """Transactions, and the reports of their frauds. The feed fills at its start and runs out at its end."""
+    random, size = np.random.default_rng(seed), days * 50
+    rows = pd.DataFrame({"id": np.arange(1, size + 1).astype(str), "t": at("2025-01-01") + np.arange(size) * DAY // 50})
+    frauds = rows.sample(int(days * frauds_a_day), random_state=random)
+    known = frauds["t"] + (random.gamma(2, 7, len(frauds)) * DAY).astype(np.int64)
+    return rows, frauds[["id"]].assign(known_at=pd.to_datetime(known, unit="us").dt.floor("s"))
+
+
+@pytest.fixture
+def matches_of(index_of):
+    def match(rows, events, *wanted, accepted=(), **more_files):
+        spec = PLAIN.model_copy(update={"label_delay": None, "label_maturity": "30d"})
+        files = {"feed.csv": text_of(events)} | {f"{name}.csv": text_of(table) for name, table in more_files.items()}
+        index = index_of(files, events["known_at"].max().date(), spec, accepted=accepted)
+        return index.matches(joined(index, rows["id"].tolist(), rows["t"].to_numpy())[1], wanted=wanted or [Span()])
+
+    return match
+
+
+@pytest.mark.parametrize("frauds_a_day", [0.3, 1, 3, 20])
+def test_a_healthy_feed_has_no_hole_and_no_unexplained_label(frauds_a_day, matches_of):
+    for seed in range(8):
+        rows, events = lake_of(seed, frauds_a_day=frauds_a_day)
+        events = events[events["known_at"] < "2025-06-15"]
+        for read in (rows, rows[:3000], rows[2000:], rows[1500:5000]):
+            matches = matches_of(read, events)
+            assert not matches.accepted
+            assert not matches.unexplained((read["t"].min(), read["t"].max()), is_all_read=False)
+
+
+def test_a_hole_in_the_feed_stops_the_work_that_needs_it(matches_of):
+    rows, events = lake_of(0)
+    events = events[events["known_at"] < "2025-06-01"]
+    holed = events[~events["known_at"].between("2025-03-01", "2025-03-09")]
+    verdicts = pd.DataFrame({"id": rows["id"][::50], "y": 0, "known_at": pd.date_range("2025-01-01", periods=150)})
+    for more in ({}, {"verdicts": verdicts}):
+        with pytest.raises(FraudrayError, match=r"no event from 2025-03-01 to 2025-03-08\..*--accept-stalled-labels"):
+            matches_of(rows, holed, **more)
+    assert "has a hole" in matches_of(rows, holed, accepted=["--accept-stalled-labels"]).accepted[0]
+    assert not matches_of(rows, holed, Span(start=at("2025-03-09"))).accepted
+    assert not matches_of(rows[: 20 * 50], holed).accepted
+
+
+def test_a_feed_that_begins_long_after_the_transactions_is_refused(matches_of):
+    rows, events = lake_of(0)
+    events = events[events["known_at"].between("2025-03-01", "2025-06-01")]
+    with pytest.raises(FraudrayError, match="begins on 2025-03-01, but the transactions begin on 2025-01-01"):
+        matches_of(rows, events)
+    assert not matches_of(rows, events, Span(start=at("2025-03-01"))).accepted
+
+
+def test_ids_in_a_new_format_are_unexplained(matches_of):
+    rows, events = lake_of(0)
+    events = events[events["known_at"] < "2025-06-01"]
+    changed = events["known_at"].between("2025-03-10", "2025-03-20")
+    read = rows[1000:4500]
+    matches = matches_of(read, events.assign(id=events["id"].where(~changed, "ch_" + events["id"])))
+    assert changed.sum() <= matches.unexplained((read["t"].min(), read["t"].max()), False) < changed.sum() * 1.2
+
+
+def test_unlabelled_transactions_are_no_list_of_frauds(matches_of):
+    rows, events = lake_of(0)
+    events, dump = events[events["known_at"] < "2025-06-01"], rows.assign(c=1, a=1)
+    with pytest.raises(FraudrayError, match=r"dump.csv in --labels has the transactions' columns but no label"):
+        matches_of(rows, events, dump=dump[3000:3050])
+    assert matches_of(rows, events, export=dump[::20]).frauds_by_day.total() > len(dump[::20])
 
 
 def test_an_id_may_fit_copies_but_not_different_transactions(index_of):

@@ -14,7 +14,7 @@ from fraudray.data.simulation.payments.bursts import BURSTS, bursts_on
 from fraudray.data.simulation.payments.market import CATEGORIES, COUNTRIES, EMAIL_DOMAINS, Market, Payments
 
 SPEC = Path(__file__).parent.with_suffix(".yaml")
-FEED = "chargebacks"
+PAYMENTS, FEED = "payments", "chargebacks"
 _LATE_SHARE = 0.01
 _FALSE_CLAIM_SHARE = 0.001  # of honest online purchases
 _LONGEST_CHARGEBACK_DAYS = 60
@@ -40,7 +40,7 @@ def daily_files(cards: int, days: int, first_day: date, seed: int) -> Iterator[t
         events, frauds = _chargebacks(market.random, arrived, rows["txn_id"], first + day)
         for when in events["chargeback_date"].unique():
             feed[(when.as_py() - first_day).days].append(events.filter(pc.field("chargeback_date") == when))
-        yield f"payments/dt={first_day + timedelta(day)}/part-0.parquet", rows, frauds
+        yield f"{PAYMENTS}/dt={first_day + timedelta(day)}/part-0.parquet", rows, frauds
     for day in sorted(feed):
         yield f"{FEED}/dt={first_day + timedelta(day)}/part-0.parquet", pa.concat_tables(feed.pop(day)), 0
 
