@@ -15,7 +15,9 @@ class Result:
 
     def __repr__(self) -> str:
         values = {name: self._shown(name) for name in self._in_repr}
-        shown = (f"{name}={its:.4g}" if isinstance(its, float) else f"{name}={its!r}" for name, its in values.items())
+        shown = (
+            f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value!r}" for name, value in values.items()
+        )
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def _shown(self, name: str) -> Any:
@@ -40,4 +42,4 @@ def one_row(values: Mapping[str, Any]) -> "pd.DataFrame":
     """The numbers and texts among some values, as a table of one row."""
     import pandas as pd
 
-    return pd.DataFrame([{name: its for name, its in values.items() if not isinstance(its, dict | list)}])
+    return pd.DataFrame([{name: value for name, value in values.items() if not isinstance(value, dict | list)}])

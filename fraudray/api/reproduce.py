@@ -37,7 +37,7 @@ def reproduce(options: ReproduceOptions) -> CompareResult:
     members = [member for comparison in plan.comparisons for member in comparison.members()]
     resources = TrainingResources.checked(members, gpus=options.gpus, cpus=options.cpus)
     with resources.staged(options, "a study", plan.data_sets[0].locations) as staging:
-        comparisons, data = list(map(asdict, plan.comparisons)), [one.plan for one in plan.data_sets]
+        comparisons, data = list(map(asdict, plan.comparisons)), [data_set.plan for data_set in plan.data_sets]
         staging.begin({"comparisons": comparisons, "quick": options.quick, "data": data})
         results = plan.run(resources, staging, options.progress)
         return publish_results(results, render_study(results), staging)

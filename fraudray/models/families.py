@@ -26,11 +26,11 @@ class Families(Mapping[str, type[Model]]):
 
     @cached_property
     def _installed(self) -> dict[str, list[EntryPoint]]:
-        found: dict[str, list[EntryPoint]] = {}
+        by_name: dict[str, list[EntryPoint]] = {}
         for point in entry_points(group=GROUP):
             if point.name not in (*self.built_in, Imported.name, Screen.name):
-                found.setdefault(point.name, []).append(point)
-        return found
+                by_name.setdefault(point.name, []).append(point)
+        return by_name
 
     def __iter__(self) -> Iterator[str]:
         return iter([*self.built_in, *sorted(self._installed)])
@@ -50,7 +50,7 @@ class Families(Mapping[str, type[Model]]):
 
 
 def _loaded(point: EntryPoint, *rivals: EntryPoint) -> type[Model]:
-    packages = " and ".join(one.dist.name if one.dist else one.module for one in (point, *rivals))
+    packages = " and ".join(entry.dist.name if entry.dist else entry.module for entry in (point, *rivals))
     cannot = f"Cannot use the model family '{point.name}' of {packages}"
     if rivals:
         raise FraudrayError(f"{cannot}: more than one package adds it. Uninstall all but one.")

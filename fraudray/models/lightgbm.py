@@ -102,7 +102,7 @@ class LightGBM(BoostedTrees):
             stopping = Stopping(family.patience, int(fitting.validation.labels.sum()), fewest)
             for _ in range(family.trees):
                 booster.update()
-                if not stopping.add(*(found[2] for found in booster.eval_valid())):
+                if not stopping.add(*(evaluation[2] for evaluation in booster.eval_valid())):
                     break
             trees = stopping.trees
             measures = stopping.losses[trees - 1], stopping.precisions[trees - 1]

@@ -85,5 +85,5 @@ def best_attempt(
         if (to_beat := tried[chosen].average_precision) < below:
             tried[name] = attempt(parameters)
             chosen = name if tried[name].average_precision > to_beat + clear_gain(frauds) else chosen
-    found = {name: one.average_precision for name, one in tried.items()}
-    return tried[chosen], {"chosen": chosen, "average_precision": found}
+    precisions = {name: one.average_precision for name, one in tried.items()}
+    return tried[chosen], {"chosen": chosen, "average_precision": precisions}

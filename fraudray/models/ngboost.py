@@ -56,8 +56,8 @@ class NGBoost(Subsampled):
         kept = self.trees if fitting.is_refit else max(booster.best_val_loss_itr + 1, fewest)
         steps = zip(booster.base_models, booster.scalings, booster.col_idxs, strict=True)
         trees = [
-            ordinals.nodes(one.tree_, -self.learning_rate * scale * one.tree_.value[:, 0, 0], columns)
-            for [one], scale, columns in list(steps)[:kept]
+            ordinals.nodes(learner.tree_, -self.learning_rate * scale * learner.tree_.value[:, 0, 0], columns)
+            for [learner], scale, columns in list(steps)[:kept]
         ]
         forest = Forest.of(trees, fitting.layout.own, float(booster.init_params[0]) + shift)
         return {FOREST_FILE: forest.to_bytes(), ADAPTED_FILE: json_file({"trees": len(trees)})}

@@ -64,7 +64,7 @@ class DecisionTree(Subsampled):
     def _fit_sample(self, fitting: Fitting, sample: Examples, shift: float) -> Files:
         ordinals = OrdinalEncoder(sample, fitting.layout)
         grown = self._grow(ordinals.numbers(sample.features), sample.labels, fitting.threads)
-        trees = [ordinals.nodes(one.tree_, one.tree_.value[:, 0, 1] / len(grown)) for one in grown]
+        trees = [ordinals.nodes(learner.tree_, learner.tree_.value[:, 0, 1] / len(grown)) for learner in grown]
         return {FOREST_FILE: Forest.of(trees, fitting.layout.own).to_bytes(), _SHIFT_FILE: json_file(shift)}
 
     @classmethod

@@ -13,14 +13,14 @@ def scores_frame(folder: Location, data: Sequence[Any]) -> pd.DataFrame:
     """`data` is what was scored. If it is all written tables, each row gets its index in them, or its position."""
     scores = folder.read_parquet().to_pandas(integer_object_nulls=True)  # a float would round a long id
     scores["source_file"] = scores["source_file"].astype(str)
-    if not data or not all(hasattr(one, "table") for one in data):
+    if not data or not all(hasattr(given, "table") for given in data):
         return scores.sort_values(["source_file", "source_row"], ignore_index=True)
     starts, indexes, total = {}, [], 0
-    for one in {one.folder: one for one in data}.values():
+    for given in {given.folder: given for given in data}.values():
         first = total
-        for file, rows in one.rows.items():
+        for file, rows in given.rows.items():
             starts[file], total = total, total + rows
-        indexes.append(one.table.index if isinstance(one.table, pd.DataFrame) else pd.RangeIndex(first, total))
+        indexes.append(given.table.index if isinstance(given.table, pd.DataFrame) else pd.RangeIndex(first, total))
     positions = (scores["source_file"].map(starts) + scores["source_row"]).to_numpy(np.int64)
     order = np.argsort(positions)
     index = indexes[0].append(indexes[1:]).take(positions[order])

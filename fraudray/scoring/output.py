@@ -158,15 +158,17 @@ class Output:
             columns[names["currency"]] = pa.repeat(self.spec.reporting_currency, len(alerts))
         columns["score"] = alerts["score"]
         for place in range(REASONS_A_ROW if self.with_reasons else 0):
-            one = pc.list_slice(alerts["reasons"], place, place + 1, return_fixed_size_list=True)
-            columns[names[f"reason_{place + 1}"]] = pc.struct_field(pc.list_flatten(one), "text")
+            reason = pc.list_slice(alerts["reasons"], place, place + 1, return_fixed_size_list=True)
+            columns[names[f"reason_{place + 1}"]] = pc.struct_field(pc.list_flatten(reason), "text")
         kept = [self._named(role) for role in self.passthrough if role != Col.ID]
         return pa.table(columns | {name: alerts[name] for name in (*kept, "source_file", "source_row")})
 
 
 def write_rejects(destination: Destination, records: Sequence[PartitionRecord]) -> None:
     """Gather the partitions' rejects into the result's one file of them."""
-    parts = [destination.done / part_name(partition, "rejects") for partition, its in enumerate(records) if its.rejects]
+    parts = [
+        destination.done / part_name(partition, "rejects") for partition, record in enumerate(records) if record.rejects
+    ]
     with (destination.result / REJECTS).writing() as stream, pq.ParquetWriter(stream, REJECT_SCHEMA) as writer:
         for rejects in read_each(read_batch, parts):
             writer.write_batch(rejects)

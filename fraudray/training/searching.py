@@ -99,14 +99,14 @@ class SearchPlan:
         once = dict.fromkeys(parameters_named(self.model, "refit"), False)  # the first fit ranks settings as well
         members = configure(self.model, {**self.settings, **trial.settings, **once})
         members = [member.sized_for(final.rows, final.frauds) for member in members]
-        found = workspace.run(members, folds[len(trial.rungs)]).average_precision
+        precision = workspace.run(members, folds[len(trial.rungs)]).average_precision
         before = len(trial.rungs) - self.asha
-        return (trial.rungs[-1] * before + found) / (before + 1) if before > 0 else found
+        return (trial.rungs[-1] * before + precision) / (before + 1) if before > 0 else precision
 
 
-def write_trials(plan: SearchPlan, found: SearchResult, hindsight: str | None, folder: Location) -> None:
+def write_trials(plan: SearchPlan, result: SearchResult, hindsight: str | None, folder: Location) -> None:
     """Write trials.json and trials.html."""
-    record = plan.method | {"best": found.best["number"], "hindsight": hindsight, "trials": found.trials}
+    record = plan.method | {"best": result.best["number"], "hindsight": hindsight, "trials": result.trials}
     (folder / "trials.json").write_json(record)
     (folder / "trials.html").write_bytes(render_tuning(record).encode())
 

@@ -56,8 +56,8 @@ class Workspace:
         return Trial(**file.read_json()) if file.exists() else None
 
     def trials(self) -> list[Trial]:
-        found = (Trial(**(self.done / name).read_json()) for name in self.done.files() if name.startswith("trial-"))
-        return sorted(found, key=lambda trial: trial.number)
+        records = (Trial(**(self.done / name).read_json()) for name in self.done.files() if name.startswith("trial-"))
+        return sorted(records, key=lambda trial: trial.number)
 
     def save(self, trial: Trial) -> None:
         (self.done / f"trial-{trial.number}.json").write_json(asdict(trial))

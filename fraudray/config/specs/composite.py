@@ -20,12 +20,12 @@ def with_lists_derived(keys: Mapping[str, Any]) -> dict[str, Any]:
             derived[name] = " || '|' || ".join('"{}"'.format(str(part).replace('"', '""')) for part in key)
         return name
 
-    found = {name: single(value) if name in ("id", "card") else value for name, value in keys.items()}
+    rewritten = {name: single(value) if name in ("id", "card") else value for name, value in keys.items()}
     if isinstance(entities := keys.get("entities"), Mapping):
-        found["entities"] = {name: single(key) for name, key in entities.items()}
+        rewritten["entities"] = {name: single(key) for name, key in entities.items()}
     if derived and isinstance(written := keys.get("derive", {}), Mapping):
-        found["derive"] = {**written, **derived}
-    return found
+        rewritten["derive"] = {**written, **derived}
+    return rewritten
 
 
 def parts_of(column: str, lineage: Lineage) -> list[str]:

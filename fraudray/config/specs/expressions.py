@@ -131,7 +131,11 @@ def _require_row_wise(node: Node) -> None:
 def _children(part: Any) -> list[Node]:
     """The expressions directly below a part of DuckDB's syntax tree, in order."""
     inner = part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
-    return [node for one in inner for node in ([one] if isinstance(one, dict) and "class" in one else _children(one))]
+    return [
+        node
+        for child in inner
+        for node in ([child] if isinstance(child, dict) and "class" in child else _children(child))
+    ]
 
 
 def _descendants(node: Node) -> Iterator[Node]:

@@ -20,7 +20,7 @@ class _Source(NamedTuple):
 
     def overlaps(self, other: "_Source") -> bool:
         is_same_column = self.normalized[:2] == other.normalized[:2]
-        return is_same_column and all(own == its for own, its in zip(self.field, other.field, strict=False))
+        return is_same_column and all(own == theirs for own, theirs in zip(self.field, other.field, strict=False))
 
 
 class Lineage:
@@ -54,7 +54,9 @@ class Lineage:
 
     def file_columns(self, columns: Iterable[str]) -> list[str]:
         """The file's own columns that the `columns` are, or are computed from."""
-        return list(dict.fromkeys(its.name for column in columns for its in self._trace(column) if not its.is_derived))
+        return list(
+            dict.fromkeys(origin.name for column in columns for origin in self._trace(column) if not origin.is_derived)
+        )
 
     def derived_behind(self, columns: Iterable[str]) -> list[str]:
         """The derived columns that the `columns` are, or are computed from."""
@@ -67,9 +69,9 @@ class Lineage:
         by another. `harmless` columns reveal nothing by themselves.
         """
         used, name = list(self._trace(column, shown_only=is_key)), self.derived(secret)
-        if any(its.overlaps(_Source(name or secret, bool(name))) for its in used):
+        if any(origin.overlaps(_Source(name or secret, bool(name))) for origin in used):
             return True
-        parts = {its.normalized for its in self._trace(name) if not its.is_derived} if name else set()
+        parts = {origin.normalized for origin in self._trace(name) if not origin.is_derived} if name else set()
         shown = [part for part in parts if any(map(part.overlaps, used))]
         if name and len(parts) > 1 and self.expression(name).combines:
             return len(shown) == len(parts)

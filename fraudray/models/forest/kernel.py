@@ -54,8 +54,8 @@ class _Code:
         self.store(vector, self.bitcast(array, vector.type.as_pointer()), align=1)
 
     def spread(self, value: Any, lanes: int) -> Any:
-        one = self.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, _WORD(0))
-        return self.shuffle_vector(one, one, ir.VectorType(_WORD, lanes)(None))
+        first_lane = self.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, _WORD(0))
+        return self.shuffle_vector(first_lane, first_lane, ir.VectorType(_WORD, lanes)(None))
 
     def narrowed(self, words: Any) -> Any:
         return self.trunc(words, ir.VectorType(_BYTE, words.type.count))

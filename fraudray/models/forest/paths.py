@@ -21,7 +21,7 @@ def _contributions(nodes: Forest, features: np.ndarray) -> np.ndarray:
             left, right = nodes.cover[node + 1], nodes.cover[nodes.right[node]]
             share = left / (left + right) if left + right > 0 else 0.5
             means[node] = share * means[node + 1] + (1 - share) * means[nodes.right[node]]
-    found = np.zeros(features.shape)
+    parts = np.zeros(features.shape)
     rows, places = np.empty((2, _ROWS_A_PASS), np.uint32)
     for start in range(0, len(features), _ROWS_A_PASS):
         for root in nodes.roots[:-1]:
@@ -41,7 +41,7 @@ def _contributions(nodes: Forest, features: np.ndarray) -> np.ndarray:
                             turns_right |= nodes.categories[listed] == value
                     turns_right |= np.isnan(value) & (not nodes.missing_left[node])
                     child = np.uint32(node + 1 + turns_right * (nodes.right[node] - node - 1))
-                    found[row, feature] += means[child] - means[node]
+                    parts[row, feature] += means[child] - means[node]
                     rows[walking], places[walking] = row, child
                     walking += nodes.feature[child] != LEAF
-    return found
+    return parts

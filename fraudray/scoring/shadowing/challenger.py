@@ -52,7 +52,9 @@ class Shadow:
             return False
         own = self.bundle.manifest.features.spec
         formats = spec.recorded_formats
-        is_read_alike = all(formats.get(column, its) == its for column, its in own.recorded_formats.items())
+        is_read_alike = all(
+            formats.get(column, recorded) == recorded for column, recorded in own.recorded_formats.items()
+        )
         return is_read_alike and own.model_dump(exclude=_NOT_READ_BY) == spec.model_dump(exclude=_NOT_READ_BY)
 
 

@@ -65,5 +65,5 @@ def _scores_in(folder: Location, files: pa.Array) -> tuple[np.ndarray, np.ndarra
             numbers = pc.index_in(part["source_file"], files).fill_null(len(files))
             addresses.append(address(numbers.to_numpy(), part["source_row"].to_numpy()))
             scores.append(part["score"].to_numpy())
-    order = np.argsort(found := np.concatenate(addresses))
-    return found[order], np.concatenate(scores)[order]
+    order = np.argsort(all_addresses := np.concatenate(addresses))
+    return all_addresses[order], np.concatenate(scores)[order]

@@ -48,9 +48,9 @@ def shadow_scores(
         elif shadow.own_run:
             known, its_scores = shadow.own_run
             places = np.searchsorted(known, addresses)
-            found = np.flatnonzero(places < len(known))
-            found = found[known[places[found]] == addresses[found]]
-            scores[found] = its_scores[places[found]]
+            matched = np.flatnonzero(places < len(known))
+            matched = matched[known[places[matched]] == addresses[matched]]
+            scores[matched] = its_scores[places[matched]]
     except Exception as raised:
         error = described(raised)
     return pa.array(scores, mask=np.isnan(scores)), error
@@ -61,10 +61,10 @@ def _score(challenger: Bundle, built: FeatureSet, matrix: np.ndarray) -> np.ndar
     columns = [built.names.index(name) for name in own.names]
     codes = {column: _own_codes(own, built, own.names[like]) for column, like in own.coded_like.items()}
     for step in steps_over(len(matrix)):
-        its = matrix[step].T[columns]
+        own_columns = matrix[step].T[columns]
         for column, by_code in codes.items():
-            its[column] = by_code[np.nan_to_num(its[column], nan=-1).astype(np.intp)]
-        scores[step] = challenger.scores(its.T)
+            own_columns[column] = by_code[np.nan_to_num(own_columns[column], nan=-1).astype(np.intp)]
+        scores[step] = challenger.scores(own_columns.T)
     return scores
 
 

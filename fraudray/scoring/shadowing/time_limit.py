@@ -26,7 +26,7 @@ def in_time(seconds: float | None, work: Callable[[], Outcome]) -> Outcome:
         except BaseException as error:
             outcome.set_exception(error)
 
-    if all(its.done() for its in _overdue):
+    if all(earlier.done() for earlier in _overdue):
         Thread(target=run, daemon=True).start()
         if wait([outcome], seconds).done:
             return outcome.result()

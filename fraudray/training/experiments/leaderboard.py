@@ -42,13 +42,16 @@ def _standing(name: str, runs: Sequence[Summary]) -> dict[str, Any]:
         "deviation": _combined(figures, lambda values: np.std(values, ddof=len(values) > 1)),
         "curves": {key: np.mean([run[key] for run in runs], axis=0).round(5).tolist() for key in _CURVES},
         "losses": runs[0]["losses"],
-        "runs": [{"repeat": run["repeat"], "fold": run["fold"], **its} for run, its in zip(runs, figures, strict=True)],
+        "runs": [
+            {"repeat": run["repeat"], "fold": run["fold"], **measured}
+            for run, measured in zip(runs, figures, strict=True)
+        ],
     }
 
 
 def _combined(figures: Sequence[Any], combine: Any) -> Any:
     if isinstance(figures[0], dict):
-        return {key: _combined([one[key] for one in figures], combine) for key in figures[0]}
+        return {key: _combined([figure[key] for figure in figures], combine) for key in figures[0]}
     return float(combine(figures))
 
 

@@ -22,7 +22,7 @@ def _outlier_projection(store: FeatureStore, features: FeatureSet) -> dict[str, 
     points = PCA(2, random_state=0).fit_transform(scale(np.nan_to_num(table.features).astype(float))).round(2)
     is_outlier, is_fraud = outliers_among(table), table.labels == 1
     kinds = {"legitimate": ~is_fraud & ~is_outlier, "fraud": is_fraud, "outlier": is_outlier}
-    return {"outliers": {kind: points[its][:_POINTS_A_KIND].tolist() for kind, its in kinds.items()}}
+    return {"outliers": {kind: points[chosen][:_POINTS_A_KIND].tolist() for kind, chosen in kinds.items()}}
 
 
 def study(quick: bool) -> Study:

@@ -52,7 +52,7 @@ def _fraud_by_category_and_age(store: FeatureStore, features: FeatureSet) -> dic
 
 def study(quick: bool) -> Study:
     rows, svm_rows, epochs = (30_000, 4000, 5) if quick else (109_651, 60_000, 50)
-    settings = {f"{model}.{key}": value for model, its in _STATED.items() for key, value in its.items()}
+    settings = {f"{model}.{key}": value for model, stated in _STATED.items() for key, value in stated.items()}
     settings |= {"svm.max_rows": svm_rows, "mlp.epochs": epochs}
     models = [*_STATED, *(f"lightgbm+{other}" for other in list(_STATED)[1:])]
     return Study(

@@ -49,14 +49,16 @@ class StudyPlan:
         if options.gpus > 1:
             raise FraudrayError("Each of a study's runs takes one GPU at most. Give --gpus 1; runs share out the rest.")
         study, settings, listing = STUDIES[name](options.quick), options.settings or {}, list_files(options.data)
-        refuse_untaken([candidate.model for one in study.experiments for candidate in one.candidates], settings)
+        refuse_untaken(
+            [candidate.model for experiment in study.experiments for candidate in experiment.candidates], settings
+        )
         require_extras(study.protocol.extras, f"The study {name}")
         by_spec: defaultdict[Spec, list[Listed]] = defaultdict(list)
         for file in listing.files:
             by_spec[detect_spec([file]) if options.spec is None else load_spec(options.spec)].append(file)
         data_sets = [
             LabelledData.checked(LabelledDataOptions(options.data, spec=spec), replace(listing, files=by_spec[spec]))
-            for spec in sorted(by_spec, key=lambda one: one.name != study.spec)
+            for spec in sorted(by_spec, key=lambda experiment: experiment.name != study.spec)
         ]
         if not all(data.spec.time for data in data_sets):
             raise FraudrayError("A study's leak-free column is split by time, so it needs a spec with a 'time' column.")
@@ -64,7 +66,7 @@ class StudyPlan:
 
     @property
     def comparisons(self) -> list[Comparison]:
-        return [self._comparison(one, leaky) for one in self.study.experiments for leaky in (True, False)]
+        return [self._comparison(experiment, leaky) for experiment in self.study.experiments for leaky in (True, False)]
 
     def _comparison(self, experiment: Experiment, leaky: bool, label_delay: int = 0) -> Comparison:
         candidates, design = (

@@ -50,16 +50,16 @@ def _found(results: dict[str, Any], name: str, measure: str) -> tuple[float | No
 
 
 def findings(experiment: Experiment, leaky: dict[str, Any], leak_free: dict[str, Any]) -> list[str]:
-    found = []
+    lines = []
     for protocol, results in (("Under the paper's protocol", leaky), ("Without leaks", leak_free)):
         if rivals := [entry for entry in results["leaderboard"] if entry["name"] in experiment.contest]:
             best = max(rivals, key=lambda entry: entry["mean"]["roc_auc"])
-            found.append(
+            lines.append(
                 f"{protocol}, the best single model by ROC AUC is {best['name']} ({best['mean']['roc_auc']:.4f})."
             )
     leader, *others = (entry["name"] for entry in leak_free["leaderboard"])
     if others:
         close = [pair["worse"] for pair in leak_free["pairs"] if pair["better"] == leader and not pair["told_apart"]]
         verdict = f"but cannot be told apart from {', '.join(close)}" if close else "and is clear of all the rest"
-        found.append(f"Without leaks, {leader} has the best average precision, {verdict}.")
-    return found
+        lines.append(f"Without leaks, {leader} has the best average precision, {verdict}.")
+    return lines
