@@ -21,6 +21,7 @@ _ENDS = (0.05, 0.95)
 _SAME_SHAPE = 0.15  # the largest gap between two cumulative distributions, beside chance
 _TIMES_USUAL, _TIMES_RARE = 2.5, 10
 _FEWEST_TO_COMPARE_WITH = 100
+_MINOR_UNITS, _SMALLEST_PART, _LEFT_UNEXPLAINED = (2, 3), 0.15, 0.2  # decades; of the rows; of the gap
 _BINS = np.arange(AMOUNT_BINS)
 
 
@@ -52,6 +53,23 @@ def _shift(summary: Summary, usual: np.ndarray, same_shape: bool = True) -> floa
         return 0
     moved_back = np.interp(_BINS + shift * BINS_A_DECADE, _BINS, observed)
     return 0 if same_shape and np.abs(moved_back - expected).max() > _SAME_SHAPE + 1.5 / math.sqrt(tries) else shift
+
+
+def _partial_shift(summary: Summary, usual: np.ndarray) -> int:
+    """By how many decades a part of the amounts is too large, as when a producer changes to cents in mid-day, or 0.
+
+    Only larger units count, since a wave of card tests also adds many amounts that are a hundred times too small.
+    """
+    observed, expected = _cumulative(summary.amounts), _cumulative(usual)
+    chance = math.sqrt(1 / max(_evidence_rows(summary), 1) + 1 / usual.sum())
+    for decades in _MINOR_UNITS:
+        change = np.interp(_BINS - decades * BINS_A_DECADE, _BINS, expected, left=0) - expected
+        share = (observed - expected) @ change / (change @ change)
+        gap, misfit = np.abs(observed - expected).max(), np.abs(observed - expected - share * change).max()
+        is_plain = share >= _SMALLEST_PART and 2 * (gap / chance) ** 2 >= ENOUGH_EVIDENCE
+        if is_plain and misfit <= _LEFT_UNEXPLAINED * gap:
+            return decades
+    return 0
 
 
 def _problem(shift: float, than: str) -> str:
@@ -93,8 +111,12 @@ class ScaleCheck:
 
     def in_whole(self, summary: Summary, days: Collection[int]) -> str | None:
         """The problem of rows that stand for everything that happened on some days, if they have it."""
-        shift = 0 if self._usual is None else _shift(summary, self._usual)
-        return _problem(shift, self._than) if shift else None
+        if self._usual is None or not summary.amounts.any():
+            return None
+        if shift := _shift(summary, self._usual):
+            return _problem(shift, self._than)
+        shift = _partial_shift(summary, self._usual)
+        return f"{_problem(shift, self._than)} a part of the rows of" if shift else None
 
     def in_files(self, group: Group) -> Iterator[Fault]:
         """The files of a group whose amounts fit neither the whole table nor the rest of the group."""

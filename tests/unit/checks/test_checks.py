@@ -157,6 +157,16 @@ def test_a_lone_night_is_judged_too(way, model_format, rows):
     assert blamed(files | {name: change(files[name])}, model_format) == {column: {name}}
 
 
+@pytest.mark.parametrize("hour", [8, 12, 17])
+def test_a_change_to_cents_in_mid_day(hour, rows, daily):
+    night = rows[rows["day"] == NIGHT]
+    is_later = night["time"] // HOUR % 24 >= hour
+    assert blamed(daily | {name_of(NIGHT): pd.concat([night[~is_later], times(100)(night[is_later])])}) == {
+        "amt": {name_of(NIGHT)}
+    }
+    assert blamed(daily | {name_of(NIGHT): pd.concat([night[~is_later], times(4)(night[is_later])])}) == {}
+
+
 def test_a_sparse_table_is_judged_as_a_whole(rows):
     assert list(blamed(lake(times(100)(rows[::40])))) == ["amt"]
     assert blamed(lake(rows[::40])) == {}
