@@ -13,6 +13,7 @@ from fraudray import clock
 from fraudray.checks.baseline import Baseline
 from fraudray.checks.counting import Summaries, summarise
 from fraudray.checks.delivery import CompletenessCheck, repeated_delivery
+from fraudray.checks.drift import Drift
 from fraudray.checks.faults import describe
 from fraudray.checks.layout import RunLayout
 from fraudray.checks.rhythm import RhythmCheck
@@ -292,3 +293,20 @@ def test_a_history_or_an_input_of_some_cards_that_begins_in_mid_day_is_no_shifte
     future = future[future["card"].isin(future["card"].unique()[::5])]
     files = {"past": summarised("past", past, False), "future": summarised("future", future, True)}
     assert not list(RhythmCheck("time", layout_of(files), None).faults())
+
+
+def drift_warnings(moved=(), rows=100_000, alert_times=1, **options):
+    """What is said of a run like training, but with every row of the `moved` features in their last bin."""
+    profile = baseline().profile
+    counts = profile.counts | {name: [0] * (len(profile.counts[name]) - 2) + [rows, 0] for name in moved}
+    drift = Drift(baseline().features, profile, counts, rows, **options)
+    return " ".join(drift.report(profile.alert_rate * alert_times, rows, 100_000, [])["changes"])
+
+
+def test_drift_warns_of_the_row_s_own_features_and_not_of_the_age_of_the_data():
+    assert drift_warnings() == drift_warnings(["card.count_all", "card.sum_all"]) == ""
+    assert "amount (PSI" in drift_warnings(["amount"])
+    assert "hour (PSI" in drift_warnings(["hour"], 4000) and "typical day" in drift_warnings(rows=4000)
+    assert drift_warnings(["hour"], 4000, is_whole_day=False) == ""
+    assert drift_warnings(alert_times=2.5, rows=500, is_whole_day=False) == ""
+    assert "threshold alerts on" in drift_warnings(alert_times=30)
