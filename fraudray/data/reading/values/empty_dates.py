@@ -38,11 +38,12 @@ def without_empty_dates(values: pa.Array) -> pa.Array:
 
 
 def without_zero_dates(values: pa.Array, name: str, column: WholeColumn) -> pa.Array:
-    """The values with null for each 0, if the column's name and its other values show that it holds dates."""
+    """The values with null for each 0 or N/A, if the column's name and other values show that it holds dates."""
     if not _DATE_NAME.fullmatch(name) or not _may_be_dates((values := decoded(values)).type):
         return values
-    is_zero = matches(clean_text(values), _ZERO)
-    return _without(values, is_zero) if is_zero.any() and column.found_by(_holds_dates) else values
+    text = clean_text(values)
+    is_blank = matches(text, _ZERO) | pc.xor(text.is_null(), values.is_null()).to_numpy(False)
+    return _without(values, is_blank) if bool(is_blank.any()) and column.found_by(_holds_dates) else values
 
 
 def empty_dates_for(sql: str, values: pa.Array, *, is_compared: bool) -> pa.Array:
