@@ -62,7 +62,12 @@ def find_training_faults(summaries: Summaries, baseline: Baseline) -> tuple[RunL
         main_day = summaries.file_days[fault.file].most_common(1)[0][0] if fault.file else max(fault.days)
         return main_day <= min(is_filled, default=main_day) and len(layout.days) > 1
 
-    return layout, [fault for fault in find_faults(layout, baseline) if not predates_column(fault)]
+    def is_cut_day(fault: Fault) -> bool:
+        """A training period may begin and end at any minute, and a part of a day has a rhythm of its own."""
+        return fault.column == baseline.spec.time and fault.days <= {min(layout.days), max(layout.days)}
+
+    faults = find_faults(layout, baseline)
+    return layout, [fault for fault in faults if not (predates_column(fault) or is_cut_day(fault))]
 
 
 def unused_columns(features: FeatureSet) -> set[str]:

@@ -17,7 +17,7 @@ from fraudray.checks.drift import Drift
 from fraudray.checks.faults import describe
 from fraudray.checks.layout import RunLayout
 from fraudray.checks.rhythm import RhythmCheck
-from fraudray.checks.search import find_faults
+from fraudray.checks.search import find_faults, find_training_faults
 from fraudray.clock import DAY, HOUR
 from fraudray.data.storage.location import Location
 from fraudray.models.bundle import load_bundle
@@ -310,3 +310,12 @@ def test_drift_warns_of_the_row_s_own_features_and_not_of_the_age_of_the_data():
     assert drift_warnings(["hour"], 4000, is_whole_day=False) == ""
     assert drift_warnings(alert_times=2.5, rows=500, is_whole_day=False) == ""
     assert "threshold alerts on" in drift_warnings(alert_times=30)
+
+
+def test_the_last_training_day_may_have_any_rhythm_but_an_inner_one_may_not(rows):
+    def faults(day):
+        moved = rows["day"] * DAY + (rows["time"] + 8 * HOUR) % DAY
+        archive = summarised("archive", rows.assign(time=rows["time"].where(rows["day"] != day, moved)), True)
+        return find_training_faults(archive, Baseline.for_training(baseline().features))[1]
+
+    assert faults(NIGHT) == [] and [fault.days for fault in faults(NIGHT - 3)] == [{NIGHT - 3}]
