@@ -78,7 +78,7 @@ def _spec_keys_page() -> str:
     if undescribed := [key for key in Spec.model_fields if not descriptions.get(key)]:
         raise ValueError(f"The spec key '{undescribed[0]}' has no description. Annotate it with a Help.")
     rows = [(f"`{key}`", _shown(field.default), descriptions[key]) for key, field in Spec.model_fields.items()]
-    notice = _NOTICE.format(source="fraudray/config/specs/spec.py")
+    notice = _NOTICE.format(source="fraudray/config/specs/keys.py")
     return "\n\n".join([notice, _SPEC_KEYS, table(("Key", "Default", "Meaning"), rows)]) + "\n"
 
 

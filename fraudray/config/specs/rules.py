@@ -2,24 +2,21 @@
 
 from collections import Counter
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 from fraudray import clock
+from fraudray.config.specs.keys import SpecKeys
 from fraudray.config.specs.names import APPLIES, OUTPUT_COLUMNS, normalize_name
-
-if TYPE_CHECKING:
-    from fraudray.config.specs.spec import Spec
 
 MOST_COLUMNS = 2000
 
 
-def check_rules(spec: "Spec") -> None:
+def check_rules(spec: SpecKeys) -> None:
     """Raise ValueError for the first rule that a spec breaks."""
     for check in (_no_column_leaks, _no_derived_column_leaks, _entities, _label_status, _currency, _roles):
         check(spec)
 
 
-def _no_column_leaks(spec: "Spec") -> None:
+def _no_column_leaks(spec: SpecKeys) -> None:
     feature_names = set(map(normalize_name, spec.feature_columns))
     for key, column in _secrets(spec):
         if normalize_name(column) in feature_names:
@@ -32,7 +29,7 @@ def _no_column_leaks(spec: "Spec") -> None:
             raise ValueError(f"'{column}' is the {key}, so it cannot also be the {other_key}{shown}")
 
 
-def _no_derived_column_leaks(spec: "Spec") -> None:
+def _no_derived_column_leaks(spec: SpecKeys) -> None:
     lineage = spec.lineage
     lineage.check()
     harmless = [name for name in (spec.time, spec.amount) if name and not lineage.derived(name)]
@@ -46,7 +43,7 @@ def _no_derived_column_leaks(spec: "Spec") -> None:
             raise ValueError(f"{key} cannot use the label, '{spec.label}', which is not known when a row is scored")
 
 
-def _entities(spec: "Spec") -> None:
+def _entities(spec: SpecKeys) -> None:
     if spec.entities and not spec.time:
         raise ValueError("'entities' needs 'time'")
     for key in ("tracked", "hindsight"):
@@ -59,7 +56,7 @@ def _entities(spec: "Spec") -> None:
         raise ValueError(f"the entity called merchant must be the merchant, '{spec.merchant}'; give it another name")
 
 
-def _label_status(spec: "Spec") -> None:
+def _label_status(spec: SpecKeys) -> None:
     lists = {"reported": spec.reported, "reversed": spec.reversed, "ignored": spec.ignored}
     for key, statuses in lists.items():
         if statuses and not (spec.label_status or spec.label_is_status):
@@ -72,7 +69,7 @@ def _label_status(spec: "Spec") -> None:
             raise ValueError(f"the status '{min(twice)}' is listed under both '{key}' and '{other}'")
 
 
-def _currency(spec: "Spec") -> None:
+def _currency(spec: SpecKeys) -> None:
     if spec.currency_column and not spec.amount:
         raise ValueError("'currency' needs 'amount'")
     if spec.currency_column and not spec.rates:
@@ -83,7 +80,7 @@ def _currency(spec: "Spec") -> None:
         raise ValueError("'rates' needs 'currency', the column of currency codes")
 
 
-def _roles(spec: "Spec") -> None:
+def _roles(spec: SpecKeys) -> None:
     inputs = [spec.amount, spec.category, *spec.numeric, *spec.categorical]
     listed = Counter(map(normalize_name, spec.numeric + spec.categorical))
     if repeated := [name for name in spec.numeric + spec.categorical if listed[normalize_name(name)] > 1]:
@@ -105,11 +102,11 @@ def _roles(spec: "Spec") -> None:
         raise ValueError("'lookback' must be at least 1h")
 
 
-def _entity_roles(spec: "Spec") -> dict[str, str]:
+def _entity_roles(spec: SpecKeys) -> dict[str, str]:
     return {f"entity {name}": column for name, column in spec.entities.items()}
 
 
-def _secrets(spec: "Spec") -> list[tuple[str, str]]:
+def _secrets(spec: SpecKeys) -> list[tuple[str, str]]:
     """The columns that no feature may show, each with what it is. A merchant may be shown."""
     roles = {"label": spec.label, "card": spec.card, "id": spec.id}
     merchant = normalize_name(spec.merchant or spec.entities.get("merchant", ""))
