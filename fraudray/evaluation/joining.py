@@ -129,7 +129,7 @@ def _add_listed_labels(
             found = join(keys, times, is_due, served[Col.CARD][rows], applies, is_first)
             served[Col.LABEL][rows] = found.labels
             delays += count_delays(found.labels[is_first], found.known[is_first], times[is_first])
-    matches, reversals = index.matches(join.spills), 0
+    matches, reversals = index.matches([join.record]), 0
     suspects = []
     for labels in map(read_batch, index.shards):
         keys, label, known, is_reversed = (

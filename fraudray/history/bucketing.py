@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from fraudray.arguments import Progress
+from fraudray.columns import Col
 from fraudray.data.coverage import Activity
-from fraudray.data.storage.batches import Spill
+from fraudray.data.storage.spills import Spill
 from fraudray.data.strays import lateness, stray_days
 from fraudray.history.buckets import Buckets
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY
@@ -28,7 +29,7 @@ class History:
     """The result of reading: the bucketed rows, and what was counted on the way."""
 
     buckets: Buckets
-    stats: ReadStats  # its `wanted` and `found` days are without the strays
+    stats: ReadStats  # its `wanted` and `usable` days are without the strays
     labels: MatchedLabels | None
     strays: Activity = field(default_factory=Activity)  # the wanted ones
 
@@ -38,7 +39,7 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     labels = read_labels(plan.labels, plan.scratch, plan.training, progress) if plan.labels else None
     shuffle, stats, spills = Shuffle.begun(plan.scratch, plan.partitions), ReadStats(), []
     first = Shuffle.begun(plan.scratch / "by-id", plan.partitions) if plan.spec.version else shuffle
-    rule = CopyRule(plan.key, bool(plan.spec.version), _origins(plan.pieces), plan.spans)
+    rule = CopyRule(Col.CARD, bool(plan.spec.version), _origins(plan.pieces), plan.spans)
     history_files = {origin.name: file for file, origin in rule.origins.items() if file < 0}
     pieces = _with_large_files_split(plan, progress)
     tasks, entries = list(enumerate(read_tasks(pieces, cluster_cpus()))), {}
@@ -49,16 +50,16 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     salt = plan.cache.salt if plan.cache else secrets.token_urlsafe(12)
     # The tasks get their own pieces, and need not each unpack all the others.
     reader = Reader(Parser(replace(plan, pieces=()), _correcting(plan), entries, salt), first, labels, history_files)
-    for its_spills, its_stats in run_tasks(reader, tasks, "Reading", progress):
-        spills += its_spills
-        stats.add(its_stats)
-    matched = match_labels(labels, stats.label_spills, plan.spans, progress) if labels else None
+    for task_spills, task_stats in run_tasks(reader, tasks, "Reading", progress):
+        spills += task_spills
+        stats.add(task_stats)
+    matched = match_labels(labels, stats.label_joins, plan.spans, progress) if labels else None
     spills = first.divided(spills, progress)
     if plan.spec.version and spills:
         spills = _settle_versions(Settler(plan.spec, rule, plan.reach, first, spills, shuffle), stats, progress)
     strays = _stray_days(plan, stats)
     wanted_strays = stats.wanted.only(lambda day, _: day in strays)
-    stats.wanted, stats.found = stats.wanted.without(strays), stats.found.without(strays)
+    stats.wanted, stats.usable = stats.wanted.without(strays), stats.usable.without(strays)
     buckets = Buckets(plan.spec, rule, plan.reach, shuffle, spills, stats.wanted.rows + stats.history_rows, strays)
     return History(buckets, stats, matched, wanted_strays)
 
@@ -72,7 +73,9 @@ def _origins(pieces: Sequence[Piece]) -> dict[int, Origin]:
 
 
 def _correcting(plan: ReadPlan) -> set[str]:
-    inputs, history = ([its.source for its in plan.pieces if (its.file == HISTORY) == side] for side in (False, True))
+    inputs, history = (
+        [piece.source for piece in plan.pieces if (piece.file == HISTORY) == side] for side in (False, True)
+    )
     return set(map(str, able_to_correct(plan.spec, inputs, history)))
 
 
@@ -84,7 +87,7 @@ def _settle_versions(settler: Settler, stats: ReadStats, progress: Progress) -> 
     settler.by_id.scratch.remove()
     stats.by_partition = sum((part.by_partition for part in parts), Counter())
     stats.wanted = Activity.merged(part.wanted for part in parts)
-    stats.found = Activity.merged(part.found for part in parts)
+    stats.usable = Activity.merged(part.usable for part in parts)
     return settler.by_key.divided([spill for part in parts for spill in part.spills], progress)
 
 
@@ -92,7 +95,7 @@ def _stray_days(plan: ReadPlan, stats: ReadStats) -> set[int]:
     """The strays among all rows that were read. The bulk of what was asked for is none, however far it lies."""
     asked = [stats.wanted.within(span.start, span.stop) for span in plan.spans]
     ordinary = [days.day_at(0.5) for days in asked if days.days]
-    return stray_days(stats.found, ordinary, plan.longest_gap, behind=0 if plan.training else lateness(plan.spec))
+    return stray_days(stats.usable, ordinary, plan.longest_gap, behind=0 if plan.training else lateness(plan.spec))
 
 
 def _with_large_files_split(plan: ReadPlan, progress: Progress) -> list[Piece]:

@@ -12,7 +12,7 @@ from fraudray.clock import LATEST, NO_TIME, local_days
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.reading.span import Span
-from fraudray.data.storage.batches import Spill
+from fraudray.data.storage.spills import Spill
 from fraudray.features.inputs import Columns, columns_of
 from fraudray.features.ordering import shares_key, usable_in_order
 from fraudray.history import read_plan

@@ -20,8 +20,8 @@ from fraudray.config.specs import Spec
 from fraudray.data.keys import keys_of, parts_by_key
 from fraudray.data.reading.rows import read_rows
 from fraudray.data.reading.span import COPY_MARGIN, Span
-from fraudray.data.storage.batches import Spill
 from fraudray.data.storage.location import Location
+from fraudray.data.storage.spills import Spill
 from fraudray.history import read_plan
 from fraudray.history.copies import has_input_columns, versions_of
 from fraudray.history.read_plan import Piece, read_tasks

@@ -17,7 +17,7 @@ from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.keys import NO_KEY, parts_by_key
 from fraudray.data.reading.span import Span
-from fraudray.data.storage.batches import Spill
+from fraudray.data.storage.spills import Spill
 from fraudray.features.across_cards import EntityPlan
 from fraudray.features.daily_totals import rolled_up
 from fraudray.features.feature_set import FeatureSet

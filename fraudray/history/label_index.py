@@ -17,7 +17,7 @@ from fraudray.data.keys import id_keys, with_keys
 from fraudray.data.labels.feed import FeedCounts
 from fraudray.data.labels.files import LabelFiles
 from fraudray.data.labels.indexing import LabelIndex, index_labels
-from fraudray.data.labels.joining import JoinedLabels, Joiner
+from fraudray.data.labels.joining import JoinedLabels, Joiner, JoinRecord
 from fraudray.data.labels.matches import Matches
 from fraudray.data.labels.maturity import count_delays
 from fraudray.data.reading.rows import read_rows
@@ -57,10 +57,10 @@ def read_labels(files: LabelFiles, scratch: Location, cut_off: bool, progress: P
 
 
 def match_labels(
-    index: LabelIndex, spills: Sequence[Location], wanted: Sequence[Span], progress: Progress
+    index: LabelIndex, joins: Sequence[JoinRecord], wanted: Sequence[Span], progress: Progress
 ) -> MatchedLabels:
     """Count what the reading tasks joined, and refuse a feed that does not fit the `wanted` rows."""
-    matches = index.matches(spills, partial(run_tasks, progress=progress), wanted)
+    matches = index.matches(joins, partial(run_tasks, progress=progress), wanted)
     return MatchedLabels(index.feed, matches, index.accepted + matches.accepted)
 
 
@@ -74,13 +74,13 @@ def labelling(spec: Spec, index: LabelIndex | None, task: int, salt: str, stats:
 
         def with_labels(rows: pa.Table) -> pa.Table:
             cards = with_keys(rows.select([Col.CARD]), {Col.CARD: salt})[Col.CARD].to_numpy() if spec.card else None
-            found = _joined(index.files, join, rows, cards)
-            stats.label_lags.update(count_delays(found.labels, found.known, _times(rows)))
-            rows = rows.append_column(Col.LABEL, [found.labels]).append_column(Col.KNOWN, [found.known])
-            return rows.append_column("changes", pa.array(found.changes, pa.binary())) if spec.uses_labels else rows
+            joined = _joined(index.files, join, rows, cards)
+            stats.label_lags.update(count_delays(joined.labels, joined.known, _times(rows)))
+            rows = rows.append_column(Col.LABEL, [joined.labels]).append_column(Col.KNOWN, [joined.known])
+            return rows.append_column("changes", pa.array(joined.changes, pa.binary())) if spec.uses_labels else rows
 
         yield with_labels
-    stats.label_spills += join.spills
+    stats.label_joins.append(join.record)
 
 
 def _with_own_labels(spec: Spec, rows: pa.Table) -> pa.Table:
@@ -109,15 +109,15 @@ def match_without_scoring(files: LabelFiles, pieces: Sequence[Piece], folder: Lo
     scratch = folder / f".labels-{uuid4().hex}"
     try:
         index, tasks = read_labels(files, scratch, False, progress), list(enumerate(read_tasks(pieces, cluster_cpus())))
-        spilt = run_tasks(partial(_join_ids, index), tasks, "Comparing labels", progress)
-        return match_labels(index, [spill for spills in spilt for spill in spills], [], progress).matches
+        joins = run_tasks(partial(_join_ids, index), tasks, "Comparing labels", progress)
+        return match_labels(index, joins, [], progress).matches
     finally:
         scratch.remove()
 
 
-def _join_ids(index: LabelIndex, task: tuple[int, Sequence[Piece]]) -> list[Location]:
+def _join_ids(index: LabelIndex, task: tuple[int, Sequence[Piece]]) -> JoinRecord:
     with index.joining(str(task[0])) as join:
         for piece in task[1]:
             for rows in read_rows(piece.source, piece.groups, index.files.spec, [Col.ID, Col.TIME, Col.APPLIES]):
                 _joined(index.files, join, rows)
-    return join.spills
+    return join.record

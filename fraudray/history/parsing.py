@@ -38,7 +38,7 @@ class Parser:
             yield from self._through_cache(self.plan.cache, piece, group, stats)
 
     def keyed(self, rows: pa.Table) -> pa.Table:
-        secret = [self.plan.key, *(ENTITY + name for name in self.plan.spec.entities)]
+        secret = [Col.CARD, *(ENTITY + name for name in self.plan.spec.entities)]
         rows = rows.drop_columns([name for name in rows.column_names if name.startswith(COMPARED)])
         return with_keys(rows, dict.fromkeys(secret, self.salt))
 
@@ -58,7 +58,7 @@ class Parser:
             roles.append(Col.LABEL)
         keep = [] if piece.file == HISTORY else list(plan.keep)
         for rows in read_rows(piece.source, groups, spec, roles, keep, plan.training, with_compared=True):
-            route = keys_of(rows[plan.key].combine_chunks()) if plan.key in roles else np.zeros(len(rows), np.uint64)
+            route = keys_of(rows[Col.CARD].combine_chunks()) if Col.CARD in roles else np.zeros(len(rows), np.uint64)
             if spec.id and (unplaced := route == NO_KEY).any():
                 route[unplaced] = keys_of(rows[Col.ID].combine_chunks().filter(unplaced))
             yield rows.append_column(ROUTE, [route])

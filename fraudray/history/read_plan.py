@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.labels.files import LabelFiles
 from fraudray.data.reading.rows import fields
@@ -56,7 +55,6 @@ class ReadPlan:
     labels: LabelFiles | None = None  # in place of the files' own
     keep: dict[str, pa.DataType] = field(default_factory=dict)
     training: bool = False
-    key: str = Col.CARD  # the role whose rows must meet in one partition
     longest_gap: int = 0  # between rows, that the model knows to be usual for this table
     narrow_history: bool = False  # whether it may lose its ids, and the columns that only scored rows need
     cache: Cache | None = None  # which holds narrow history

@@ -9,9 +9,9 @@ import pyarrow as pa
 from fraudray.checks.counting import Summaries
 from fraudray.config.specs import Spec
 from fraudray.data.coverage import Activity
+from fraudray.data.labels.joining import JoinRecord
 from fraudray.data.labels.maturity import Delays
 from fraudray.data.reading.rows import problems
-from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
 
 MOST_CATEGORIES = 200_000
@@ -31,12 +31,12 @@ class ReadStats:
     history_rows: int = 0
     history_problems: Counter[tuple[str, int]] = field(default_factory=Counter)
     wanted: Activity = field(default_factory=Activity)
-    found: Activity = field(default_factory=Activity)
+    usable: Activity = field(default_factory=Activity)  # wanted or not
     applying: Activity = field(default_factory=Activity)  # the rows that can get a label, where labels make features
     labelled: Activity = field(default_factory=Activity)
     frauds: Activity = field(default_factory=Activity)
     label_lags: Delays = field(default_factory=Counter)
-    label_spills: list[Location] = field(default_factory=list)  # which rows matched one of `--labels`
+    label_joins: list[JoinRecord] = field(default_factory=list)  # which rows matched one of `--labels`
     categories: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     text_types: dict[str, set[pa.DataType]] = field(default_factory=dict)
     summaries: Summaries = field(default_factory=Summaries)  # for the checks by file and by day
@@ -52,12 +52,12 @@ class ReadStats:
         self.history_rows += other.history_rows
         self.history_problems.update(other.history_problems)
         self.wanted = Activity.merged([self.wanted, other.wanted])
-        self.found = Activity.merged([self.found, other.found])
+        self.usable = Activity.merged([self.usable, other.usable])
         self.applying = Activity.merged([self.applying, other.applying])
         self.labelled = Activity.merged([self.labelled, other.labelled])
         self.frauds = Activity.merged([self.frauds, other.frauds])
         self.label_lags.update(other.label_lags)
-        self.label_spills += other.label_spills
+        self.label_joins += other.label_joins
         for column, fitting in other.text_types.items():
             self.text_types[column] = self.text_types.get(column, fitting) & fitting
         for role, counts in other.categories.items():

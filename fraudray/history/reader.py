@@ -10,7 +10,7 @@ from fraudray.columns import Col
 from fraudray.data.keys import ID_KEY, NO_KEY, id_keys, parts_by_key
 from fraudray.data.labels.indexing import LabelIndex
 from fraudray.data.reading.rows import KEPT
-from fraudray.data.storage.batches import Spill
+from fraudray.data.storage.spills import Spill
 from fraudray.errors import FraudrayError
 from fraudray.features.ordering import ROW_ONLY_HASH
 from fraudray.history.label_index import Labeller, labelling

@@ -56,11 +56,11 @@ def recount(history: History, max_rejects: float, progress: Progress) -> Recount
     in_history = sum((part.history_faults for part in parts), Counter[RowFault]())
     warnings = refuse_too_many_faults(buckets.spec, stats, [faults], in_history, max_rejects)
     # Rows from after the period were read but not bucketed, and they are still the newest.
-    later = stats.found.only(lambda day, _: stats.found.days[day][2] >= buckets.reach.stop)
+    later = stats.usable.only(lambda day, _: stats.usable.days[day][2] >= buckets.reach.stop)
     recounted = replace(
         stats,
         wanted=Activity.merged(part.wanted for part in parts),
-        found=Activity(Activity.merged(part.usable for part in parts).days | later.days),
+        usable=Activity(Activity.merged(part.usable for part in parts).days | later.days),
         applying=stats.applying.without(buckets.stray_days),
         labelled=stats.labelled.without(buckets.stray_days),
         categories=_categories_less(stats, parts),

@@ -48,7 +48,7 @@ def select_rows(
         times = rows[Col.TIME].to_numpy()
         history &= plan.reach.holds(times) | (times == NO_TIME)
         stats.wanted = Activity.of(times[wanted & usable], spec.timezone)
-        stats.found = stats.wanted if wanted.all() else Activity.of(times[usable], spec.timezone)
+        stats.usable = stats.wanted if wanted.all() else Activity.of(times[usable], spec.timezone)
     if spec.uses_labels:
         applies = usable & (rows[Col.APPLIES].to_numpy() if spec.label_applies else True)
         labels = rows[Col.LABEL].to_numpy()

@@ -8,22 +8,19 @@ Those reads grow with the square of the input. So a wide shuffle first spills by
 pass divides each run.
 """
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from math import isqrt
 
 import pyarrow as pa
 
 from fraudray.arguments import Progress
 from fraudray.columns import Col
-from fraudray.data.storage.batches import Spill, read_each
 from fraudray.data.storage.location import Location
+from fraudray.data.storage.spills import Spill, SpillWriter, read_spills
 from fraudray.runtime.resources import refuse_unseen
 from fraudray.runtime.tasks import run_tasks
 
-_BYTES_A_SPILL = 96 << 20
 # About where reading a spill in so many batches costs more than writing it again.
 _WIDEST_ON_DISK, _WIDEST_REMOTE = 2048, 256
 _PROBE = "probe"
@@ -51,13 +48,11 @@ class Shuffle:
     def spill(self, task: int, tables: Iterable[pa.Table]) -> list[Spill]:
         """Write tables that have a partition column as spills."""
         refuse_unseen([self.scratch / _PROBE])  # this node may have joined since the run began
-        written: list[Spill] = []
-        for rows in _gathered(tables):
-            place = self.scratch / f"rows-{task}-{len(written)}.arrows"
+        writer = SpillWriter(self.scratch, f"rows-{task}", self._runs)
+        for rows in tables:
             runs = rows[Col.PARTITION].to_numpy() // self.run_length
-            rows = rows if self.run_length > 1 else rows.drop_columns(Col.PARTITION)
-            written.append(Spill.written(place, rows, runs, self._runs))
-        return written
+            writer.add(rows if self.run_length > 1 else rows.drop_columns(Col.PARTITION), runs)
+        return writer.close()
 
     def divided(self, spills: list[Spill], progress: Progress) -> list[Spill]:
         """The spills that `read` takes. Each task gets about one spill's worth of rows."""
@@ -66,7 +61,7 @@ class Shuffle:
         starts = range(0, len(spills), self._runs)
         groups = [spills[start : start + self._runs] for start in starts]
         tasks = [(run, number, group) for run in range(self._runs) for number, group in enumerate(groups)]
-        return [spill for its in run_tasks(self._divide, tasks, "Dividing", progress) for spill in its]
+        return [spill for part in run_tasks(self._divide, tasks, "Dividing", progress) for spill in part]
 
     def read(self, spills: Sequence[Spill], partition: int) -> pa.Table:
         """One partition's rows, in the order in which they were spilt."""
@@ -81,26 +76,11 @@ class Shuffle:
 
     def _divide(self, task: tuple[int, int, Sequence[Spill]]) -> list[Spill]:
         run, number, spills = task
-        written: list[Spill] = []
-        for rows in _gathered(map(pa.table, self._batches(spills, run))):
-            place = self.scratch / f"run-{run}-{number}-{len(written)}.arrows"
-            readers = rows[Col.PARTITION].to_numpy() % self.run_length
-            written.append(Spill.written(place, rows.drop_columns(Col.PARTITION), readers, self.run_length))
-        return written
+        writer = SpillWriter(self.scratch, f"run-{run}-{number}", self.run_length)
+        for rows in map(pa.table, self._batches(spills, run)):
+            writer.add(rows.drop_columns(Col.PARTITION), rows[Col.PARTITION].to_numpy() % self.run_length)
+        return writer.close()
 
     def _batches(self, spills: Sequence[Spill], batch: int) -> Iterator[pa.RecordBatch]:
         refuse_unseen([self.scratch / _PROBE])
-        by_place = {self.scratch / spill.name: spill for spill in spills}
-        return chain.from_iterable(read_each(lambda place: by_place[place].read(self.scratch, batch), list(by_place)))
-
-
-def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Tables of about a spill's size. Whole rows and narrow history are gathered apart."""
-    held, sizes = defaultdict[tuple[str, ...], list[pa.Table]](list), Counter[tuple[str, ...]]()
-    for table in tables:
-        held[columns := tuple(table.column_names)].append(table)
-        sizes[columns] += table.nbytes
-        if sizes[columns] >= _BYTES_A_SPILL:
-            del sizes[columns]
-            yield pa.concat_tables(held.pop(columns))
-    yield from map(pa.concat_tables, held.values())
+        return read_spills(self.scratch, spills, batch)

@@ -14,7 +14,7 @@ from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.coverage import Activity
 from fraudray.data.reading.span import Span
-from fraudray.data.storage.batches import Spill
+from fraudray.data.storage.spills import Spill
 from fraudray.history.copies import CONFLICT, CopyRule
 from fraudray.history.shuffle import Shuffle
 
@@ -29,7 +29,7 @@ class Settled:
     spills: list[Spill] = field(default_factory=list)
     by_partition: Counter[int] = field(default_factory=Counter)
     wanted: Activity = field(default_factory=Activity)
-    found: Activity = field(default_factory=Activity)
+    usable: Activity = field(default_factory=Activity)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Settler:
                 times, zone = rows[Col.TIME].to_numpy(), self.spec.timezone
                 history &= self.reach.holds(times)
                 settled.wanted = Activity.merged([settled.wanted, Activity.of(times[wanted & (problem == 0)], zone)])
-                settled.found = Activity.merged([settled.found, Activity.of(times[problem == 0], zone)])
+                settled.usable = Activity.merged([settled.usable, Activity.of(times[problem == 0], zone)])
             numbers, sizes = np.unique(routes[wanted], return_counts=True)
             settled.by_partition.update(dict(zip(numbers.tolist(), sizes.tolist(), strict=True)))
             if (needed := wanted | history).any():

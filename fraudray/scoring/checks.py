@@ -50,7 +50,7 @@ def check_input(plan: ScorePlan, history: History) -> CheckedInput:
         warnings.append(list(shared))
         try:
             if reads_past and (usual_days := days.without(late)).days:
-                warnings[-1] += _coverage(setup).check(usual_days, stats.found, plan.has_older_rows)
+                warnings[-1] += _coverage(setup).check(usual_days, stats.usable, plan.has_older_rows)
             refuse_known_too_early(stats.label_lags)
             warnings[-1] += _check_labels(setup, history, days.days)
         except MissingHistoryError as error:
@@ -106,7 +106,7 @@ def _thin_uncovered_days(plan: ScorePlan, coverage: Coverage, stats: ReadStats) 
     return {
         day
         for day, facts in stats.wanted.days.items()
-        if facts[0] <= few and not coverage.covers(Activity({day: facts}), stats.found, plan.has_older_rows)
+        if facts[0] <= few and not coverage.covers(Activity({day: facts}), stats.usable, plan.has_older_rows)
     }
 
 

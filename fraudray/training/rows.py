@@ -145,7 +145,7 @@ class LabelledData:
             raise FraudrayError("There is no row to train on. Check the files, --since and --until.")
         maturity = Maturity()
         if spec.time:
-            newest = self._newest_time(stats.found, pieces, progress) if spec.label_maturity else None
+            newest = self._newest_time(stats.usable, pieces, progress) if spec.label_maturity else None
             maturity = maturity_of(spec, newest, self.labels, stats.label_lags)
             if maturity.before <= stats.wanted.first:
                 raise FraudrayError(
@@ -168,7 +168,7 @@ class LabelledData:
             counts.update(left_out)
         warnings = [f"Left out {rows:,} {kind} row(s)." for kind, rows in counts.items() if rows] + counted.warnings
         lineage = self._lineage(history.labels, maturity, counts)
-        period = (stats.found.first, stats.found.last) if spec.time else None
+        period = (stats.usable.first, stats.usable.last) if spec.time else None
         if history.labels and (unexplained := history.labels.matches.unexplained(period, self.span == Span())):
             warnings.append(
                 f"{unexplained:,} of {history.labels.feed.labels:,} label(s) match no transaction that was read. "

@@ -22,9 +22,10 @@ from fraudray.data.reading.formats import csv, line_splits, parquet
 from fraudray.data.reading.listing import Listed, list_files
 from fraudray.data.reading.source import inspect
 from fraudray.data.storage import locks, retries
-from fraudray.data.storage.batches import Spill, read_batch, write_batches
+from fraudray.data.storage.batches import read_batch, write_batches
 from fraudray.data.storage.location import Location
 from fraudray.data.storage.publishing import Staging, claim
+from fraudray.data.storage.spills import Spill
 from fraudray.errors import RunError
 from fraudray.history import read_plan, shuffle
 from fraudray.runtime.signals import Terminated

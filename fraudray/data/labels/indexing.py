@@ -13,17 +13,18 @@ from fraudray.data.labels import shards
 from fraudray.data.labels.events import EVENTS, resolve
 from fraudray.data.labels.feed import FeedCounts
 from fraudray.data.labels.files import FRAUDS_ONLY, UNCLASSED, LabelFiles
-from fraudray.data.labels.joining import Joiner, split_spills
+from fraudray.data.labels.joining import Joiner, JoinRecord
 from fraudray.data.labels.matches import Matches, count_matches
 from fraudray.data.labels.maturity import delay_at
 from fraudray.data.labels.reading import read_events
-from fraudray.data.labels.shards import Runner, ShardWriter, in_this_process, read_shard
+from fraudray.data.labels.shards import Runner, add_by_shard, in_this_process, read_shard
 from fraudray.data.labels.silences import find_holes, find_late_start, find_stall
 from fraudray.data.labels.statuses import refuse_unclassed, refuse_undeclared_status
 from fraudray.data.reading.source import Source
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.batches import on_local_disk, write_batches
 from fraudray.data.storage.location import Location
+from fraudray.data.storage.spills import Spill, SpillWriter
 from fraudray.errors import FraudrayError
 
 RowGroups = Sequence[tuple[Source, Sequence[int]]]
@@ -45,19 +46,22 @@ class LabelIndex:
 
     @contextmanager
     def joining(self, name: str) -> Iterator[Joiner]:
-        """A function that finds transactions' labels. Its `spills` say what matched; `name` keeps them apart."""
-        matches = ShardWriter(self.shards[0].parent, f"label-matches-{name}", len(self.shards))
+        """A function that finds transactions' labels. Its `record` says what matched; `name` keeps them apart."""
+        matches = SpillWriter(self.shards[0].parent, f"label-matches-{name}", len(self.shards))
         with ExitStack() as copies:  # fetched one at a time, since each passes through memory
             local = [copies.enter_context(on_local_disk([shard]))[0] for shard in self.shards]
-            yield (joiner := Joiner(local, matches, self.files.spec.timezone))
-        joiner.close()
+            yield Joiner(local, matches, self.files.spec.timezone)
+        matches.close()
 
     def matches(
-        self, spills: Sequence[Location], run: Runner = in_this_process, wanted: Sequence[Span] = _ALL_TIME
+        self, joins: Sequence[JoinRecord], run: Runner = in_this_process, wanted: Sequence[Span] = _ALL_TIME
     ) -> Matches:
         """Count the labels that found a transaction, and refuse a feed that does not fit the `wanted` rows."""
-        spec, (spills, matches) = self.files.spec, split_spills(spills)
-        matches.unmatched = self.feed.labels
+        spec, matches = self.files.spec, Matches(unmatched=self.feed.labels)
+        for join in joins:
+            matches.rows_by_day.update(join.rows_by_day)
+            matches.frauds_by_day.update(join.frauds_by_day)
+        spills = [spill for join in joins for spill in join.spills]
         for part in run(partial(count_matches, spec, spills), list(enumerate(self.shards)), "Matching labels"):
             matches.add(part)
         self._refuse_transactions_as_frauds(matches)
@@ -136,13 +140,12 @@ def index_labels(
 
 def _read(
     files: LabelFiles, scratch: Location, count: int, task: tuple[int, RowGroups]
-) -> tuple[list[Location], FeedCounts]:
-    writer, counts = ShardWriter(scratch, f"label-events-{task[0]}", count), FeedCounts()
+) -> tuple[list[Spill], FeedCounts]:
+    writer, counts = SpillWriter(scratch, f"label-events-{task[0]}", count), FeedCounts()
     for source, groups in task[1]:
         for events in read_events(files, source, groups, counts):
-            writer.add(events)
-    writer.flush()
-    return writer.spills, counts
+            add_by_shard(writer, events)
+    return writer.close(), counts
 
 
 def _check_feed(files: LabelFiles, feed: FeedCounts) -> list[str]:
@@ -158,8 +161,8 @@ def _check_feed(files: LabelFiles, feed: FeedCounts) -> list[str]:
     return []
 
 
-def _write_shard(spec: Spec, until: int | None, spills: Sequence[Location], task: tuple[int, Location]) -> FeedCounts:
+def _write_shard(spec: Spec, until: int | None, spills: Sequence[Spill], task: tuple[int, Location]) -> FeedCounts:
     shard, place = task
-    labels = resolve(read_shard(spills, shard, EVENTS), spec, until)
+    labels = resolve(read_shard(place.parent, spills, shard, EVENTS), spec, until)
     write_batches(place, labels)
     return FeedCounts.of_labels(labels)

@@ -10,12 +10,11 @@ import pyarrow as pa
 from fraudray.clock import NO_TIME, local_days
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, parts_by_key
-from fraudray.data.labels.matches import MATCHES, Matches
-from fraudray.data.labels.shards import ShardWriter
-from fraudray.data.storage.batches import read_batch, read_each
+from fraudray.data.labels.matches import MATCHES
+from fraudray.data.labels.shards import add_by_shard
+from fraudray.data.storage.batches import read_batch
 from fraudray.data.storage.location import Location
-
-_DAY_COUNTS = ".days.json"
+from fraudray.data.storage.spills import Spill, SpillWriter
 
 
 @dataclass(frozen=True)
@@ -29,27 +28,28 @@ class JoinedLabels:
 
 
 @dataclass(frozen=True)
+class JoinRecord:
+    """What one task's join saw: the transactions that it found in the index, and the counts of all by day."""
+
+    spills: Sequence[Spill]
+    rows_by_day: Counter[int]
+    frauds_by_day: Counter[int]
+
+
+@dataclass(frozen=True)
 class Joiner:
     """One task's join to the index. It writes down each transaction that it finds there, and counts all by day."""
 
     shards: Sequence[Location]
-    matches: ShardWriter
+    matches: SpillWriter
     zone: str
     rows_by_day: Counter[int] = field(default_factory=Counter)
     frauds_by_day: Counter[int] = field(default_factory=Counter)
 
     @property
-    def _day_counts(self) -> Location:
-        return self.matches.folder / (self.matches.name + _DAY_COUNTS)
-
-    @property
-    def spills(self) -> list[Location]:
-        """The files that `close` has written, for `split_spills`."""
-        return [*self.matches.spills, self._day_counts]
-
-    def close(self) -> None:
-        self.matches.flush()
-        self._day_counts.write_json([[day, rows, self.frauds_by_day[day]] for day, rows in self.rows_by_day.items()])
+    def record(self) -> JoinRecord:
+        """It is complete once the writer of matches is closed."""
+        return JoinRecord(self.matches.spills, self.rows_by_day, self.frauds_by_day)
 
     def __call__(
         self,
@@ -80,20 +80,10 @@ class Joiner:
                 for name, column in ((Col.LABEL, labels), (Col.KNOWN, joined.known), ("changes", joined.changes)):
                     column[rows] = index[name].take(places).to_numpy(False)
         columns = keys, times, np.zeros(size, np.uint64) if cards is None else cards, applies, usable
-        self.matches.add(pa.table([column[joined.listed] for column in columns], schema=MATCHES))
+        add_by_shard(self.matches, pa.table([column[joined.listed] for column in columns], schema=MATCHES))
         for counts, mask in ((self.rows_by_day, applies), (self.frauds_by_day, labels == 1)):
             days, sizes = np.unique(
                 local_days(times[mask & usable & (times != NO_TIME)], self.zone), return_counts=True
             )
             counts.update(dict(zip(days.tolist(), sizes.tolist(), strict=True)))
         return joined
-
-
-def split_spills(spills: Sequence[Location]) -> tuple[list[Location], Matches]:
-    """The files of matches among some joins' spills, and the sum of their counts by day."""
-    counts = Matches()
-    for days in read_each(Location.read_json, [spill for spill in spills if spill.name.endswith(_DAY_COUNTS)]):
-        for day, rows, frauds in days:
-            counts.rows_by_day[day] += rows
-            counts.frauds_by_day[day] += frauds
-    return [spill for spill in spills if not spill.name.endswith(_DAY_COUNTS)], counts

@@ -15,6 +15,7 @@ from fraudray.data.labels.maturity import Delays, count_delays, delay_at
 from fraudray.data.labels.shards import read_shard
 from fraudray.data.storage.batches import read_batch
 from fraudray.data.storage.location import Location
+from fraudray.data.storage.spills import Spill
 
 MATCHES = pa.schema(
     {"key": pa.uint64(), Col.TIME: pa.int64(), Col.CARD: pa.uint64(), Col.APPLIES: pa.bool_(), "usable": pa.bool_()}
@@ -71,11 +72,11 @@ class Matches:
         return untimed + unmatched_after(usual if is_too_many else 2 * delay_at(self.delays, 1))
 
 
-def count_matches(spec: Spec, spills: Sequence[Location], task: tuple[int, Location]) -> Matches:
+def count_matches(spec: Spec, spills: Sequence[Spill], task: tuple[int, Location]) -> Matches:
     """What one shard's matches add to the counts of an index that has matched nothing."""
     shard, place = task
     index = read_batch(place)
-    rows = read_shard(spills, shard, MATCHES).sort_by([("key", "ascending"), (Col.TIME, "ascending")])
+    rows = read_shard(place.parent, spills, shard, MATCHES).sort_by([("key", "ascending"), (Col.TIME, "ascending")])
     applying = rows.filter(rows[Col.APPLIES])
     matched, labelled = (len(part["key"].unique()) for part in (rows, applying))
     counts = Matches(unmatched=-matched, outside=matched - labelled)

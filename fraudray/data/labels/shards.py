@@ -1,14 +1,14 @@
 """Tables that are divided by the key of an id, so that no task needs all of their rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
+from fraudray.columns import Col
 from fraudray.data.keys import parts_by_key
-from fraudray.data.storage.batches import read_batch, read_each, write_batches
 from fraudray.data.storage.location import Location
+from fraudray.data.storage.spills import Spill, SpillWriter, read_spills
 
 ROWS_A_SHARD = 2_000_000
 # Takes some work, its items and the stage's name, and returns each item's outcome.
@@ -20,29 +20,12 @@ def in_this_process(work: Callable[[Any], Any], items: Sequence[Any], stage: str
     return [work(item) for item in items]
 
 
-@dataclass
-class ShardWriter:
-    """Writes tables that have a `key` to files with one record batch for each shard."""
-
-    folder: Location
-    name: str
-    shards: int
-    spills: list[Location] = field(default_factory=list)
-    held: list[pa.Table] = field(default_factory=list)
-
-    def add(self, rows: pa.Table) -> None:
-        if len(rows):
-            self.held.append(rows)
-        if sum(map(len, self.held)) >= ROWS_A_SHARD:
-            self.flush()
-
-    def flush(self) -> None:
-        if self.held:
-            rows, self.held = pa.concat_tables(self.held), []
-            self.spills.append(self.folder / f"{self.name}-{len(self.spills)}.arrow")
-            write_batches(self.spills[-1], rows, parts_by_key(rows["key"].to_numpy(), self.shards), self.shards)
+def add_by_shard(writer: SpillWriter, rows: pa.Table) -> None:
+    """Send rows that have a `key` to their shards, which are the writer's readers."""
+    if len(rows):
+        writer.add(rows, parts_by_key(rows[Col.KEY].to_numpy(), writer.readers))
 
 
-def read_shard(spills: Sequence[Location], shard: int, schema: pa.Schema) -> pa.Table:
-    """One shard's rows from the files of some `ShardWriter`s."""
-    return pa.Table.from_batches(read_each(lambda spill: read_batch(spill, shard), spills), schema)
+def read_shard(folder: Location, spills: Sequence[Spill], shard: int, schema: pa.Schema) -> pa.Table:
+    """One shard's rows from the spills in a folder."""
+    return pa.Table.from_batches(read_spills(folder, spills, shard), schema)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -14,57 +13,26 @@ from fraudray.data.storage.location import Location
 from fraudray.data.storage.retries import Result
 
 _REMOTE_READS = 32
-_BYTES_A_WRITE = 1 << 20
-_ROWS_A_STEP, _FEWEST_ROWS_A_BATCH = 1 << 17, 1 << 12
 
 
 def write_batches(
     place: Location, rows: pa.Table, readers: np.ndarray | None = None, count: int = 1, durable: bool = False
 ) -> None:
     """Write the rows as `count` batches. `readers` has each row's batch, within which rows keep their order."""
-    batches = _divided(rows, readers, count)
+    batches = divided(rows, readers, count)
     with place.writing(durable) as stream, pa.ipc.new_file(stream, rows.schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
 
 
-def _divided(rows: pa.Table, readers: np.ndarray | None, count: int) -> list[pa.RecordBatch]:
+def divided(rows: pa.Table, readers: np.ndarray | None, count: int) -> list[pa.RecordBatch]:
+    """The rows as one batch for each of `count` readers."""
     sizes = np.array([len(rows)]) if readers is None else np.bincount(readers, minlength=count)
     rows = rows if readers is None else rows.take(pc.sort_indices(readers))
     # combine_chunks would copy a lone chunk too.
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in rows.columns]
     batch = pa.record_batch(columns, rows.schema)
     return [batch.slice(start, size) for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True)]
-
-
-@dataclass(frozen=True)
-class Spill:
-    """A file with an Arrow stream for each reader. Its index is here, so that a stream costs one read."""
-
-    name: str
-    edges: np.ndarray
-
-    @classmethod
-    def written(cls, place: Location, rows: pa.Table, readers: np.ndarray, count: int) -> "Spill":
-        """Write the rows as `write_batches` would divide them."""
-        # Rows are divided a few at a time, which keeps them in the CPU's cache.
-        step, edges = max(_ROWS_A_STEP, count * _FEWEST_ROWS_A_BATCH), [0]
-        parts = [
-            _divided(rows[at : at + step], readers[at : at + step], count) for at in range(0, len(rows) or 1, step)
-        ]
-        with place.writing(durable=False) as file:
-            stream = pa.BufferedOutputStream(file, _BYTES_A_WRITE)
-            for batches in zip(*parts, strict=True):
-                with pa.ipc.new_stream(stream, rows.schema) as writer:
-                    for batch in batches:
-                        writer.write_batch(batch)
-                edges.append(stream.tell())
-            stream.detach()
-        return cls(place.name, np.array(edges))
-
-    def read(self, folder: Location, reader: int) -> list[pa.RecordBatch]:
-        start, stop, size = self.edges[[reader, reader + 1, -1]].tolist()
-        return list(pa.ipc.open_stream((folder / self.name).read_range(start, stop, size)))
 
 
 def read_batch(place: Location, reader: int | None = None) -> pa.RecordBatch:

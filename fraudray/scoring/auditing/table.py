@@ -90,7 +90,7 @@ def write_table(plan: ScorePlan) -> TableCounts:
 
 def _maturity(plan: ScorePlan, history: History) -> Maturity:
     """From when on rows are too young to have had their labels. The newest row may lie after --until."""
-    setup, days, newest = plan.setup, history.stats.found, None
+    setup, days, newest = plan.setup, history.stats.usable, None
     if setup.spec.label_maturity and days.days:
         later = pieces_within(Span(start=plan.targets[0][0].span.stop), plan.inputs, [])
         days = Activity.merged([days, *days_in_files(setup.spec, later, setup.options.progress).values()])

@@ -47,7 +47,7 @@ def text_of(rows):
 def joined(index, ids, times=0, is_due=True, **more):
     with index.joining("test") as join:
         found = join(keys_of(ids), np.broadcast_to(times, len(ids)), is_due, **more)
-    return found, join.spills
+    return found, [join.record]
 
 
 def history_of(index):
@@ -87,10 +87,10 @@ def test_a_label_is_its_latest_event_before_the_cut_off_in_any_number_of_shards(
     expected = (~known["Status"].isin([" REVERSED", "won"])).groupby(known["ID"]).last()
     index = index_of({"a.csv": text_of(events[:400]), "b.csv": text_of(events[300:])}, spec=CLASSED)
     ids = list(map(str, range(1, 150)))
-    found, spills = joined(index, ids)
+    found, joins = joined(index, ids)
     assert found.labels.tolist() == expected.reindex(ids, fill_value=False).astype(int).tolist()
     assert (index.feed.frauds, index.feed.reversed) == (expected.sum(), (~expected).sum())
-    assert index.matches(spills).unmatched == len(set(expected.index) - set(ids))
+    assert index.matches(joins).unmatched == len(set(expected.index) - set(ids))
     assert max(len(read_batch(shard)) for shard in index.shards) < len(expected) / 3
 
 
