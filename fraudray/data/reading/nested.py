@@ -35,9 +35,8 @@ def nested_array(values: Sequence[Any], depth: int = 0) -> pa.Array:
         return pa.ListArray.from_arrays(offsets, items, mask=absent)
     if shape is dict:
         records = [value if isinstance(value, dict) else {} for value in values]
-        if not (keys := dict.fromkeys(key for record in records for key in record)):
-            return pa.nulls(len(values), pa.string())  # Parquet has no struct without fields
-        if len(keys) <= _MOST_FIELDS:
+        keys = dict.fromkeys(key for record in records for key in record)
+        if 0 < len(keys) <= _MOST_FIELDS:  # Parquet has no struct without fields
             fields = [nested_array([record.get(key) for record in records], depth + 1) for key in keys]
             return pa.StructArray.from_arrays(fields, list(map(str, keys)), mask=absent)
     if shapes.keys() == {None}:

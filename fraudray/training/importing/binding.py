@@ -43,12 +43,12 @@ def named(model: TeamModel, columns: Sequence[str], otherwise: Sequence[str] = (
 def bind_to_columns(model: TeamModel, spec: Spec, given: Mapping[str, Sequence[Any]]) -> Binding:
     """For a model of raw columns. The spec is narrowed to the columns that it reads, each read as the model needs."""
     known = [*spec.numeric, *spec.categorical, *spec.derive, *spec.input_columns]
-    found = _matches(model, known, "the spec does not name", "List each under numeric or categorical, or derive it")
+    by_place = _matches(model, known, "the spec does not name", "List each under numeric or categorical, or derive it")
     listed = set(map(normalize_name, filter(None, (spec.category, spec.merchant, *spec.categorical))))
     likely = [place for place, feature in enumerate(model.features) if normalize_name(feature.name or "") in listed]
     categories, splits = _categories(model, likely, given), model.splits()
     names, codes, vocabularies, thresholds, warnings = {}, {}, {}, {}, []
-    for place, column in found.items():
+    for place, column in by_place.items():
         names[place], plain = f"input.{column}", normalize_name(column)
         if place in categories:
             names[place] = "category" if plain == normalize_name(spec.category or "") else names[place]
@@ -65,7 +65,7 @@ def bind_to_columns(model: TeamModel, spec: Spec, given: Mapping[str, Sequence[A
                 f"The file has no categories for '{column}', so that column must hold the very numbers that the model "
                 "was trained on. If those were codes for its values, import again with --categories."
             )
-    inputs = {place: found[place] for place, name in names.items() if name.startswith("input.")}
+    inputs = {place: by_place[place] for place, name in names.items() if name.startswith("input.")}
     changes = {
         "numeric": [column for place, column in inputs.items() if place not in codes],
         "categorical": [column for place, column in inputs.items() if place in codes],
@@ -109,17 +109,17 @@ def bind_to_features(model: TeamModel, table: FeatureSet, given: Mapping[str, Se
     return Binding(features, names, codes)
 
 
-def _matches(model: TeamModel, known: Iterable[str], lacking: str, cure: str) -> dict[int, str]:
+def _matches(model: TeamModel, known: Iterable[str], lacking: str, advice: str) -> dict[int, str]:
     """Our name for each feature that the trees read. LightGBM writes a space as `_`, which matches."""
     by_plain = {normalize_name(name): name for name in reversed(list(known))}
     theirs = {place: model.features[place].name or "" for place in model.splits()}
     if unknown := [name for name in theirs.values() if normalize_name(name) not in by_plain]:
         listed = ", ".join(f"'{name}'" for name in unknown[:20]) + (", ..." if unknown[20:] else "")
-        raise UnreproducibleError(f"it reads {listed}, which {lacking}. {cure}. To rename features, give --columns")
-    found = {place: by_plain[normalize_name(name)] for place, name in theirs.items()}
-    if repeated := [name for name, count in Counter(found.values()).items() if count > 1]:
+        raise UnreproducibleError(f"it reads {listed}, which {lacking}. {advice}. To rename features, give --columns")
+    matched = {place: by_plain[normalize_name(name)] for place, name in theirs.items()}
+    if repeated := [name for name, count in Counter(matched.values()).items() if count > 1]:
         raise UnreproducibleError(f"several of its features match '{repeated[0]}'. Rename them with --columns")
-    return found
+    return matched
 
 
 def _categories(
@@ -132,13 +132,13 @@ def _categories(
         if normalize_name(name) not in places:
             raise FraudrayError(f"--categories: the model has no feature '{name}'; {suggestion(name, names)}")
         stated[places[normalize_name(name)]] = values
-    features, found = place_categories(model, likely, stated), {}
+    features, by_place = place_categories(model, likely, stated), {}
     for place in model.splits():
         if categories := stated.get(place, features[place].categories):
-            found[place] = categories
+            by_place[place] = categories
         elif features[place].lost_categories and place not in stated:
             raise UnreproducibleError(
                 f"it lacks the categories of '{names[place]}', since {features[place].lost_categories}. "
                 "Give them with --categories"
             )
-    return found
+    return by_place
