@@ -161,6 +161,8 @@ class CompletenessCheck:
             rows = list(sizes.values())
             usual = min(np.median(rows), np.median(rows[-WEEK:]), sizes.get(day - WEEK, np.inf))
             fewest = usual * _TRICKLE
+        elif self.baseline.features.reads_past:
+            return None  # a cold start, whose cards need not be as many as in training
         elif weekday_rows := self.baseline.rows_on(day):
             usual, fewest = weekday_rows, weekday_rows * _TRICKLE
         else:

@@ -174,9 +174,12 @@ def test_a_trickle_is_told_from_a_holiday_and_a_sale(lake, tonight):
 
 
 def test_without_history_a_trickle_is_judged_by_training(lake, tonight):
-    def lacks(step, **recorded):
-        return lake.lacks({TONIGHT: tonight[::step]}, history=False, rows_a_day=len(tonight), **recorded)
+    no_past = lake.spec.model_copy(update={"card": None, "entities": {}, "tracked": ()})
 
+    def lacks(step, spec=no_past, **recorded):
+        return lake.lacks({TONIGHT: tonight[::step]}, history=False, spec=spec, rows_a_day=len(tonight), **recorded)
+
+    assert not lacks(30, lake.spec)  # with a card, no history means a cold start
     weekdays = [len(tonight)] * 7
     assert lacks(5, profile=Profile(edges={}, counts={WEEKDAY_ROWS: weekdays})) and lacks(30) and not lacks(5)
     weekdays[clock.day_number(date.fromisoformat(NIGHT)) % 7] //= 5
