@@ -15,7 +15,7 @@ from fraudray.data.reading.numbers import to_numbers
 from fraudray.data.reading.rows import KEPT, has_role, require_role
 from fraudray.data.reading.source import Source, inspect_all
 from fraudray.data.reading.values.file_columns import FileColumns
-from fraudray.data.storage.location import Location, is_in_catalog
+from fraudray.data.storage.location import Location, input_name
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.facts import add_facts, find_sources, read_batches
 from fraudray.evaluation.finding import find_folders, holds_scores
@@ -43,8 +43,7 @@ class Champion:
         if holds_scores(paths):
             folders = ScoresFolder.open_all(find_folders(paths).finished, {})
             return cls(common_folder(folders), folders, Listing(), None)
-        names = (str(path if is_in_catalog(path) else Location.parse(path)) for path in as_list(paths))
-        return cls(", ".join(names), [], list_files(paths), score_column)
+        return cls(", ".join(map(input_name, as_list(paths))), [], list_files(paths), score_column)
 
     @property
     def locations(self) -> list[Location]:

@@ -15,7 +15,7 @@ from fraudray.checks.values import IS_EMPTY
 from fraudray.config.options.scoring import ScoreOptions
 from fraudray.data.reading.listing import as_list
 from fraudray.data.reading.span import Span, to_day
-from fraudray.data.storage.location import Location
+from fraudray.data.storage.location import input_name
 from fraudray.errors import NotDeliveredError
 from fraudray.history.bucketing import History
 from fraudray.history.superseded import without_corrected
@@ -108,7 +108,7 @@ def _days_of(span: Span, setup: Setup) -> range:
 def _completeness(plan: ScorePlan, layout: RunLayout, baseline: Baseline) -> CompletenessCheck:
     options = plan.setup.options
     day = options.date if isinstance(options, ScoreOptions) else None
-    paths = [str(Location.parse(path)) for path in as_list(options.data) if isinstance(path, str | os.PathLike)]
+    paths = [input_name(path) for path in as_list(options.data) if isinstance(path, str | os.PathLike)]
     span = Span(plan.targets[0][0].span.start, plan.targets[-1][0].span.stop)
     chosen = None if day is None else clock.day_number(to_day("--date", day))
     return CompletenessCheck(layout, baseline, chosen, paths, span)

@@ -221,6 +221,11 @@ class Location:
                 self._retried(lambda: self.filesystem.delete_dir(self.path))
 
 
+def input_name(given: "PathArg | Location") -> str:
+    """An input as an absolute path or a URI without its keys. Unlike a `Location`, it may be a table in a catalog."""
+    return str(given if is_in_catalog(given) else Location.parse(given))
+
+
 @lru_cache(maxsize=1024)
 def _kept_open(remote: Location, size: int) -> pa.NativeFile:
     """Opening costs a request, which only asks for the size. So a file that is written again may keep its handle."""
