@@ -1,7 +1,5 @@
 """What a separate feed of labels shows: the id that joins it, its statuses, and how late its frauds are reported."""
 
-import math
-
 import numpy as np
 import pyarrow.compute as pc
 
@@ -13,11 +11,11 @@ from fraudray.data.infer_spec.keys import id_candidates, may_be_shown
 from fraudray.data.infer_spec.label import choose_label_of_feed
 from fraudray.data.infer_spec.profile import Column
 from fraudray.data.infer_spec.statuses import class_statuses, find_feed_status
+from fraudray.data.labels.maturity import SHARE_AWAITED, count_delays, delay_at, estimate_wait
 from fraudray.data.labels.vocabulary import IGNORED, REVERSED
 from fraudray.data.reading.batch import ColumnError
 from fraudray.data.reading.identifiers import to_ids
 
-_SHARE_AWAITED = 0.95
 _FEWEST_DELAYS = 10
 
 
@@ -89,23 +87,24 @@ def _delays(draft: Draft, feed: list[Column], rows: np.ndarray) -> None:
     """Propose how long to wait for labels. `rows` has the sample's row for each report of a fraud, and else -1."""
     if draft.times is None:
         return
-    found, matched = {}, np.flatnonzero(rows >= 0)
+    delays, ends, matched = {}, {}, np.flatnonzero(rows >= 0)
     for column in feed:
         times = times_of(column)
         times = times_of(column, draft.time_format) if times is None and draft.time_format else times
         if times is not None:
             first = np.full(len(draft.times), np.nan)
             np.fmin.at(first, rows[matched], times[matched])
-            days = (first - draft.times) / clock.DAY
-            if len(days := days[np.isfinite(days)]) >= _FEWEST_DELAYS and np.median(days) > 0:
-                found[column] = days
-    if not found:
+            timed = np.isfinite(first - draft.times)
+            if timed.sum() >= _FEWEST_DELAYS and np.median((first - draft.times)[timed]) > 0:
+                known, paid = (moments[timed].astype(np.int64) for moments in (first, draft.times))
+                delays[column], ends[column] = count_delays(np.ones(len(known)), known, paid), known.max() + clock.DAY
+    if not delays:
         return
     # A later date is that of a deadline, or of the dispute's end.
-    column = min(found, key=lambda one: float(np.median(found[one])))
-    usual, long = (max(math.ceil(days), 1) for days in np.quantile(found[column], [0.5, _SHARE_AWAITED]))
+    column = min(delays, key=lambda dated: delay_at(delays[dated], 0.5))
+    usual, long = max(delay_at(delays[column], 0.5), 1), max(estimate_wait(delays[column], ends[column])[0], 1)
     draft.heading.append(f"In the labels, {quoted(column.name)} says when each became known (--label-time).")
-    why = f"{_SHARE_AWAITED:.0%} of the frauds were reported within this; younger rows are not trained on"
+    why = f"{SHARE_AWAITED:.0%} of the frauds are reported within this; younger rows are not trained on"
     if long * clock.DAY < period_of(draft.times):
         draft.set("label_maturity", f"{long}d", why)
     else:

@@ -12,7 +12,7 @@ from fraudray.data.labels.files import LabelFiles
 from fraudray.data.labels.statuses import NO_COLUMN
 from fraudray.errors import FraudrayError
 
-_SHARE_OF_FRAUDS_AWAITED = 0.95
+SHARE_AWAITED = 0.95
 _MOST_TOO_EARLY = 0.02  # a share of the frauds
 _FEWEST_TO_WEIGH = 30  # frauds. Among fewer, a very old and very late report would stand for many
 # Frauds by their transaction's day, and by the days, rounded up, that they took to be reported.
@@ -70,7 +70,7 @@ def maturity_of(
         limits.append((newest - wait + 1, wait, "the newest row", basis))
     if until is not None:
         if not spec.label_maturity:
-            days, oldest = _usual_delay(delays, until) if delays else (0, 0)
+            days, oldest = estimate_wait(delays, until) if delays else (0, 0)
             wait = days * DAY
             basis = f"the time within which 95% of frauds are reported, estimated from {delays.total():,} of them"
             if 2 * days >= oldest and trained_days:
@@ -94,7 +94,7 @@ def maturity_of(
     return Maturity(before, wait / DAY, sentence if wait else "", warnings)
 
 
-def _usual_delay(delays: Delays, until: int) -> tuple[int, int]:
+def estimate_wait(delays: Delays, until: int) -> tuple[int, int]:
     """The days within which 95% of frauds are reported, and the age up to which enough frauds show that.
 
     A feed that is still filling lacks the slow reports of its young transactions. So each delay is weighed only among
@@ -108,5 +108,5 @@ def _usual_delay(delays: Delays, until: int) -> tuple[int, int]:
     comparable = np.cumsum(reported) - np.cumsum(aged) + aged  # with a lag of at most, and an age of at least, so many
     comparable[comparable < min(count.sum() / 2, _FEWEST_TO_WEIGH)] = count.sum()
     earlier = np.cumprod((1 - reported / comparable)[::-1])[::-1]  # the share reported sooner
-    days = int(np.argmax(np.append(earlier[1:], 1) >= _SHARE_OF_FRAUDS_AWAITED - 1e-9))
+    days = int(np.argmax(np.append(earlier[1:], 1) >= SHARE_AWAITED - 1e-9))
     return days, int(np.quantile(age, 0.9, method="inverted_cdf", weights=count))
