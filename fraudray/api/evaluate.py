@@ -55,7 +55,7 @@ class EvaluateResult(Result):
     def to_pandas(self) -> pd.DataFrame:
         """One row of measures, with their 95% intervals as `average_precision_low`, `average_precision_high`..."""
         intervals = self.metrics["intervals"].items()
-        ends = {f"{name}_{end}": its[at] for name, its in intervals for at, end in enumerate(("low", "high"))}
+        ends = {f"{name}_{end}": interval[at] for name, interval in intervals for at, end in enumerate(("low", "high"))}
         return one_row(self.metrics | ends)
 
 
@@ -81,16 +81,16 @@ def evaluate(options: EvaluateOptions) -> EvaluateResult:
     >>> judged = fraudray.evaluate("scores", labels="dumps", out="evaluation")
     >>> judged.metrics["average_precision"]
     """
-    found = find_folders(options.scores)
-    plan, folder = _plan(options, found), output_folder(options.out)
+    nights = find_folders(options.scores)
+    plan, folder = _plan(options, nights), output_folder(options.out)
     champion = Champion.open(options.champion, options.champion_score) if _has_champion(options) else None
-    for one in [*plan.folders, *(champion.folders if champion else ())]:
-        refuse_keys(plan.by, one.spec)
-    inputs = found.finished + plan.labels.listing.locations + plan.moved.locations
+    for night in [*plan.folders, *(champion.folders if champion else ())]:
+        refuse_keys(plan.by, night.spec)
+    inputs = nights.finished + plan.labels.listing.locations + plan.moved.locations
     inputs += champion.locations if champion else []
     with claim(folder, "an evaluation", options.overwrite, inputs) as staging:
-        staging.begin({"scores": list(map(str, found.finished))})
-        judged = judge(join_scores(plan, staging.scratch), found, champion, options)
+        staging.begin({"scores": list(map(str, nights.finished))})
+        judged = judge(join_scores(plan, staging.scratch), nights, champion, options)
         (staging.result / METRICS).write_json(judged.metrics)
         (staging.result / REPORT).write_bytes(render_evaluation(judged.metrics, judged.curve, judged.notes).encode())
         staging.publish(METRICS)
@@ -103,9 +103,9 @@ def _has_champion(options: EvaluateOptions) -> bool:
     return options.champion is not None and bool(as_list(options.champion))
 
 
-def _plan(options: EvaluateOptions, found: FoundFolders) -> JoinPlan:
+def _plan(options: EvaluateOptions, nights: FoundFolders) -> JoinPlan:
     """Check the options against the folders of scores, before any row is read."""
-    folders = ScoresFolder.open_all(found.finished, options.settings or {})
+    folders = ScoresFolder.open_all(nights.finished, options.settings or {})
     if options.k < 1 or not 0 <= options.review_cost < math.inf:
         raise FraudrayError("--k must be at least 1, and --review-cost a number from 0 up.")
     check_share("--min-ap", options.min_ap or 0)

@@ -62,9 +62,11 @@ def tables_as_files(arguments: dict[str, Any], names: Sequence[str], uses_ray: b
         try:
             yield given
         except FraudrayError as error:
-            for one in written.values():
-                for path in (*one.rows, str(one.folder)):
-                    error.args = (str(error).replace(path, f"the table in {one.folder.name.partition('-')[0]}="),)
+            for written_table in written.values():
+                for path in (*written_table.rows, str(written_table.folder)):
+                    error.args = (
+                        str(error).replace(path, f"the table in {written_table.folder.name.partition('-')[0]}="),
+                    )
             raise
 
 
@@ -104,7 +106,11 @@ def _only_scores(scores: Any, data: list[Any]) -> Any:
             "folder. To compare with scores of your own, give their table as champion=."
         )
     for given in (item._noted("given") or {} for item in items if isinstance(item, Result)):
-        data += [one.table for one in given.get("data", []) + given.get("history", []) if isinstance(one, WrittenTable)]
+        data += [
+            written_table.table
+            for written_table in given.get("data", []) + given.get("history", [])
+            if isinstance(written_table, WrittenTable)
+        ]
     return scores if _is_path(scores) else items
 
 

@@ -34,8 +34,8 @@ def verb(
     """
     assert isinstance(options, type)
     parameters = declared(options)
-    signature = inspect.Signature([one for one, _ in parameters])
-    with_tables = [one.name for one, _ in parameters if one.annotation == Tables]
+    signature = inspect.Signature([parameter for parameter, _ in parameters])
+    with_tables = [parameter.name for parameter, _ in parameters if parameter.annotation == Tables]
     with_lists = [parameter.name for parameter, _ in parameters if parameter.default == ()]
     is_out_optional = issubclass(options, OutputOptions) and signature.parameters["out"].default is None
 
@@ -61,10 +61,15 @@ def verb(
             return result
 
         remarks = dict.fromkeys(with_tables, _TABLES_TOO) | ({"out": _OUT_OPTIONAL} if is_out_optional else {})
-        listed = "".join(f"{one.name}\n    {its.text}{remarks.get(one.name, '')}\n" for one, its in parameters)
+        listed = "".join(
+            f"{parameter.name}\n    {described.text}{remarks.get(parameter.name, '')}\n"
+            for parameter, described in parameters
+        )
         section = f"\nParameters\n----------\n{listed}\nReturns\n"
         call.__doc__ = inspect.cleandoc(run.__doc__ or "").replace("\nReturns\n", section, 1)
-        vars(call)["__signature__"] = inspect.signature(run).replace(parameters=[one for one, _ in parameters])
+        vars(call)["__signature__"] = inspect.signature(run).replace(
+            parameters=[parameter for parameter, _ in parameters]
+        )
         return call
 
     return public

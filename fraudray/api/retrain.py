@@ -99,7 +99,7 @@ def retrain(options: RetrainOptions) -> RetrainResult:
             record = _decide(options, folder, record, confirm_lock)
         elif record.options != options_digest(options):
             raise FraudrayError(f"{folder} holds the decision of a run with other options. Choose a new --out.")
-    facts = record.model_dump(include={one.name for one in fields(RetrainResult)})
+    facts = record.model_dump(include={field.name for field in fields(RetrainResult)})
     return RetrainResult(out=str(folder), is_repeat=is_repeat, **facts)
 
 
@@ -191,7 +191,7 @@ def _promote(options: RetrainOptions, record: Record) -> int:
 
 
 def _values(options: RetrainOptions, group: type) -> dict[str, Any]:
-    return {one.name: getattr(options, one.name) for one in fields(group)}
+    return {field.name: getattr(options, field.name) for field in fields(group)}
 
 
 def _inside(options: RetrainOptions, name: str) -> str:

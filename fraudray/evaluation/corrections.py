@@ -56,12 +56,14 @@ def add_corrected_facts(served: ServedScores, sources: Sources) -> None:
             able = set(map(str, able_to_correct(spec, list(inputs.values()), list(history.values()))))
             if inputs and able:
                 read[number] = inputs, {file: source for file, source in history.items() if str(source) in able}
-        keys = _keys_with_copies(served, {n: one for _, its in read.values() for n, one in its.items()}, spec)
-        files = {n: one for inputs, history in read.values() for n, one in (inputs | history).items()}
+        keys = _keys_with_copies(
+            served, {n: source for _, inputs in read.values() for n, source in inputs.items()}, spec
+        )
+        files = {n: source for inputs, history in read.values() for n, source in (inputs | history).items()}
         if (rows := read_copies(keys, files, spec, ROLES)) is not None:
             for number, (inputs, history) in read.items():
-                its_rows = rows.filter(pc.is_in(rows[Col.FILE], pa.array([*inputs, *history], pa.int64())))
-                _correct(served, number, its_rows, copy_rule(files, spec))
+                folder_rows = rows.filter(pc.is_in(rows[Col.FILE], pa.array([*inputs, *history], pa.int64())))
+                _correct(served, number, folder_rows, copy_rule(files, spec))
 
 
 def read_copies(keys: np.ndarray, files: Mapping[int, Source], spec: Spec, roles: tuple[str, ...]) -> pa.Table | None:
@@ -94,13 +96,13 @@ def places_of(rows: pa.Table) -> np.ndarray:
 
 def _keys_with_copies(served: ServedScores, files: Mapping[int, Source], spec: Spec) -> np.ndarray:
     """The keys of the scored rows whose id is also at another place in these files."""
-    found = [np.zeros(0, np.uint64)]
+    copied_keys = [np.zeros(0, np.uint64)]
     for file, source in files.items():
         for rows in read_batches(source, spec, [Col.ID]) if has_input_columns(source, spec) else ():
             theirs, ours = served.by_key.matches(rows["key"].to_numpy())
             elsewhere = served["place"][ours] != file * ROWS_A_FILE + rows[Col.ROW].to_numpy()[theirs]
-            found.append(served["key"][ours[elsewhere]])
-    return distinct(np.concatenate(found))
+            copied_keys.append(served["key"][ours[elsewhere]])
+    return distinct(np.concatenate(copied_keys))
 
 
 def _correct(served: ServedScores, folder: int, rows: pa.Table, rule: CopyRule) -> None:

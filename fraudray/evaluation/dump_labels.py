@@ -53,7 +53,7 @@ def add_dump_labels(
 
 
 def _read_labels(served: ServedScores, files: dict[int, Source]) -> tuple[np.ndarray, np.ndarray, int]:
-    """Label the rows whose own file is at hand.
+    """Label the rows whose own file is among the labels.
 
     It gives what is said of each row's id, the keys of the labels that match no scored row, and the number of such
     labels in files without ids.
@@ -94,8 +94,8 @@ def _settle(served: ServedScores, files: dict[int, Source], keys: np.ndarray, sa
     if len(copies):
         labels[groups.members] = rule.labels(copies, groups)
     theirs, ours = served.by_key.matches(rows["key"].to_numpy())
-    its_own = served["place"][ours] == places_of(rows)[theirs]
-    served[Col.LABEL][ours[its_own]] = labels[theirs[its_own]]
+    is_own_row = served["place"][ours] == places_of(rows)[theirs]
+    served[Col.LABEL][ours[is_own_row]] = labels[theirs[is_own_row]]
     said[ours] = 0
     _note(said, ours, labels[theirs])
 

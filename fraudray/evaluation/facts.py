@@ -22,33 +22,33 @@ WHERE_FACTS_ARE = "The scored files have it; if they have moved or were rewritte
 Sources = Mapping[Content, Source]
 
 
-def find_sources(served: ServedScores, at_hand: Sequence[Source], moved: Sequence[Listed]) -> Sources:
-    """The folders' inputs and history, as far as they are unchanged: `at_hand`, among `moved`, or where they were."""
-    found = {content_of(source.fingerprint()): source for source in at_hand}
+def find_sources(served: ServedScores, opened: Sequence[Source], moved: Sequence[Listed]) -> Sources:
+    """The folders' inputs and history, as far as they are unchanged: `opened`, among `moved`, or where they were."""
+    sources = {content_of(source.fingerprint()): source for source in opened}
     for folder in served.folders:
-        files = [file for file in folder.manifest.inputs + folder.manifest.history if content_of(file) not in found]
+        files = [file for file in folder.manifest.inputs + folder.manifest.history if content_of(file) not in sources]
         sizes, wanted = {file["size"] for file in files}, contents_of(files)
         for source in inspect_all([*list_again(files), *(file for file in moved if file.size in sizes)], folder.spec):
             if (content := content_of(source.fingerprint())) in wanted:
-                found[content] = source
-    return {content: source for content, source in found.items() if content in served.files}
+                sources[content] = source
+    return {content: source for content, source in sources.items() if content in served.files}
 
 
 def folders_by_spec(served: ServedScores) -> dict[Spec, list[int]]:
     """The numbers of the folders that read their files alike."""
-    found: dict[Spec, list[int]] = {}
+    numbers_by_spec: dict[Spec, list[int]] = {}
     for number, folder in enumerate(served.folders):
-        found.setdefault(folder.spec, []).append(number)
-    return found
+        numbers_by_spec.setdefault(folder.spec, []).append(number)
+    return numbers_by_spec
 
 
 def read_batches(source: Source, spec: Spec, roles: Sequence[str], by: Sequence[str] = ()) -> Iterator[pa.Table]:
     """A file's typed rows, with those of the `roles` and `by` columns that it has. The id becomes a `key`."""
-    its_roles = [role for role in roles if has_role(source, spec, role)]
-    for rows in read_rows(source, range(len(source.group_rows)), spec, its_roles, list(source.find(by))):
-        if Col.CARD in its_roles:
+    file_roles = [role for role in roles if has_role(source, spec, role)]
+    for rows in read_rows(source, range(len(source.group_rows)), spec, file_roles, list(source.find(by))):
+        if Col.CARD in file_roles:
             rows = rows.drop_columns(Col.CARD).append_column(Col.CARD, [keys_of(rows[Col.CARD].combine_chunks())])
-        if Col.ID in its_roles:
+        if Col.ID in file_roles:
             rows = rows.drop_columns(Col.ID).append_column("key", [keys_of(rows[Col.ID].combine_chunks())])
         if len(rows):
             yield rows
@@ -83,7 +83,9 @@ def renew_ids(served: ServedScores, sources: Sources) -> None:
     A file without the new id's columns keeps its ids, since then a column was only renamed.
     """
     spec = served.spec
-    numbers = [number for number, one in enumerate(served.folders) if spec.id and one.spec.id not in (spec.id, None)]
+    numbers = [
+        number for number, folder in enumerate(served.folders) if spec.id and folder.spec.id not in (spec.id, None)
+    ]
     files = {content_of(file): file["path"] for number in numbers for file in served.folders[number].manifest.inputs}
     for content, path in files.items():
         if content not in sources:
@@ -109,18 +111,18 @@ def add_facts(served: ServedScores, sources: Sources, roles: Sequence[str], by: 
                 batches = chain(batches, read_batches(sources[content], other, [Col.APPLIES]))
             for rows in batches:
                 ours, theirs = rows_of(served, served.files[content], rows)
-                its_own = np.isin(served["folder"][ours], numbers)
-                fill_blanks(served, ours[its_own], rows, theirs[its_own])
+                is_of_spec = np.isin(served["folder"][ours], numbers)
+                fill_blanks(served, ours[is_of_spec], rows, theirs[is_of_spec])
 
 
 def add_facts_by_id(served: ServedScores, files: Sequence[Source], roles: Sequence[str], by: Sequence[str]) -> None:
     """Fill in the facts that are still blank from other files that have the rows' ids, such as a newer export."""
-    spec, periods = served.spec, np.array([one.period for one in served.folders])
+    spec, periods = served.spec, np.array([folder.period for folder in served.folders])
     for source in files:
         # A chargeback's status is not its payment's.
-        its_roles = [role for role in roles if role != Col.APPLIES or has_input_columns(source, spec)]
-        if has_role(source, spec, Col.ID) and (its_roles or source.find(by)):
-            for rows in read_batches(source, spec, [Col.ID, *its_roles], by):
+        file_roles = [role for role in roles if role != Col.APPLIES or has_input_columns(source, spec)]
+        if has_role(source, spec, Col.ID) and (file_roles or source.find(by)):
+            for rows in read_batches(source, spec, [Col.ID, *file_roles], by):
                 theirs, ours = served.by_key.matches(rows["key"].to_numpy())
                 if Col.TIME in rows.column_names:  # an id that is used again on another day is another transaction's
                     times, (first, last) = rows[Col.TIME].to_numpy()[theirs], periods[served["folder"][ours]].T

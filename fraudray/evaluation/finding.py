@@ -40,7 +40,7 @@ class FoundFolders:
 def find_folders(paths: Paths) -> FoundFolders:
     """The folders of scores that `paths` name. Each comes once, by whatever link it was reached."""
     given, absent = [Location.parse(path) for path in as_list(paths)], []
-    found: dict[Location, Location] = {}
+    by_real_path: dict[Location, Location] = {}
     for location in given:
         folders = list(_folders_at(location))
         # A shell's `*` brings other things along, and its `{01..31}` names the nights that are missing.
@@ -49,11 +49,13 @@ def find_folders(paths: Paths) -> FoundFolders:
         elif not folders and (len(given) == 1 or not location.exists()):
             raise _no_scores(location)
         for folder in folders:
-            found.setdefault(folder.resolved(), folder)
-    finished = [folder for folder in found.values() if (folder / SUCCESS).exists() and (folder / MANIFEST).exists()]
+            by_real_path.setdefault(folder.resolved(), folder)
+    finished = [
+        folder for folder in by_real_path.values() if (folder / SUCCESS).exists() and (folder / MANIFEST).exists()
+    ]
     if not finished:
         raise _no_scores(given[0]) if given else FraudrayError("Name at least one folder of scores.")
-    return FoundFolders(finished, [folder for folder in found.values() if folder not in finished], absent)
+    return FoundFolders(finished, [folder for folder in by_real_path.values() if folder not in finished], absent)
 
 
 def holds_scores(paths: Paths) -> bool:
@@ -104,8 +106,10 @@ def _expand(pattern: Location) -> list[Location]:
     matches = [folder / name for name in _subfolders(_entries(folder)) if fnmatchcase(name, part)]
     if not rest:
         return matches
-    below = [folder / rest, *(one / f"**/{rest}" for one in matches)] if part == "**" else [m / rest for m in matches]
-    return [found for one in below for found in _expand(one)]
+    below = (
+        [folder / rest, *(parent / f"**/{rest}" for parent in matches)] if part == "**" else [m / rest for m in matches]
+    )
+    return [match for parent in below for match in _expand(parent)]
 
 
 def _folders_at(location: Location) -> Iterator[Location]:

@@ -85,9 +85,11 @@ def join_scores(plan: JoinPlan, scratch: Location) -> LabelledScores:
         findings = LabelFindings(*add_dump_labels(served, files, ambiguous, sources))
     times = [(served[Col.TIME][rows] for rows in served.steps())]
     if served.spec.label_maturity and files.complete_until is None:
-        batches = (rows for one in files.sources for rows in read_batches(one, served.spec, [Col.TIME]))
+        batches = (rows for source in files.sources for rows in read_batches(source, served.spec, [Col.TIME]))
         times.append(rows[Col.TIME].to_numpy() for rows in batches if Col.TIME in rows.column_names)
-    newest = max(findings.newest, *(_newest(_days_of(its, served.spec.timezone)) for its in times))
+    newest = max(
+        findings.newest, *(_newest(_days_of(batches_of_times, served.spec.timezone)) for batches_of_times in times)
+    )
     return LabelledScores(plan, served, repeated, ambiguous, replace(findings, newest=newest))
 
 
@@ -99,7 +101,9 @@ def _add_all_facts(served: ServedScores, plan: JoinPlan) -> Sources:
     # As few facts as will do, since the label files may spell them in any way.
     roles = ROLES if scored - sources.keys() else ()
     others = [*inspect_all(plan.moved.files if roles else (), served.spec), *plan.labels.sources]
-    add_facts_by_id(served, [one for one in others if content_of(one.fingerprint()) not in scored], roles, plan.by)
+    add_facts_by_id(
+        served, [source for source in others if content_of(source.fingerprint()) not in scored], roles, plan.by
+    )
     add_corrected_facts(served, sources)
     if (spec := served.spec_with("label_applies")) and (unknown := int(np.sum(served[Col.APPLIES] < 0))):
         raise FraudrayError(
@@ -126,9 +130,9 @@ def _add_listed_labels(
         for rows in served.steps():
             keys, times, is_first = served["key"][rows], served[Col.TIME][rows], ~repeated[rows]
             applies, is_due = served[Col.APPLIES][rows] != 0, index.files.complete_until is not None
-            found = join(keys, times, is_due, served[Col.CARD][rows], applies, is_first)
-            served[Col.LABEL][rows] = found.labels
-            delays += count_delays(found.labels[is_first], found.known[is_first], times[is_first])
+            joined = join(keys, times, is_due, served[Col.CARD][rows], applies, is_first)
+            served[Col.LABEL][rows] = joined.labels
+            delays += count_delays(joined.labels[is_first], joined.known[is_first], times[is_first])
     matches, reversals = index.matches([join.record]), 0
     suspects = []
     for labels in map(read_batch, index.shards):

@@ -1,4 +1,4 @@
-"""Choosing the scored rows that can fairly be judged."""
+"""The scored rows that can fairly be evaluated."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -42,12 +42,12 @@ class JudgedRows:
 
 
 def find_maturity(labelled: LabelledScores) -> Maturity:
-    """From when rows are too young. Where no maturity is known, it shows in young rows that lack frauds."""
+    """The waiting period for labels. If none is known, recent rows that lack frauds are taken to be too young."""
     served, files, findings = labelled.served, labelled.plan.labels, labelled.findings
     if not served.spec.time:
         return Maturity()
     newest = findings.newest if files.complete_until is None and findings.newest != NO_TIME else None
-    trained_days = max(one.manifest.model.training.maturity_days for one in served.folders)
+    trained_days = max(folder.manifest.model.training.maturity_days for folder in served.folders)
     maturity, delay = (
         maturity_of(served.spec, newest, files, findings.delays, trained_days),
         served.spec.label_delay_span,
@@ -65,19 +65,21 @@ def find_maturity(labelled: LabelledScores) -> Maturity:
 
 def in_training(served: ServedScores, scorers: Sequence[ScoringModel | None]) -> np.ndarray:
     """A mask of the rows that their folder's scorer learnt from: by its training period, or else by its files."""
-    found = np.zeros(served.size, bool)
-    for model_id, training in {one.model_id: one.training for one in scorers if one and one.training}.items():
-        numbers = [number for number, one in enumerate(scorers) if one and one.model_id == model_id]
+    was_trained_on = np.zeros(served.size, bool)
+    for model_id, training in {
+        scorer.model_id: scorer.training for scorer in scorers if scorer and scorer.training
+    }.items():
+        numbers = [number for number, scorer in enumerate(scorers) if scorer and scorer.model_id == model_id]
         rows = served.from_folders(numbers)
         if training.first_time is None or training.last_time is None or not served.folders[numbers[0]].spec.time:
-            found |= rows & served.from_files(contents_of(training.files))
+            was_trained_on |= rows & served.from_files(contents_of(training.files))
             continue
         times, first, last = served[Col.TIME], training.first_time, training.last_time
         periods = {number: served.folders[number].period for number in numbers}
         overlapping = [number for number, (start, end) in periods.items() if start <= last and end >= first]
         _require_times(served, served.from_folders(overlapping), "the model's training period")
-        found |= rows & (times >= first) & (times <= last)
-    return found
+        was_trained_on |= rows & (times >= first) & (times <= last)
+    return was_trained_on
 
 
 def _require_times(served: ServedScores, rows: np.ndarray | bool, reason: str) -> None:
@@ -88,7 +90,7 @@ def _require_times(served: ServedScores, rows: np.ndarray | bool, reason: str) -
 
 
 def mark_left_out(labelled: LabelledScores, maturity: Maturity) -> None:
-    """Add the column `why`."""
+    """Add the column `why`, with the reason for which each row is left out."""
     served = labelled.served
     if maturity.before != clock.LATEST:
         _require_times(served, True, "their age")
@@ -97,7 +99,7 @@ def mark_left_out(labelled: LabelledScores, maturity: Maturity) -> None:
         "not_applicable": served[Col.APPLIES] == 0,
         "without_shadow": np.isnan(served["score"]),
         "without_label": served[Col.LABEL] < 0,
-        "training_period": in_training(served, [one.served for one in served.folders]),
+        "training_period": in_training(served, [folder.served for folder in served.folders]),
         "immature": served[Col.TIME] >= maturity.before,
     }
     served["why"] = np.full(served.size, JUDGED, np.int8)
@@ -115,7 +117,7 @@ def take_judged_rows(served: ServedScores, by: Sequence[str]) -> JudgedRows:
     clusters[clusters == NO_KEY] = draws(0, np.flatnonzero(clusters == NO_KEY))
     if not (served["day"] == NO_DAY).any():
         columns["day"] = served["day"]
-    currencies = {one.spec.reporting_currency for one in served.folders}
+    currencies = {folder.spec.reporting_currency for folder in served.folders}
     if len(currencies) == 1 and not np.isnan(served[Col.AMOUNT]).any():
         columns["amount"] = served["amount"]
     segments = {Col.CATEGORY: served.take_segment(Col.CATEGORY, served.texts(Col.CATEGORY))}

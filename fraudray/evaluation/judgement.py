@@ -1,4 +1,4 @@
-"""From labelled scores to the content of metrics.json."""
+"""The content of metrics.json, computed from labelled scores."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ _DUEL, _SHADOW_DUEL = ("the challenger", "the champion"), ("the shadow", "the se
 
 @dataclass(frozen=True)
 class Judgement:
-    """All that the report shows."""
+    """An evaluation's metrics, curve and warnings."""
 
     metrics: dict[str, Any]
     curve: Curve
@@ -31,11 +31,11 @@ class Judgement:
 
 
 def judge(
-    labelled: LabelledScores, found: FoundFolders, champion: Champion | None, options: EvaluateOptions
+    labelled: LabelledScores, listed: FoundFolders, champion: Champion | None, options: EvaluateOptions
 ) -> Judgement:
     """Leave out the rows that must not be judged, and measure the rest. It uses up `labelled`."""
     served, maturity, folders = labelled.served, find_maturity(labelled), labelled.plan.folders
-    scorers, where = [one.served for one in folders], common_folder(folders)
+    scorers, where = [folder.served for folder in folders], common_folder(folders)
     shadow, shadow_notes = choose_shadow(served)
     if champion:
         add_champion(labelled, champion)
@@ -46,9 +46,9 @@ def judge(
 
     nights = by_night(served, scorers)
     left_out = {why: sum(night["left_out"][why] for night in nights) for why in WHY_LEFT_OUT}
-    timeline: dict[str, Any] = {"nights": list_nights(served, found, nights), "by_night": nights}
+    timeline: dict[str, Any] = {"nights": list_nights(served, listed, nights), "by_night": nights}
     timeline |= {"by_model": by_model(served, scorers), "over_time": over_time(served, maturity) or None}
-    notes = left_out_notes(left_out) + night_notes(timeline["nights"] if found.is_series else {})
+    notes = left_out_notes(left_out) + night_notes(timeline["nights"] if listed.is_series else {})
 
     judged = take_judged_rows(served, labelled.plan.by)
     metrics = measure_rows(judged, [*notes, *filter(None, [maturity.sentence])])
@@ -61,7 +61,7 @@ def judge(
 
     if champion or options.shadow:
         rival = describe(
-            [one.served for one in (champion.folders if champion else [folders[n] for n in judged_nights])]
+            [folder.served for folder in (champion.folders if champion else [folders[n] for n in judged_nights])]
         )
         names, hindsight = _DUEL if champion else _SHADOW_DUEL, (metrics["hindsight"], rival["hindsight"])
         metrics["champion"] = {"scores": champion.name if champion else where, "model_id": rival["model_id"]}

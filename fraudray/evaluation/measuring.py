@@ -27,10 +27,10 @@ def measure_rows(judged: JudgedRows, notes: Sequence[str]) -> dict[str, Any]:
 def describe(scorers: Sequence[ScoringModel]) -> dict[str, Any]:
     """What is common to some models. What differs between them is None."""
     return {
-        "threshold": _sole([one.threshold for one in scorers]),
-        "model": ", ".join(dict.fromkeys(one.name for one in scorers)),
-        "model_id": _sole([one.model_id for one in scorers]),
-        "hindsight": next((one.hindsight for one in scorers if one.hindsight), None),
+        "threshold": _sole([scorer.threshold for scorer in scorers]),
+        "model": ", ".join(dict.fromkeys(scorer.name for scorer in scorers)),
+        "model_id": _sole([scorer.model_id for scorer in scorers]),
+        "hindsight": next((scorer.hindsight for scorer in scorers if scorer.hindsight), None),
     }
 
 
@@ -48,16 +48,16 @@ def compare(
     labels, clusters = judged.frame["label"].to_numpy()[shared], judged.clusters[shared]
     cure = f"Have {names[0]} and {names[1]} score the same rows, with the same ids, from after both training periods."
     _refuse_one_class(labels, cure)
-    curves = [curve_of(its[shared], labels) for its in scores]
+    curves = [curve_of(side[shared], labels) for side in scores]
     ours, theirs = (curve.average_precision for curve in curves)
-    samples = np.subtract(*(resampled_average_precision(its[shared], labels, clusters) for its in scores))
+    samples = np.subtract(*(resampled_average_precision(side[shared], labels, clusters) for side in scores))
     low, high = np.quantile(samples, [0.025, 0.975]).tolist()
     verdict = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told apart from"
     sentence = (
         f"{names[0].capitalize()} {verdict} {names[1]}: average precision {ours:.4f} against {theirs:.4f} on "
         f"{len(labels):,} shared rows (95% interval of the difference: {low:+.4f} to {high:+.4f})."
     )
-    if seeing := [name for name, its in zip(names, hindsight, strict=True) if its]:
+    if seeing := [name for name, side in zip(names, hindsight, strict=True) if side]:
         sentence += (
             " Both use hindsight: day."
             if len(seeing) > 1

@@ -1,4 +1,4 @@
-"""What the reader of an evaluation should be warned of, in sentences."""
+"""The warnings of an evaluation."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -24,7 +24,9 @@ def left_out_notes(left_out: Mapping[str, int]) -> list[str]:
 
 
 def night_notes(nights: Mapping[str, Sequence[str]]) -> list[str]:
-    return [f"{len(its):,} night(s) {_NIGHTS[state]}: {_as_ranges(its)}." for state, its in nights.items() if its]
+    return [
+        f"{len(dates):,} night(s) {_NIGHTS[state]}: {_as_ranges(dates)}." for state, dates in nights.items() if dates
+    ]
 
 
 def _as_ranges(nights: Sequence[str]) -> str:
@@ -47,10 +49,10 @@ def input_notes(labelled: LabelledScores, judged: JudgedRows) -> list[str]:
     if findings.unknown_ids:
         notes.append(
             f"{findings.unknown_ids:,} label(s) match no transaction in the scored files or their history. Unless they "
-            f"belong to other files, check how they spell '{spec.id}'."
+            f"belong to other files, check the format of their '{spec.id}'."
         )
     for column, fact in ((spec.time, "day"), (spec.card, "card"), (spec.amount, "amount")):
-        if fact == "amount" and len({one.spec.reporting_currency for one in labelled.plan.folders}) > 1:
+        if fact == "amount" and len({folder.spec.reporting_currency for folder in labelled.plan.folders}) > 1:
             notes.append("The measures of money are left out, since the models count it in different currencies.")
         elif column and fact not in judged.frame:
             notes.append(f"The measures that need '{column}' are left out. {WHERE_FACTS_ARE}")

@@ -47,7 +47,7 @@ class Champion:
 
     @property
     def locations(self) -> list[Location]:
-        return [one.folder for one in self.folders] + self.listing.locations
+        return [folder.folder for folder in self.folders] + self.listing.locations
 
 
 def add_champion(labelled: LabelledScores, champion: Champion) -> None:
@@ -144,7 +144,7 @@ def choose_shadow(served: ServedScores) -> tuple[ScoringModel | None, list[str]]
     if not shadows:
         return None, [f"The column {SHADOW_SCORE} is empty, so the shadow is not compared."]
     latest, notes = shadows[numbers[-1]], []
-    if earlier := [number for number, its in shadows.items() if its.model_id != latest.model_id]:
+    if earlier := [number for number, shadow in shadows.items() if shadow.model_id != latest.model_id]:
         notes.append(f"Only the latest shadow, {latest.name}, is compared. {len(earlier)} night(s) had another.")
     served["shadow"][served.from_folders(earlier) | in_training(served, [latest] * len(served.folders))] = np.nan
     return latest, notes

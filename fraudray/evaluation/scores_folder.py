@@ -45,16 +45,16 @@ class ScoresFolder:
     def open_all(cls, folders: Sequence[Location], settings: Mapping[str, Any]) -> list["ScoresFolder"]:
         """The folders in the order in which they were served, with `--set` applied to their specs."""
         manifests = [(folder, read_manifest(folder)) for folder in folders]
-        opened = [cls(folder, its, Spec.model_validate(its.model.spec)) for folder, its in manifests]
-        opened.sort(key=lambda one: (one.night, one.manifest.created, str(one.folder)))
+        opened = [cls(folder, manifest, Spec.model_validate(manifest.model.spec)) for folder, manifest in manifests]
+        opened.sort(key=lambda night: (night.night, night.manifest.created, str(night.folder)))
         # There is one feed for all nights, so the latest spec that describes it speaks for them all.
         shared: dict[str, Any] = {}
-        for spec in (one.spec for one in opened):
+        for spec in (night.spec for night in opened):
             shared |= {key: getattr(spec, key) for key in STATUS_KEYS} if spec.label_status or spec.reported else {}
             shared |= {"label_maturity": spec.label_maturity} if spec.label_maturity and opened[-1].spec.time else {}
         of_feed = {key: value for key, value in settings.items() if key not in _JUDGING_KEYS}
         opened[-1] = replace(opened[-1], spec=with_label_keys(opened[-1].spec.model_copy(update=shared), of_feed))
-        return [replace(one, spec=_with_judging_keys(one.spec, settings)) for one in opened]
+        return [replace(night, spec=_with_judging_keys(night.spec, settings)) for night in opened]
 
     @property
     def night(self) -> date:
@@ -79,9 +79,9 @@ class ScoresFolder:
     @property
     def shadow(self) -> ScoringModel:
         """The model behind `shadow_score`."""
-        its = self.manifest.shadow or ShadowRecord()
-        threshold = self.served.threshold if its.threshold is None else its.threshold
-        return ScoringModel(its.model_id, its.name or "the shadow", threshold, its.hindsight, its.training)
+        record = self.manifest.shadow or ShadowRecord()
+        threshold = self.served.threshold if record.threshold is None else record.threshold
+        return ScoringModel(record.model_id, record.name or "the shadow", threshold, record.hindsight, record.training)
 
     def read(self, by: Sequence[str]) -> Iterator[pa.Table]:
         """Each file's scores, with their ids, the shadow's scores if it has any, and the kept `by` columns."""
@@ -108,7 +108,7 @@ class ScoresFolder:
 
 def common_folder(folders: Sequence[ScoresFolder]) -> str:
     """The folder that holds all of these, or the only one."""
-    levels = zip(*(str(one.folder).split("/") for one in folders), strict=False)
+    levels = zip(*(str(night.folder).split("/") for night in folders), strict=False)
     return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)) or "/"
 
 

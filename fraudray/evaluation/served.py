@@ -99,7 +99,7 @@ class ServedScores:
 
     @property
     def inputs(self) -> list[Fingerprint]:
-        return [file for one in self.folders for file in one.manifest.inputs]
+        return [file for folder in self.folders for file in folder.manifest.inputs]
 
     @property
     def spec(self) -> Spec:
@@ -108,7 +108,7 @@ class ServedScores:
 
     def spec_with(self, key: str) -> Spec | None:
         """The latest of the folders' specs that has a key."""
-        return next((one.spec for one in reversed(self.folders) if getattr(one.spec, key)), None)
+        return next((folder.spec for folder in reversed(self.folders) if getattr(folder.spec, key)), None)
 
     @cached_property
     def by_key(self) -> KeyIndex:
@@ -128,10 +128,10 @@ class ServedScores:
 
     def from_files(self, contents: Iterable[Content]) -> np.ndarray:
         """A mask of the rows that were read from some files."""
-        found = np.zeros(self.size, bool)
+        mask = np.zeros(self.size, bool)
         for start in (self.files[content] * ROWS_A_FILE for content in contents if content in self.files):
-            found[slice(*np.searchsorted(self["place"], [start, start + ROWS_A_FILE]))] = True
-        return found
+            mask[slice(*np.searchsorted(self["place"], [start, start + ROWS_A_FILE]))] = True
+        return mask
 
     def coded(self, name: str, values: pa.Array) -> np.ndarray:
         """Values of a text column as the numbers under which they are stored."""
@@ -173,10 +173,12 @@ class ServedScores:
 
 def read_served(folders: Sequence[ScoresFolder], by: Sequence[str] = ()) -> ServedScores:
     """The columns `place`, `key`, `folder`, `score` and `alert`; and `shadow` and `kept.NAME` where there are any."""
-    inputs = sorted((file for one in folders for file in one.manifest.inputs), key=lambda file: file["path"])
-    contents = dict.fromkeys(map(content_of, [*inputs, *(file for one in folders for file in one.manifest.history)]))
+    inputs = sorted((file for folder in folders for file in folder.manifest.inputs), key=lambda file: file["path"])
+    contents = dict.fromkeys(
+        map(content_of, [*inputs, *(file for folder in folders for file in folder.manifest.history)])
+    )
     files = {content: number for number, content in enumerate(contents)}
-    served, end = ServedScores(folders, files, sum(one.manifest.rows_scored for one in folders)), 0
+    served, end = ServedScores(folders, files, sum(folder.manifest.rows_scored for folder in folders)), 0
     for number, folder in enumerate(folders):
         paths = pa.array([file["path"] for file in folder.manifest.inputs], pa.string())
         starts = pa.array([files[content_of(file)] * ROWS_A_FILE for file in folder.manifest.inputs], pa.int64())

@@ -1,4 +1,4 @@
-"""Labels that match no transaction at all, as when their ids are spelt otherwise than the scored ones."""
+"""Labels that match no transaction at all, as when their ids have another format than the scored ones."""
 
 from contextlib import suppress
 
@@ -16,7 +16,7 @@ from fraudray.evaluation.served import KeyIndex, ServedScores
 
 
 def _scored_period(served: ServedScores) -> tuple[int, int]:
-    ends = [end for one in served.folders if one.manifest.first_time is not None for end in one.period]
+    ends = [end for folder in served.folders if folder.manifest.first_time is not None for end in folder.period]
     return min(ends, default=clock.EARLIEST), max(ends, default=clock.LATEST)
 
 

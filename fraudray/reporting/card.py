@@ -42,16 +42,16 @@ class Assessment:
 
 
 def render_card(
-    name: str, model_id: str, manifest: dict[str, Any], found: Assessment | None, warnings: Sequence[str]
+    name: str, model_id: str, manifest: dict[str, Any], assessment: Assessment | None, warnings: Sequence[str]
 ) -> str:
-    """The page of the model with this `manifest`. Nothing is `found` for one that was imported without labels."""
+    """The page of the model with this `manifest`. It has no `assessment` if it was imported without labels."""
     spec = Spec.model_validate(manifest["features"]["spec"])
     keys = spec.model_dump(mode="json", exclude_defaults=True, exclude={"thresholds"})  # which may be thousands
     lines = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)
     is_imported = "imported" in manifest["members"]
     limits = _limits_of_imported(manifest) if is_imported else _limits_of_trained(manifest, spec)
     shares: dict[str, float] = defaultdict(float)
-    for feature in found.importances if found else ():
+    for feature in assessment.importances if assessment else ():
         shares[feature.key or ""] += feature.share
     return render(
         "card",
@@ -60,10 +60,10 @@ def render_card(
         manifest=manifest,
         spec=spec,
         spec_lines=mask_long_numbers(pa.array(lines.splitlines())).to_pylist(),
-        found=found,
+        assessment=assessment,
         key_shares=dict(sorted(shares.items(), key=lambda pair: -pair[1])),
         headlines=HEADLINES,
-        charts=_charts(found) if found else [],
+        charts=_charts(assessment) if assessment else [],
         is_imported=is_imported,
         limits=[*limits, *_limits(manifest, spec)],
         warnings=warnings,
@@ -71,11 +71,16 @@ def render_card(
     )
 
 
-def _charts(found: Assessment) -> list[Chart]:
-    curve, bins = found.curve, [its for its in found.calibration["bins"] if its["rows"]]
+def _charts(assessment: Assessment) -> list[Chart]:
+    curve, bins = assessment.curve, [score_bin for score_bin in assessment.calibration["bins"] if score_bin["rows"]]
     reached = np.cumsum(curve.frauds + curve.others) > 0
     precision = Series("Precision", curve.recall[reached], curve.precision[reached])
-    dots = Series("Rows by score", [its["predicted"] for its in bins], [its["observed"] for its in bins], "dots")
+    dots = Series(
+        "Rows by score",
+        [score_bin["predicted"] for score_bin in bins],
+        [score_bin["observed"] for score_bin in bins],
+        "dots",
+    )
     axes = log_share_axis("Mean score"), log_share_axis("Share that were frauds")
     return [
         *curve_charts([precision], [Series("Recall", curve.false_positive_rate, curve.recall)]),
@@ -106,7 +111,9 @@ def _limits_of_trained(manifest: dict[str, Any], spec: Spec) -> Iterator[str]:
             f"The published {' and '.join(refitted)} was fitted again with the held-out rows. The figures, the "
             "calibration and the threshold are from the first fit, which had not learnt from them."
         )
-    if dropped := [key for key, its in manifest["training"]["choices"].get("entities", {}).items() if not its["kept"]]:
+    if dropped := [
+        key for key, choice in manifest["training"]["choices"].get("entities", {}).items() if not choice["kept"]
+    ]:
         yield (
             f"The past of these keys did not help on the latest rows, and the model does not use it: "
             f"{', '.join(dropped)}. It may miss an attack that shows only there."

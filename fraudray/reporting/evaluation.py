@@ -39,7 +39,9 @@ def _time_charts(metrics: dict[str, Any]) -> list[Chart]:
     across = Axis("Day", ticks.tolist(), labels=list(map(str, ticks.astype("datetime64[D]"))))
     is_mature = np.array([day["mature"] for day in days])
     shaded = None if is_mature.all() else (numbers[~is_mature][0] - 0.5, "Labels still arriving")
-    changes = [later["night"] for one, later in pairwise(metrics["by_night"]) if one["model_id"] != later["model_id"]]
+    changes = [
+        later["night"] for earlier, later in pairwise(metrics["by_night"]) if earlier["model_id"] != later["model_id"]
+    ]
     events = [(day - 0.5, "Change of model") for day in np.array(changes, "datetime64[D]").astype(int).tolist()]
 
     def series(name: str, key: str, chosen: np.ndarray | bool, kind: Literal["line", "dots"]) -> Series:
@@ -52,7 +54,7 @@ def _time_charts(metrics: dict[str, Any]) -> list[Chart]:
     if shaded:
         quality.append(series("One day, by the labels so far", "average_precision", ~is_mature, "dots"))
     counts = [series("Frauds known", "frauds", True, "line"), series("Alerts", "alerts", True, "line")]
-    up = Axis.around("Rows", [0, *(max(its.up) for its in counts)], whole=True)
+    up = Axis.around("Rows", [0, *(max(series.up) for series in counts)], whole=True)
     return [
         Chart("Average precision by day", across, share_axis("Average precision"), quality, shaded, events),
         Chart("Frauds and alerts by day", across, up, counts, shaded, events),

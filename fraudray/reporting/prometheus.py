@@ -47,6 +47,6 @@ def prometheus_text(manifest: dict[str, Any], out: str) -> str:
         lines += [f"# HELP fraudray_{name} {text}", f"# TYPE fraudray_{name} gauge"]
         for labels, value in samples:
             labels = {"model": manifest["model_id"], "out": out} | labels
-            listed = ",".join(f"{key}={_quoted(its)}" for key, its in labels.items())
+            listed = ",".join(f"{key}={_quoted(text)}" for key, text in labels.items())
             lines.append(f"fraudray_{name}{{{listed}}} {value}")
     return "\n".join(lines) + "\n"

@@ -9,15 +9,18 @@ from fraudray.reporting.pages import render
 
 def _projection(title: str, points: dict[str, list[list[float]]], everything: list[list[float]]) -> Chart:
     across, up = (Axis.around(f"Component {i + 1}", [point[i] for point in everything]) for i in (0, 1))
-    series = [Series(kind, [p[0] for p in its], [p[1] for p in its], "dots") for kind, its in points.items()]
+    series = [
+        Series(kind, [p[0] for p in kind_points], [p[1] for p in kind_points], "dots")
+        for kind, kind_points in points.items()
+    ]
     return Chart(title, across, up, series)
 
 
 def render_study(results: dict[str, Any]) -> str:
     projections = []
     if points := results["exhibits"].get("outliers"):
-        everything = [point for its_points in points.values() for point in its_points]
-        kept = {kind: its_points for kind, its_points in points.items() if kind != "outlier"}
+        everything = [point for kind_points in points.values() for point in kind_points]
+        kept = {kind: kind_points for kind, kind_points in points.items() if kind != "outlier"}
         projections = [
             _projection("Before outlier removal", points, everything),
             _projection("After outlier removal", kept, everything),

@@ -10,7 +10,7 @@ from fraudray.reporting.pages import render
 def render_tuning(record: dict[str, Any]) -> str:
     trials = record["trials"]
     complete = [trial for trial in trials if trial["state"] == "complete"]
-    numbers, found = ([trial[key] for trial in complete] for key in ("number", "average_precision"))
+    numbers, precisions = ([trial[key] for trial in complete] for key in ("number", "average_precision"))
     climbed = [trial["rungs"] for trial in trials if trial["rungs"]]
     rungs = [(step, value) for rungs in climbed for step, value in enumerate(rungs, not record["asha"])]
     steps, values = zip(*rungs, strict=True)
@@ -18,8 +18,11 @@ def render_tuning(record: dict[str, Any]) -> str:
         Chart(
             "Trials that ran every fold",
             Axis.around("Trial", [0, trials[-1]["number"]], whole=True),
-            Axis.around("Average precision", found),
-            [Series("Trial", numbers, found, "dots"), Series("Best so far", numbers, list(accumulate(found, max)))],
+            Axis.around("Average precision", precisions),
+            [
+                Series("Trial", numbers, precisions, "dots"),
+                Series("Best so far", numbers, list(accumulate(precisions, max))),
+            ],
         ),
         Chart(
             "Every trial at every rung",

@@ -78,10 +78,10 @@ def show_evaluated(result: "EvaluateResult") -> None:
             f"{money['best_threshold']:.3g} would have saved {money['best_net_saving']:,.0f}{unit}."
         )
     for model in metrics["by_model"] if len(metrics["by_model"]) > 1 else ():
-        found = "n/a" if model["average_precision"] is None else f"{model['average_precision']:.4f}"
+        precision = "n/a" if model["average_precision"] is None else f"{model['average_precision']:.4f}"
         typer.echo(
             f"  {model['model']} {model['model_id']}{' with hindsight' if model['hindsight'] else ''}, "
-            f"{model['first_night']} to {model['last_night']}: average precision {found} on {model['rows']:,} rows."
+            f"{model['first_night']} to {model['last_night']}: average precision {precision} on {model['rows']:,} rows."
         )
     if metrics["hindsight"]:
         typer.echo(f"  {HINDSIGHT}")

@@ -23,12 +23,14 @@ def _show_choices(choices: dict[str, Any]) -> None:
         frauds = choices["entities_judged_on"]
         typer.echo(f"  What each entity's past adds to average precision, on the latest {frauds:,} frauds:")
         ranked = sorted(entities.items(), key=lambda pair: -pair[1]["worth"])
-        _show_table([[f"  {key}", f"{its['worth']:+.4f}", "kept" if its["kept"] else "dropped"] for key, its in ranked])
-        if not all(its["kept"] for its in entities.values()):
+        _show_table(
+            [[f"  {key}", f"{choice['worth']:+.4f}", "kept" if choice["kept"] else "dropped"] for key, choice in ranked]
+        )
+        if not all(choice["kept"] for choice in entities.values()):
             typer.echo("    --no-drop-entities keeps them all.")
     for member, choice in choices["candidates"].items():
         if len(tried := choice["average_precision"]) > 1:
-            listed = ", ".join(f"{name} {found:.4f}" for name, found in tried.items())
+            listed = ", ".join(f"{name} {precision:.4f}" for name, precision in tried.items())
             typer.echo(f"  {member} took its {choice['chosen']} parameters. Held-out average precision: {listed}.")
 
 
@@ -61,9 +63,9 @@ def show_tuned(result: "TuneResult") -> None:
     ends = Counter(trial["state"] for trial in result.trials)
     typer.echo(f"Ran {len(result.trials)} trial(s): {', '.join(f'{n} {state}' for state, n in ends.items())}.")
     for title, trial in (("The defaults", result.trials[0]), (f"The best, trial {result.best['number']}", result.best)):
-        found = "failed" if trial["error"] else f"average precision {trial['average_precision']:.4f}"
+        outcome = "failed" if trial["error"] else f"average precision {trial['average_precision']:.4f}"
         values = (f"{v:.4g}" if isinstance(v, float) else v for v in trial["settings"].values())
-        typer.echo(" ".join([f"  {title}: {found}", *map("{}={}".format, trial["settings"], values)]))
+        typer.echo(" ".join([f"  {title}: {outcome}", *map("{}={}".format, trial["settings"], values)]))
     show_trained(result.trained)
     typer.echo(f"  Trials: {result.trained.out}/trials.html")
 

@@ -19,7 +19,9 @@ def composite_card(draft: Draft, holder: Column | None) -> bool:
     if issuer and ending:
         expiry = [column for column in draft.free if column.says(r"exp|expiry|expiration") and column.is_full]
         return _use(draft, [issuer, ending, *expiry], [ending, *expiry], "together they nearly always name one card")
-    serial = next((one for one in draft.free if one.says_only("card|index|number|id") and one.is_within(0, 20)), None)
+    serial = next(
+        (column for column in draft.free if column.says_only("card|index|number|id") and column.is_within(0, 20)), None
+    )
     if holder and (own := ending or serial) and own.says("card|last"):
         return _use(draft, [holder, own], [own], f"{quoted(own.name)} tells only one customer's cards apart")
     series = [column for column in draft.free if is_numbered(column) and column.says("card") and column.is_full]
@@ -30,7 +32,9 @@ def composite_card(draft: Draft, holder: Column | None) -> bool:
 
 
 def _first(draft: Draft, name: str) -> Column | None:
-    return next((one for one in draft.free if one.says(name) and one.is_whole and one.distinct > 2), None)
+    return next(
+        (column for column in draft.free if column.says(name) and column.is_whole and column.distinct > 2), None
+    )
 
 
 def _use(draft: Draft, parts: list[Column], private: list[Column], why: str) -> bool:
@@ -42,7 +46,7 @@ def _use(draft: Draft, parts: list[Column], private: list[Column], why: str) -> 
 def _use_account(draft: Draft, issuer: Column) -> bool:
     """An account, as the rows that share a kind of card, a place, and the day from which some column counts."""
     places = [column for column in draft.free if column.says("address|zip") and not column.says("merchant")]
-    place = max((one for one in places if not one.is_flag), key=lambda column: column.distinct, default=None)
+    place = max((column for column in places if not column.is_flag), key=lambda column: column.distinct, default=None)
     parts, names = [issuer, *filter(None, [place])], [issuer.name]
     age = _age_in_days(draft, parts)
     if place and place.filled < len(place.values):

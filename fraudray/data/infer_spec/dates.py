@@ -41,7 +41,9 @@ def readings_of(column: Column) -> list[tuple[str | None, np.ndarray]]:
     if not column.looks_like(_DATE_SHAPE, 0.9):
         return []
     some = column.text.drop_null()[:5].to_pylist()
-    forms = [date + clock for date, clock in product(_DATES, _CLOCKS) if any(_fits(one, date + clock) for one in some)]
+    forms = [
+        date + clock for date, clock in product(_DATES, _CLOCKS) if any(_fits(text, date + clock) for text in some)
+    ]
     readings = [(form, times) for form in forms if (times := times_of(column, form)) is not None]
     return sorted(readings, key=lambda reading: period_of(reading[1]))
 

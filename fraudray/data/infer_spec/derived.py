@@ -47,7 +47,7 @@ def derive_mismatches(draft: Draft) -> None:
     pairs = [
         pair
         for place in _PLACES
-        for pair in combinations([one for one in draft.free if one.says(place) and not one.is_flag], 2)
+        for pair in combinations([column for column in draft.free if column.says(place) and not column.is_flag], 2)
     ]
     made = 0
     for first, second in pairs:

@@ -130,7 +130,9 @@ class Draft:
         blocks = [[f"# {line}" for line in self.heading]]
         blocks += [[line for key in keys.split() for line in self._lines.get(key, ())] for keys in _ORDER]
         if left_out := [column for column in self.columns if column in self.left_out]:
-            blocks.append(["# Left out:", *(f"#   {quoted(one.name)}: {self.left_out[one]}" for one in left_out)])
+            blocks.append(
+                ["# Left out:", *(f"#   {quoted(column.name)}: {self.left_out[column]}" for column in left_out)]
+            )
         return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 

@@ -35,8 +35,10 @@ def choose_features(draft: Draft) -> None:
     for column in list(draft.free):
         if why := _why_not(column, draft.times):
             draft.leave_out(column, why)
-    named = [one for name in ("mcc", "merchant category", "category") for one in draft.free if one.says(name)]
-    if named := [one for one in dict.fromkeys(named) if one.distinct <= _MOST_CATEGORIES and not one.is_flag]:
+    named = [column for name in ("mcc", "merchant category", "category") for column in draft.free if column.says(name)]
+    if named := [
+        column for column in dict.fromkeys(named) if column.distinct <= _MOST_CATEGORIES and not column.is_flag
+    ]:
         draft.assign("category", named[0], "a feature that is also compared with the card's habits", named)
     parsed = [column for role, column in draft.roles.items() if role not in ("id", "card", "merchant", "category")]
     for column in draft.free:

@@ -43,7 +43,11 @@ def read_feed(draft: Draft, feed: list[Column], label: Column | None) -> None:
 def _join(draft: Draft, feed: list[Column]) -> tuple[Column, np.ndarray] | None:
     """Name the id. Return the feed's column of ids, and the sample's row for each of its rows, or -1."""
     named = id_candidates(draft)
-    unnamed = [one for one in draft.free if one.is_unique and one.is_full and not one.is_numeric and may_be_shown(one)]
+    unnamed = [
+        column
+        for column in draft.free
+        if column.is_unique and column.is_full and not column.is_numeric and may_be_shown(column)
+    ]
     matches = {
         (own, theirs): _rows_of(theirs, own)
         for own in dict.fromkeys(named + [column for column in unnamed if times_of(column) is None])
@@ -54,9 +58,9 @@ def _join(draft: Draft, feed: list[Column]) -> tuple[Column, np.ndarray] | None:
     def rank(pair: tuple[Column, Column]) -> tuple[float, bool, bool]:
         """The feed's own serial numbers may match by chance, so names decide between pairs that match about as well."""
         own, theirs = pair
-        found = np.mean(matches[pair] >= 0) / own.share
+        share_matched = np.mean(matches[pair] >= 0) / own.share
         is_of_a_payment = theirs.says("transaction|payment|charge|order|original")
-        return round(min(found, 1) * 3 + 0.49), is_of_a_payment, own.words == theirs.words
+        return round(min(share_matched, 1) * 3 + 0.49), is_of_a_payment, own.words == theirs.words
 
     best = max(matches, key=rank, default=None)
     if not best or not np.any(matches[best] >= 0):
@@ -77,10 +81,10 @@ def _join(draft: Draft, feed: list[Column]) -> tuple[Column, np.ndarray] | None:
 
 def _rows_of(wanted: Column, among: Column) -> np.ndarray:
     try:
-        found = pc.index_in(to_ids(wanted.values), to_ids(among.values), skip_nulls=True)
+        places = pc.index_in(to_ids(wanted.values), to_ids(among.values), skip_nulls=True)
     except ColumnError:
         return np.full(len(wanted.values), -1)
-    return np.asarray(found.fill_null(-1))
+    return np.asarray(places.fill_null(-1))
 
 
 def _delays(draft: Draft, feed: list[Column], rows: np.ndarray) -> None:

@@ -47,10 +47,14 @@ def may_be_shown(column: Column) -> bool:
 
 
 def choose_id(draft: Draft) -> None:
-    if "id" not in draft.roles and (found := id_candidates(draft)):
-        draft.assign("id", found[0], "named so, and different for each transaction", found)
+    if "id" not in draft.roles and (candidates := id_candidates(draft)):
+        draft.assign("id", candidates[0], "named so, and different for each transaction", candidates)
     if (column := draft.roles.get("id")) and column.distinct < column.filled:
-        orders = (one for one in draft.free if one.says("version|revision|updated|modified") and len(one.words) <= 3)
+        orders = (
+            column
+            for column in draft.free
+            if column.says("version|revision|updated|modified") and len(column.words) <= 3
+        )
         for version in orders:
             is_own = version.says_only("version|revision|updated|modified|last|row|record|at|on|time|date|number")
             if is_own and (version.is_whole or readings_of(version)):
@@ -82,7 +86,7 @@ def choose_keys(draft: Draft) -> None:
         kinds[sellers[0]] = "merchant"
         if sellers[0].distinct <= min(_MOST_MERCHANTS_LEARNT, sellers[0].filled / 20):
             draft.add("categorical", f"- {quoted(sellers[0].name)}", "few enough to be learnt one by one")
-    if of_kind("device") or any(one.distinct <= _MOST_AGENTS_AS_CATEGORY for one in of_kind(USER_AGENT)):
+    if of_kind("device") or any(column.distinct <= _MOST_AGENTS_AS_CATEGORY for column in of_kind(USER_AGENT)):
         keys = [column for column in keys if kinds[column] != USER_AGENT]
     chosen = [draft.roles["card"]] if "card" in draft.roles else []
     _choose_entities(draft, {column: kinds[column] for column in keys if column not in chosen}, chosen)
@@ -142,8 +146,8 @@ def _choose_entities(draft: Draft, kinds: dict[Column, str], chosen: list[Column
 
 def _group_alike(first: Column, second: Column) -> bool:
     both = (first.codes > 0) & (second.codes > 0)
-    one, other = first.codes[both], second.codes[both]
-    return both.sum() == first.filled and len(np.unique(one)) == len(np.unique(other)) == count_together(one, other)
+    codes, other = first.codes[both], second.codes[both]
+    return both.sum() == first.filled and len(np.unique(codes)) == len(np.unique(other)) == count_together(codes, other)
 
 
 def _entity_name(column: Column, kind: str, taken: list[str], is_merchant: bool) -> str:

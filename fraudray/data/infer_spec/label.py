@@ -30,7 +30,11 @@ _PENDING = r"pending|unknown|review|open|suspected|suspicious|possible|unlabell?
 def choose_label(draft: Draft, given: Column | None) -> None:
     """Name the label, as it is or derived from words. `given` is the user's choice."""
     named = [given] if given else _candidates(draft.free)
-    usable = [one for one in named if _expression(one, given) or (one.is_flag and (given or _is_label_name(one)))]
+    usable = [
+        column
+        for column in named
+        if _expression(column, given) or (column.is_flag and (given or _is_label_name(column)))
+    ]
     statuses = [column for column in ([given] if given else draft.free) if is_dispute_status(column)]
     # A flag that says "disputed" also marks the disputes that were won.
     if statuses and not (usable and usable[0] not in statuses and usable[0].says(f"{_NAMES[0]}|{_NAMES[2]}")):

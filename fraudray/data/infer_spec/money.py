@@ -27,12 +27,12 @@ def choose_amount(draft: Draft) -> None:
         return
     amount = min(named, key=_rank)
     draft.assign("amount", amount, "its name and values fit", named)
-    if not (found := [column for column in draft.free if column.currencies]):
+    if not (currencies := [column for column in draft.free if column.currencies]):
         return
     # billing_currency goes with billing_amount, and a plain `currency` with any other.
-    column = max(found, key=lambda one: (len({*one.words} & {*amount.words}), -len(one.words)))
+    column = max(currencies, key=lambda column: (len({*column.words} & {*amount.words}), -len(column.words)))
     codes = [code for code, _ in column.currencies.most_common() if re.fullmatch(r".{1,3}|[A-Z ]{1,24}", code)]
-    if any(len(one.currencies) > 1 for one in found):
+    if any(len(column.currencies) > 1 for column in currencies):
         for other in list(draft.free):
             is_money = other.says(f"amount|price|{_OTHER_MONEY}") and other.is_numeric and not other.is_flag
             if is_money and not other.says(f"{_CONVERTED}|ratio|count"):

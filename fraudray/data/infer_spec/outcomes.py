@@ -18,10 +18,10 @@ _FILLER = r"is|was|transaction|payment|auth|flag"
 def choose_outcomes(draft: Draft) -> None:
     """Track declines, and keep them and refunds out of training if the labels show no fraud among them."""
     conditions, kinds = [], []
-    for kind, found in (("declined payments", _declines(draft)), ("refunds", _refunds(draft))):
-        if found is None:
+    for kind, conditions_of_kind in (("declined payments", _declines(draft)), ("refunds", _refunds(draft))):
+        if conditions_of_kind is None:
             continue
-        column, is_one, is_not = found
+        column, is_one, is_not = conditions_of_kind
         rows = draft.computed(is_one)
         if gives_away(rows, draft.labels):
             continue
@@ -48,8 +48,8 @@ def _declines(draft: Draft) -> tuple[Column, str, str] | None:
         if column.is_flag and column.distinct == 2 and column.says_only(f"{DECLINED}|{_APPROVED}|{_FILLER}"):
             if column.says(f"{DECLINED}|{_APPROVED}"):
                 return _by_flag(column, column.says(DECLINED))
-        elif column.says(_STATUS) and (found := _by_words(column, DECLINED, _APPROVED)):
-            return found
+        elif column.says(_STATUS) and (conditions_of_kind := _by_words(column, DECLINED, _APPROVED)):
+            return conditions_of_kind
         elif column.says("(response|resp) code") and column.is_full and np.mean(column.numbers == 0) > 0.5:
             code = f"ltrim(CAST({name} AS VARCHAR), '0')"  # ISO 8583 approves with 00
             return column, f"{code} <> ''", f"{code} = ''"
@@ -64,8 +64,8 @@ def _refunds(draft: Draft) -> tuple[Column, str, str] | None:
     for column in draft.free:
         if column.is_flag and column.distinct == 2 and column.says("refund") and column.says_only(f"refund|{_FILLER}"):
             return _by_flag(column, True)
-        if column.says("type|kind|operation|action") and (found := _by_words(column, _REFUND, _PURCHASE)):
-            return found
+        if column.says("type|kind|operation|action") and (conditions_of_kind := _by_words(column, _REFUND, _PURCHASE)):
+            return conditions_of_kind
     return None
 
 

@@ -67,8 +67,8 @@ def _holds_details(column: Column) -> bool:
 def holds_card_numbers(column: Column) -> bool:
     """Whether most values hold a number that passes the Luhn check, as only one other long number in ten does."""
     first = pc.replace_substring_regex(column.text.drop_null().unique()[:200], r"\.0+$", "")
-    found = pc.extract_regex(first, f"(?P<number>{LONG_NUMBER})").drop_null().flatten()[0].to_pylist()
-    return sum(_is_card_number(re.sub(r"\D", "", number)) for number in found) * 2 > len(first)
+    numbers = pc.extract_regex(first, f"(?P<number>{LONG_NUMBER})").drop_null().flatten()[0].to_pylist()
+    return sum(_is_card_number(re.sub(r"\D", "", number)) for number in numbers) * 2 > len(first)
 
 
 def _is_card_number(text: str) -> bool:

@@ -97,8 +97,8 @@ class Column:
         """The values in lower case, if they are a few short texts without long numbers. Else nothing."""
         if self.distinct > _MOST_STATUSES:
             return []
-        found = pc.utf8_lower(self.text.drop_null()).unique()
-        return sorted(found.to_pylist()) if matches(found, r"[^@]{1,40}").all() and not self.has(r"\d{5}") else []
+        words = pc.utf8_lower(self.text.drop_null()).unique()
+        return sorted(words.to_pylist()) if matches(words, r"[^@]{1,40}").all() and not self.has(r"\d{5}") else []
 
     def statuses_like(self, pattern: str) -> list[str]:
         """Those of the `statuses` that have one of these words."""

@@ -65,10 +65,10 @@ def _nameable(columns: list[Column]) -> list[Column]:
 
 
 def _find(columns: list[Column], name: str | None, subject: str) -> Column | None:
-    found = [column for column in columns if name and normalize_name(column.name) == normalize_name(name)]
-    if name and not found:
+    named = [column for column in columns if name and normalize_name(column.name) == normalize_name(name)]
+    if name and not named:
         raise FraudrayError(f"{subject} no column '{name}' to use as the label.")
-    return found[0] if found else None
+    return named[0] if named else None
 
 
 def try_out(draft: Draft, file: Listed) -> None:
@@ -91,5 +91,5 @@ def try_out(draft: Draft, file: Listed) -> None:
             awaits_rates = "rates" in draft.needed and column == spec.currency
             if (share := codes[code] / max(codes.total(), 1)) > _MOST_REJECTED and not awaits_rates:
                 where = f"{quoted(column)} is " if column else ""
-                cure = "Mend those rows or this spec, or train with --max-rejects."
+                cure = "Fix those rows or this spec, or train with --max-rejects."
                 draft.report(f"{share:.0%} of the first rows would be rejected: {where}{reason}. {cure}")

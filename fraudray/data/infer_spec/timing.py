@@ -31,7 +31,11 @@ _CLEARLY_SHORTER = 5
 def choose_time(draft: Draft) -> None:
     """Name the time: a column of dates, several columns that hold its parts, or a number that counts from a start."""
     _convert_spreadsheet_dates(draft)
-    possible = [one for one in draft.free if one.filled >= len(one.values) * 0.9 and not one.says(BIRTH_OR_EXPIRY)]
+    possible = [
+        column
+        for column in draft.free
+        if column.filled >= len(column.values) * 0.9 and not column.says(BIRTH_OR_EXPIRY)
+    ]
     dated = sorted((column for column in possible if readings_of(column)), key=_rank)
     own = [column for column in dated if not _is_of_another_event(column)]
     if own:
@@ -119,10 +123,10 @@ def _use_dates(draft: Draft, column: Column, others: list[Column]) -> None:
 
 def _date_from_parts(draft: Draft) -> str | None:
     parts = [_part(draft, *part) for part in (("year|yr", 1900, 2200), ("month|mon", 1, 12), ("day", 1, 31))]
-    if len(found := [part for part in parts if part]) < len(parts):
+    if len(present := [part for part in parts if part]) < len(parts):
         return None
-    draft.take(*found)
-    return " || '-' || ".join([sql_name(found[0].name), *map(_padded, found[1:])])
+    draft.take(*present)
+    return " || '-' || ".join([sql_name(present[0].name), *map(_padded, present[1:])])
 
 
 def _part(draft: Draft, name: str, low: int, high: int) -> Column | None:
@@ -150,9 +154,9 @@ def _clock_part(draft: Draft) -> tuple[str, list[Column]] | None:
 
 
 def _use_parts(draft: Draft, sql: str, others: list[Column]) -> None:
-    if found := _clock_part(draft):
-        sql = f"{sql} || ' ' || {found[0]}"
-        draft.take(*found[1])
+    if clock_part := _clock_part(draft):
+        sql = f"{sql} || ' ' || {clock_part[0]}"
+        draft.take(*clock_part[1])
     column = Column(draft.derive("paid_at", sql, "the time, from its parts"), draft.computed(sql).values)
     draft.assign("time", column, "it is split over several columns", others)
     _read(draft, column)

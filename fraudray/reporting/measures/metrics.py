@@ -169,7 +169,7 @@ def intervals(
     counts, random, samples = by_card.sum(axis=1), np.random.default_rng(0), []
     for cells in (random.poisson(counts) for _ in range(RESAMPLES)) if cards is None else _resampled(by_card):
         drawn = cells.reshape(-1, 2, 2)
-        (passed, false_alarms), (missed, caught) = [[its.sum() for its in pair] for pair in drawn.transpose(1, 2, 0)]
+        (passed, false_alarms), (missed, caught) = [[cell.sum() for cell in pair] for pair in drawn.transpose(1, 2, 0)]
         if passed + false_alarms and missed + caught:
             curve = Curve(drawn[:, 1, 0] + drawn[:, 1, 1], drawn[:, 0, 0] + drawn[:, 0, 1])
             samples.append(curve.measures() | _precision_recall_f1(caught, false_alarms, missed))

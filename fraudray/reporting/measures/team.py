@@ -38,11 +38,11 @@ def by_budget(rows: pd.DataFrame) -> list[dict[str, Any]]:
         day.sort_values("score", ascending=False, kind="stable")[: BUDGETS[-1]].reset_index(drop=True).copy()
         for _, day in days
     )
-    frauds, found = rows[rows["label"] == 1], []
+    frauds, budgets = rows[rows["label"] == 1], []
     for budget in BUDGETS:
         reviewed = top[top.index < budget]
         caught = reviewed[reviewed["label"] == 1]
-        found.append(
+        budgets.append(
             {
                 "reviews_a_day": budget,
                 "precision": len(caught) / len(reviewed),
@@ -52,7 +52,7 @@ def by_budget(rows: pd.DataFrame) -> list[dict[str, Any]]:
         )
         if len(reviewed) == len(rows):
             break
-    return found
+    return budgets
 
 
 def _lost(frauds: pd.DataFrame) -> np.ndarray:
@@ -84,7 +84,7 @@ def money(rows: pd.DataFrame, review_cost: float) -> dict[str, Any]:
     threshold, saving = _best_threshold(scores, frauds, review_cost)
     sampled = distinct(scores)[::-1]
     sampled = sampled[np.unique(np.geomspace(1, len(sampled), 200).astype(int)) - 1]
-    found: dict[str, Any] = {
+    measures: dict[str, Any] = {
         "review_cost": review_cost,
         "fraud_amount": float(_lost(frauds).sum()),
         "share_caught": ratio(_lost(frauds[frauds["alert"]]).sum(), _lost(frauds).sum()),
@@ -98,13 +98,13 @@ def money(rows: pd.DataFrame, review_cost: float) -> dict[str, Any]:
         first = days[days > np.median(days)][0]
         later = rows["day"] >= first
         chosen = _best_threshold(scores[~later], frauds[frauds["day"] < first], review_cost)[0]
-        found["forward"] = {
+        measures["forward"] = {
             "from": str(clock.day_of(first)),
             "threshold": chosen,
             "net_saving": _saving(rows, later & (rows["score"] >= chosen), review_cost),
             "net_saving_as_alerted": _saving(rows, later & rows["alert"], review_cost),
         }
-    return found
+    return measures
 
 
 def calibration(rows: pd.DataFrame) -> dict[str, Any]:
@@ -121,7 +121,9 @@ def calibration(rows: pd.DataFrame) -> dict[str, Any]:
         "brier": float(np.mean((scores - labels) ** 2)),
         "alerts": means(rows["alert"].to_numpy()),
         "bins": [
-            {"from": _SCORE_BINS[n], "to": _SCORE_BINS[n + 1], **its} for n, its in enumerate(bins) if its["rows"]
+            {"from": _SCORE_BINS[n], "to": _SCORE_BINS[n + 1], **score_bin}
+            for n, score_bin in enumerate(bins)
+            if score_bin["rows"]
         ],
     }
 
@@ -151,5 +153,7 @@ def team_measures(
         "money": money(rows, review_cost) if "amount" in rows else None,
         "calibration": calibration(rows),
         "by_day": days,
-        "by_segment": {name: by_group(rows, its.codes, its.categories.__getitem__) for name, its in groups.items()},
+        "by_segment": {
+            name: by_group(rows, segment.codes, segment.categories.__getitem__) for name, segment in groups.items()
+        },
     }

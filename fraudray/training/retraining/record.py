@@ -15,7 +15,7 @@ _HOW_IT_RUNS = ("out", "address", "verbose", "progress", "allow_gaps", "accept_d
 
 
 class Record(BaseModel):
-    """It is written again after each step."""
+    """A run's progress and decision. It is saved after each step."""
 
     model_config = ConfigDict(extra="forbid")
 
