@@ -18,7 +18,7 @@ from fraudray.models.registry import configure
 from fraudray.models.tracking.registry import open_model
 from fraudray.models.tracking.runs import log_model
 from fraudray.models.tracking.server import reaching_mlflow
-from fraudray.training.retraining.inheriting import challenger_options, challenger_spec
+from fraudray.training.retraining.inheriting import challenger_options, challenger_spec, label_settings
 from fraudray.training.retraining.periods import judged_days
 from tests.support.helpers import (
     FIXTURES,
@@ -300,3 +300,13 @@ def test_a_champion_of_the_release_passes_on_its_members_and_no_card_numbers(fol
         assert its.model_dump() == type(its)(**champion.manifest.members[its.name]).model_dump()
     object.__setattr__(champion.manifest.features.spec, "unmasked", ("category",))  # as if it had learnt long numbers
     assert challenger_spec(SimpleNamespace(spec=None), champion).unmasked == ()
+
+
+def test_set_classes_statuses_for_the_challenger_and_the_champion():
+    settings = {"label_status": "status", "reported": "opened,lost", "reversed": "won", "trees": 5}
+    options = RetrainOptions("dumps", name="n", out="o", labels_until="2025-07-01", settings=settings)
+    champion = open_model(TREES)[0]
+    spec = challenger_spec(options, champion)
+    assert (spec.label_status, spec.reported, spec.reversed) == ("status", ("opened", "lost"), ("won",))
+    assert not {"label_status", "reported"} & challenger_options(options, champion)["settings"].keys()
+    assert champion.reading_with(label_settings(spec)).manifest.features.spec.reported == ("opened", "lost")
