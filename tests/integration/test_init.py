@@ -260,13 +260,13 @@ def test_the_spec_of_a_lake_says_what_its_own_does(lake):
 
 
 def test_the_wait_is_not_shortened_by_a_feed_that_is_still_filling(tmp_path):
-    rows, table = simple(40_000, days=100)
+    rows, table = simple(100_000, days=150)
     known = rows.time + pd.to_timedelta(rows.random.gamma(3, 10, rows.size), "D")  # 95% within 63 days
     feed = table[["txn_id"]].assign(reported_at=known.dt.floor("s"))[rows.fraud & (known < rows.time.max())]
-    assert (feed["reported_at"] - rows.time).quantile(0.95) < pd.Timedelta(days=55)
+    assert (feed["reported_at"] - rows.time).quantile(0.95) < pd.Timedelta(days=59)
     feed.to_csv(tmp_path / "feed.csv", index=False)
     keys, _ = proposed(table, tmp_path, "a.parquet", labels=tmp_path / "feed.csv")
-    assert 58 <= int(keys["label_maturity"].removesuffix("d")) <= 68
+    assert 60 <= int(keys["label_maturity"].removesuffix("d")) <= 68
 
 
 def with_feed(folder, **columns):
