@@ -26,7 +26,7 @@ from fraudray.checks.summary import (
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY, ODD, keys_of
-from fraudray.data.reading.rows import ENTITY, TRACKED, fields
+from fraudray.data.reading.rows import COUNTED, ENTITY, TRACKED, added_roles, fields
 from fraudray.data.reading.values.compared import COMPARED
 from fraudray.features.inputs import categorical_roles
 from fraudray.features.profile import AMOUNT_BINS, amount_bins
@@ -79,6 +79,8 @@ def optional_roles(spec: Spec) -> dict[str, str]:
     """The column of each role that a usable row may leave empty."""
     named = {*key_roles(spec), *categorical_roles(spec), Col.BIRTH_DATE, *(f"input.{name}" for name in spec.numeric)}
     named |= {TRACKED + name for name in spec.tracked if name not in spec.numeric}
+    added = added_roles(spec, TRACKED) | added_roles(spec, COUNTED)
+    named |= {role for role, column in added.items() if column not in spec.numeric}
     return {
         field.role: field.column
         for field in fields(spec)

@@ -7,15 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.columns import Col
-from fraudray.features.aggregates import WEIGHT, RunningTotal
+from fraudray.features.aggregates import WEIGHT, Aggregate, RunningTotal
 from fraudray.features.daily_totals import NOT_ADDED
 from fraudray.features.feature import Feature
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, taken
 from fraudray.features.ordering import by_key_and_time, shares_key
-from fraudray.features.values import Input, KeyedRows, KeySummary, Own, Value, evaluate, walk
-
-_NO_ROWS = np.zeros(0, np.int64)
+from fraudray.features.values import Input, KeyedRows, KeySummary, Own, Value, evaluate, series_of, walk
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,13 @@ class EntityPlan:
         return [value for value in self._values if isinstance(value, KeySummary)]
 
     @property
+    def aggregates(self) -> list[Aggregate]:
+        return [value for value in self._values if isinstance(value, Aggregate)]
+
+    @property
     def reads_history(self) -> bool:
         """Whether the rows that get no features must be sent too, and not only their summaries."""
-        aggregates = [aggregate for feature in self.features for aggregate in feature.aggregates]
+        aggregates = self.aggregates
         assert all(aggregate.works_on_daily_totals for aggregate in aggregates), "a busy key's rows are rolled up"
         return bool(aggregates)
 
@@ -50,12 +52,12 @@ class EntityPlan:
         read = (value.series if isinstance(value, Own) else value for value in self._values)
         series = {value.name: value.made_from or value for value in read if isinstance(value, Input)}
         series = {Col.KEY: series.pop(self.column), **dict(sorted(series.items()))}
-        return dict(zip(series, evaluate(list(series.values()), KeyedRows.at(columns, _NO_ROWS)), strict=True))
+        return dict(zip(series, series_of(list(series.values()), columns), strict=True))
 
     def as_events(self, sent: Columns) -> dict[str, np.ndarray]:
         """Sent rows in the form that `rolled_up` takes: their keys and times, and the integers that windows add up."""
         summands = self._summands
-        sums = evaluate(list(summands.values()), KeyedRows.at(sent, _NO_ROWS))
+        sums = (addends.astype(np.int64, copy=False) for addends in series_of(list(summands.values()), sent))
         return {name: sent[name] for name in NOT_ADDED if name in sent} | dict(zip(summands, sums, strict=True))
 
     def compute(
@@ -77,7 +79,8 @@ class EntityPlan:
         known |= {summary: summary.merge(parts) for summary, parts in zip(self.summaries, summaries, strict=True)}
         values = [feature.value for feature in self.features]
         matrix = np.empty((count, len(values)), np.float32, order="F")
-        for column, computed in enumerate(evaluate(values, KeyedRows.at(ordered, positions), known)):
+        keyed = KeyedRows(ordered, positions, taken(ordered, positions), self.model.vocabulary_keys)
+        for column, computed in enumerate(evaluate(values, keyed, known)):
             matrix[:, column] = computed
         return matrix, order[positions]
 
@@ -94,7 +97,7 @@ class EntityPlan:
 
 
 def _with_totals(values: np.ndarray, totals: pa.Table, name: str) -> np.ndarray:
-    """A column followed by that of the daily totals. Windows that reach those read no column that they lack."""
-    return np.append(
-        values, totals[name].to_numpy() if name in totals.column_names else np.zeros(len(totals), values.dtype)
-    )
+    """A column followed by that of the daily totals, which have no value if they lack it."""
+    if name in totals.column_names:
+        return np.append(values, totals[name].to_numpy())
+    return np.append(values, np.full(len(totals), np.nan if values.dtype.kind == "f" else 0, values.dtype))

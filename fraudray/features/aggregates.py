@@ -4,9 +4,10 @@ Sums are taken in fixed point. Integers add up exactly, so a sum does not depend
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ from fraudray.features.windows import EXACT_SPAN, TIME, Past, Window
 FIXED_POINT = 10_000
 AMOUNT = Input(Col.AMOUNT)
 PREVIOUS = "previous"  # the column of an entity's rows with the time at which their card last used it
+_PLACES = {1: (0, -1), 2: (1, 0, -1, -2)}  # of the digits of an exact sum, for values and for their squares
+_ROUNDING = 2.0**-49  # a variance under this share of the mean square is only the error of subtracting
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +37,15 @@ class Aggregate(Value):
     op: str  # one of OPERATIONS
     of: Value | None  # a series; None where only the rows and their times matter
     last: Window
-    where: Value | None = None  # a series of 0 and 1. For count, total, sum and mean.
-    same: Value | None = None  # only the rows that have the row's own value in this series. For the same four.
+    where: Value | None = None  # a series of flags: only the rows that have it
+    same: Value | None = None  # only the rows that have the row's own value in this series. For sums and counts.
     nth: int = 1  # for last and seconds_since, counted from the newest row
     unseen_in: Past | None = None  # for distinct: only the values that this window did not have before
+    exact: bool = False  # whether sums keep nine decimals. Those of the built-in features keep four.
 
     def __post_init__(self) -> None:
-        if (self.where or self.same) and self.op not in _ADDITIVE:
+        counts_rows_off = self.nth > 1 or self.op in ("seconds_since_first", "seconds_to_next")
+        if (self.where and counts_rows_off) or (self.same and self.op not in _ADDITIVE):
             raise ValueError(f"'{self.op}' takes no filter")
 
     @cached_property
@@ -56,18 +61,25 @@ class Aggregate(Value):
         return self.of
 
     @property
+    def filtered(self) -> Value:
+        """The series, with no value in the rows that `where` leaves out."""
+        return apply(_only, self.series, self.where) if self.where else self.series
+
+    @property
     def edges(self) -> tuple[Value, Value]:
         """The positions at which the window's rows start and stop."""
         return self.last.start(self.by), self.last.stop(self.by)
 
     @property
     def works_on_daily_totals(self) -> bool:
-        """Whether the result is the same once the rows of over 24 hours ago are pre-aggregated by day."""
+        """Whether the result is the same once `daily_totals` has pre-aggregated the rows of over 24 hours ago."""
         if not isinstance(self.last, Past) or self.last.span <= EXACT_SPAN:
             return True
         is_time = self.op in ("seconds_since", "seconds_since_first") and self.nth == 1
         counts_cards = self.op == "distinct" and self.of == Input(Col.CARD)
-        return self.last.from_midnight and not self.same and (self.op in _ADDITIVE or is_time or counts_cards)
+        if self.last.cuts_old_days:
+            return not (self.same or self.unseen_in or self.last.gap or self.nth > 1)
+        return not self.same and (self.op in _ADDITIVE or ((is_time or counts_cards) and not self.where))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +111,19 @@ def fixed_point(series: Value) -> Value:
 def filled(series: Value) -> Value:
     """1 where a series of numbers has a value, and otherwise 0."""
     return apply(_filled, series)
+
+
+def has_value(series: Value) -> Value:
+    """Whether each row has a value in a series of numbers or of keys."""
+    return apply(_has_value, series)
+
+
+def _has_value(values: np.ndarray) -> np.ndarray:
+    return values != NO_KEY if values.dtype == np.uint64 else ~np.isnan(values)
+
+
+def _only(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return np.where(counts, values, NO_KEY if values.dtype == np.uint64 else np.nan)
 
 
 def _fixed_point(values: np.ndarray) -> np.ndarray:
@@ -149,35 +174,70 @@ def _total_of_same(numbering: tuple[np.ndarray, np.ndarray], *arrays: np.ndarray
 
 def _count(aggregate: Aggregate) -> Value:
     """How many rows. With `same`, it is missing if the row's own value is."""
-    if aggregate.where or aggregate.same or (isinstance(aggregate.last, Past) and aggregate.last.from_midnight):
+    is_long = isinstance(aggregate.last, Past) and aggregate.last.span > EXACT_SPAN
+    if aggregate.where or aggregate.same or (is_long and aggregate.by != Col.CARD):  # which may hold daily totals
         count = _total(replace(aggregate, of=aggregate.where or WEIGHT, where=None))
         return missing_without(aggregate.same, count) if aggregate.same else count
     start, stop = aggregate.edges
     return stop - start
 
 
+def _exact_sum(aggregate: Aggregate, power: int = 1) -> Value:
+    """The sum of the values or of their squares, taken digit by digit, since one integer would overflow."""
+    places, totals = _PLACES[power], []
+    for place in places:
+        digits = apply(kernels.digits, aggregate.filtered, LARGEST_AMOUNT, power, place, place == places[0])
+        totals.append(_total(replace(aggregate, of=digits, where=None)) * kernels.DIGIT_BASE**place)
+    return reduce(operator.add, totals)
+
+
+def _value_count(aggregate: Aggregate) -> Value:
+    """How many rows have a number."""
+    if aggregate.of == AMOUNT:  # which all have
+        return _count(aggregate)
+    return _total(replace(aggregate, of=filled(aggregate.series)))
+
+
 def _sum(aggregate: Aggregate) -> Value:
+    if aggregate.exact:
+        return _exact_sum(aggregate)
     return _total(replace(aggregate, of=fixed_point(aggregate.series))) / FIXED_POINT
 
 
 def _mean(aggregate: Aggregate) -> Value:
     """The mean of the values that are not missing."""
-    if aggregate.of == AMOUNT:  # which never is
-        return ratio(_sum(aggregate), _count(aggregate))
-    total, count = (_total(replace(aggregate, of=form(aggregate.series))) for form in (fixed_point, filled))
-    return ratio(total, count * FIXED_POINT)
+    if aggregate.exact or aggregate.of == AMOUNT:
+        return ratio(_sum(aggregate), _value_count(aggregate))
+    total = _total(replace(aggregate, of=fixed_point(aggregate.series)))
+    return ratio(total, _value_count(aggregate) * FIXED_POINT)
+
+
+def _std(aggregate: Aggregate) -> Value:
+    """The standard deviation of a sample, which needs two values."""
+    return apply(_deviation, _value_count(aggregate), _exact_sum(aggregate), _exact_sum(aggregate, power=2))
+
+
+def _deviation(counts: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    counts = np.where(counts > 1, counts, np.nan)
+    spread = squares - sums * sums / counts
+    return np.sqrt(np.where(spread > squares * _ROUNDING, spread, 0) / (counts - 1))
 
 
 def _max(aggregate: Aggregate) -> Value:
-    return apply(kernels.maxima, aggregate.series, *aggregate.edges)
+    return apply(kernels.maxima, aggregate.filtered, *aggregate.edges)
+
+
+def _min(aggregate: Aggregate) -> Value:
+    return apply(np.negative, _max(replace(aggregate, of=apply(np.negative, aggregate.series))))
 
 
 def _distinct(aggregate: Aggregate) -> Value:
     """How many different keys or categories: the rows whose value was last seen before the window began."""
-    if aggregate.of == Input(Col.CARD):  # found among each card's rows, so that the card need not be sent
+    if aggregate.filtered == Input(Col.CARD) and not aggregate.last.cuts_old_days:
+        # Found among each card's rows, so that the card need not be sent.
         previous: Value = Input(PREVIOUS, made_from=_last_seen(Input(Col.CARD), Input(aggregate.by)))
     else:
-        previous = _last_seen(Input(aggregate.by), aggregate.series)
+        previous = _last_seen(Input(aggregate.by), aggregate.filtered)
     since = (aggregate.unseen_in or aggregate.last).since
     return apply(kernels.newcomers, previous, WEIGHT, *aggregate.edges, since)
 
@@ -197,12 +257,22 @@ def _time_last_seen(
 
 def _last(aggregate: Aggregate) -> Value:
     """The value of the `nth` newest row."""
+    if aggregate.where:
+        return apply(_value_at, aggregate.series, *_newest(aggregate, aggregate.series))
     return apply(_value_at, aggregate.series, aggregate.edges[1] - aggregate.nth, _has_rows(aggregate, aggregate.nth))
 
 
 def _seconds_since(aggregate: Aggregate) -> Value:
     """The seconds since the `nth` newest row."""
+    if aggregate.where:
+        return seconds_from(*_newest(aggregate, TIME))
     return seconds_from(aggregate.edges[1] - aggregate.nth, _has_rows(aggregate, aggregate.nth))
+
+
+def _newest(aggregate: Aggregate, ranks: Value) -> tuple[Value, Value]:
+    """The position of the newest row that passes the filter, and whether there is one. `ranks` settles a tie."""
+    positions = apply(kernels.newest, TIME, ranks, aggregate.where, *aggregate.edges)
+    return positions, apply(np.greater_equal, positions, 0)
 
 
 def _seconds_since_first(aggregate: Aggregate) -> Value:
@@ -220,7 +290,7 @@ def _has_rows(aggregate: Aggregate, fewest: int) -> Value:
 
 
 def _value_at(series: np.ndarray, positions: np.ndarray, exists: np.ndarray) -> np.ndarray:
-    return np.where(exists, series.take(positions, mode="clip"), np.nan)
+    return _only(series.take(positions, mode="clip"), exists)
 
 
 def seconds_from(positions: Value, exists: Value) -> Value:
@@ -239,6 +309,8 @@ OPERATIONS: dict[str, Callable[[Aggregate], Value]] = {
     "total": _total,
     "sum": _sum,
     "mean": _mean,
+    "std": _std,
+    "min": _min,
     "max": _max,
     "distinct": _distinct,
     "last": _last,

@@ -7,6 +7,7 @@ from fraudray.config.specs import Spec
 from fraudray.features.feature import Feature, Key
 from fraudray.features.sources.card import card_features, sequence_features
 from fraudray.features.sources.common import missing_without_key, rest_of_day, tracked_averages
+from fraudray.features.sources.declared import declared_features
 from fraudray.features.sources.entities import entity_features
 from fraudray.features.sources.known_labels import label_features
 from fraudray.features.sources.pairs import pair_features
@@ -16,6 +17,8 @@ from fraudray.features.sources.row import row_features
 def all_features(spec: Spec, steps: int = 0) -> Iterator[Feature]:
     """The features in the order of a new model's columns, on which its id depends. The sequence comes last."""
     yield from row_features(spec)
+    for key in (Key.card(spec), *Key.entities(spec)):
+        yield from declared_features(key)
     for entity in Key.entities(spec):
         if spec.uses_labels:
             yield from label_features(entity)

@@ -1,16 +1,61 @@
 """Daily totals in place of an entity's older rows, so that a key with very many rows is never held whole.
 
-An entity's windows of over 24 hours begin at a UTC midnight, and their sums are of integers, so nothing is lost.
+Sums are of integers, and a built-in window of over 24 hours begins at a UTC midnight, so nothing is lost. A declared
+window is exact, so some rows stay as they are: the days in which it begins, and the rows that decide its result.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from fraudray.clock import DAY
 from fraudray.columns import Col
-from fraudray.features.aggregates import PREVIOUS
+from fraudray.data.reading.span import Span
+from fraudray.features.aggregates import PREVIOUS, Aggregate, has_value
+from fraudray.features.inputs import Columns
+from fraudray.features.values import Input, Value, apply, series_of
+from fraudray.features.windows import TIME
 
 NOT_ADDED = (Col.KEY, Col.TIME, PREVIOUS)
+
+
+def must_stay(aggregates: Sequence[Aggregate], rows: Columns, span: Span) -> np.ndarray:
+    """A mask of the rows that daily totals cannot stand for, if the rows in a later `span` are to get features."""
+    days = rows[Col.TIME] // DAY
+    stays = np.zeros(len(days), bool)
+    for aggregate in aggregates:
+        if (length := aggregate.last.span) and aggregate.last.cuts_old_days:
+            stays |= (days >= (span.start - length) // DAY) & (days <= (span.stop - 1 - length) // DAY)
+            if contest := _contest(aggregate):
+                stays[_winners(rows, *contest)] = True
+    return stays
+
+
+def _contest(aggregate: Aggregate) -> tuple[Value, list[Value], list[Value]] | None:
+    """For an operation that picks rows: which take part, what groups a key's rows, and what ranks each group's."""
+    match aggregate.op:
+        case "min" | "max":
+            ranks = aggregate.series if aggregate.op == "max" else apply(np.negative, aggregate.series)
+            return has_value(aggregate.filtered), [apply(np.floor_divide, TIME, DAY)], [ranks]
+        case "distinct":
+            return has_value(aggregate.filtered), [aggregate.series], [TIME]
+        case "last":
+            return has_value(aggregate.filtered), [], [TIME, aggregate.series]
+        case "seconds_since" if aggregate.where:
+            return aggregate.where, [], [TIME]
+    return None
+
+
+def _winners(rows: Columns, takes_part: Value, groups: list[Value], ranks: list[Value]) -> np.ndarray:
+    """The position of each group's highest row."""
+    mask, *series = series_of([takes_part, Input(Col.KEY), *groups, *ranks], rows)
+    positions = np.flatnonzero(mask)
+    positions = positions[np.lexsort([values[positions] for values in reversed(series)])]
+    ends_group = np.arange(len(positions)) == len(positions) - 1
+    for values in series[: len(groups) + 1]:
+        ends_group[:-1] |= values[positions[:-1]] != values[positions[1:]]
+    return positions[ends_group]
 
 
 def rolled_up(events: pa.Table) -> pa.Table:

@@ -66,6 +66,7 @@ class Feature:
     by: str = Col.CARD  # the key's column whose rows must be together to compute it
     vocabulary: str | None = None  # the role whose codes it holds
     step: int = 0  # in a sequence of the card's earlier transactions, newest first
+    is_declared: bool = False  # under the spec's `aggregates`, and so never dropped with its key
 
     @cached_property
     def inputs(self) -> frozenset[str]:

@@ -73,8 +73,12 @@ class FeatureSet(BaseModel):
         return bool(self.keys or self.steps)
 
     def without(self, keys: Collection[str]) -> "FeatureSet":
-        """The features that sum up none of these keys, in the same order."""
-        names = tuple(feature.name for feature in self.definitions if feature.step or feature.key not in keys)
+        """The features in the same order, less the built-in ones that sum up these keys."""
+        names = tuple(
+            feature.name
+            for feature in self.definitions
+            if feature.step or feature.is_declared or feature.key not in keys
+        )
         return FeatureSet(spec=self.spec, names=names, vocabularies=self.vocabularies, steps=self.steps)
 
     def matrix(
@@ -90,7 +94,7 @@ class FeatureSet(BaseModel):
             return matrix
         to_compute = [feature for feature in self.definitions if feature.name not in given]
         assert all(feature.by == Col.CARD for feature in to_compute), "an entity's features must be given"
-        rows = KeyedRows(columns, positions, own or taken(columns, positions), self._vocabulary_keys)
+        rows = KeyedRows(columns, positions, own or taken(columns, positions), self.vocabulary_keys)
         computed = evaluate([feature.value for feature in to_compute], rows)
         for column, name in enumerate(self.names):
             matrix[:, column] = given[name] if name in given else next(computed)
@@ -103,5 +107,6 @@ class FeatureSet(BaseModel):
         return matrix[:, self.names.index(_CARD_COUNT)] > 0
 
     @cached_property
-    def _vocabulary_keys(self) -> dict[str, pa.Array]:
+    def vocabulary_keys(self) -> dict[str, pa.Array]:
+        """Each vocabulary's values, hashed as the rows' are."""
         return {role: pa.array(keys_of(values)) for role, values in self.vocabularies.items()}

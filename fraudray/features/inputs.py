@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
-from fraudray.data.reading.rows import ENTITY, fields
+from fraudray.data.reading.rows import COUNTED, ENTITY, WHERE, added_roles, fields
 
 Columns = Mapping[str, np.ndarray]
 # The columns that label features read. They are described with `LABELS` in data/labels/events.py.
@@ -23,7 +23,9 @@ def categorical_roles(spec: Spec) -> list[str]:
 def role_types(spec: Spec) -> dict[str, type]:
     """Each role's type, once keys and categories are hashed."""
     keyed = {Col.CARD, Col.MERCHANT, *categorical_roles(spec), *(ENTITY + name for name in spec.entities)}
+    keyed |= set(added_roles(spec, COUNTED))
     types: dict[str, type] = {Col.TIME: np.int64, Col.BIRTH_DATE: np.int64, Col.APPLIES: np.bool_, **LABEL_COLUMNS}
+    types |= {WHERE + name: np.int8 for name in spec.filters.values()}
     return {
         field.role: np.uint64 if field.role in keyed else types.get(field.role, np.float32) for field in fields(spec)
     }

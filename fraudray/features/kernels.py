@@ -9,6 +9,7 @@ import numpy as np
 from fraudray.compiling import compiled
 
 _STRIDE = 4
+DIGIT_BASE = 2.0**32  # so that billions of digits add up within 64 bits
 
 
 @compiled
@@ -62,8 +63,38 @@ def totals(running: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.nda
 
 
 @compiled
+def digits(values: np.ndarray, limit: float, power: int, place: int, is_highest: bool) -> np.ndarray:
+    """One signed digit, in DIGIT_BASE, of each value or of its square. Place 0 is the units. A missing value is 0."""
+    result, scale = np.empty(len(values), np.int64), DIGIT_BASE**-place
+    for row, value in enumerate(values):
+        number = np.rint(min(max(np.float64(value), -limit), limit) * DIGIT_BASE) / DIGIT_BASE if value == value else 0
+        scaled = (number * number if power == 2 else number) * scale
+        result[row] = np.rint(scaled) - (0 if is_highest else np.rint(scaled / DIGIT_BASE) * DIGIT_BASE)
+    return result
+
+
+@compiled
+def newest(
+    times: np.ndarray, values: np.ndarray, counts: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> np.ndarray:
+    """Each window's newest row that `counts`, or -1. Of several at one instant, the one with the largest value."""
+    positions = np.empty(len(starts), np.int64)
+    best, entered = -1, 0
+    for i in range(len(starts)):
+        first = max(entered, starts[i])
+        for row in range(stops[i] - 1, first - 1, -1):
+            if best >= first and times[row] < times[best]:
+                break
+            if counts[row] and (best < first or values[row] > values[best]):
+                best = row
+        entered = stops[i]
+        positions[i] = best if best >= starts[i] else -1
+    return positions
+
+
+@compiled
 def maxima(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    """Each window's largest value."""
+    """Each window's largest value that is not missing."""
     largest = np.empty(len(starts), np.float32)
     contenders = np.empty(len(values), np.int64)  # rows not yet outdone by a later one
     head = tail = entered = 0

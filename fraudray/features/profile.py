@@ -9,7 +9,7 @@ from fraudray.clock import NO_TIME
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
-from fraudray.data.reading.rows import fields
+from fraudray.data.reading.rows import WHERE, fields
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns
 
@@ -80,7 +80,7 @@ def count_inputs(spec: Spec, columns: Columns, rows: np.ndarray) -> Counts:
         amounts = columns[Col.AMOUNT][rows]
         counts[AMOUNTS] = np.bincount(amount_bins(amounts[amounts != 0]), minlength=AMOUNT_BINS).tolist()
     for field in fields(spec):
-        if field.role not in _NEVER_EMPTY:
+        if field.role not in _NEVER_EMPTY and not field.role.startswith(WHERE):
             values = columns[field.role][rows]
             blank = NO_KEY if values.dtype.kind == "u" else NO_TIME
             is_empty = np.isnan(values) if values.dtype.kind == "f" else values == blank

@@ -200,6 +200,11 @@ def evaluate(values: Sequence[Value], rows: KeyedRows, known: Mapping[Value, Any
     return (_result(value, rows, results, uses) for value in values)
 
 
+def series_of(values: Sequence[Value], columns: Columns) -> Iterator[Any]:
+    """Compute values that are series, and so need no rows that get features."""
+    return evaluate(values, KeyedRows.at(columns, np.zeros(0, np.int64)))
+
+
 def _result(value: Value, rows: KeyedRows, results: dict[Value, Any], uses: Counter[Value]) -> Any:
     if value not in results:
         results[value] = value.compute(rows, *(_result(operand, rows, results, uses) for operand in value.operands))

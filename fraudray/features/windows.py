@@ -32,6 +32,11 @@ class Past:
         return cls(span, from_midnight=span > EXACT_SPAN)
 
     @property
+    def cuts_old_days(self) -> bool:
+        """Whether it begins within a day of over 24 hours ago, for which daily totals therefore cannot stand."""
+        return self.span > EXACT_SPAN and not self.from_midnight
+
+    @property
     def since(self) -> Value:
         """The time at which the window begins."""
         return apply(window_start, own(Col.TIME), self.span) if self.from_midnight else own(Col.TIME) - self.span
@@ -49,6 +54,7 @@ class Ahead:
 
     timezone: str
     span: int | None = None
+    cuts_old_days = False
 
     @property
     def since(self) -> Value:

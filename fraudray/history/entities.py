@@ -19,7 +19,7 @@ from fraudray.data.keys import NO_KEY, parts_by_key
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.spills import Spill
 from fraudray.features.across_cards import EntityPlan
-from fraudray.features.daily_totals import rolled_up
+from fraudray.features.daily_totals import must_stay, rolled_up
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, taken
 from fraudray.features.windows import EXACT_SPAN
@@ -201,7 +201,7 @@ class _BucketWorker:
         reach = span.with_past(plan.model.spec)
         exact, before = Span(span.start - EXACT_SPAN, reach.stop), Span(reach.start, span.start - EXACT_SPAN)
         wanted, recent, older, rolled = Batches(), Batches(), Batches(), None
-        older_rows = 0
+        older_rows = staying_rows = 0
         for batch in self.rows.batches(partition):
             times = batch[Col.TIME].to_numpy()
             is_wanted = span.holds(times) & ("place" in batch.column_names)
@@ -209,8 +209,11 @@ class _BucketWorker:
             recent += _where(batch, exact.holds(times) & ~is_wanted)
             older += _where(batch, is_older := before.holds(times))
             older_rows += int(np.count_nonzero(is_older))
-            if older_rows > max(self.most_older_rows, len(rolled or ())):
-                events, older, older_rows = pa.table(plan.as_events(_joined(older))), [], 0
+            if older_rows > max(self.most_older_rows, len(rolled or ()), staying_rows):
+                rows = _joined(older)
+                stays = must_stay(plan.aggregates, rows, span)
+                events = pa.table(plan.as_events(rows)).filter(~stays)
+                older, older_rows, staying_rows = _where(pa.record_batch(rows), stays), 0, int(stays.sum())
                 rolled = rolled_up(pa.concat_tables([rolled, events]) if rolled else events)
         return wanted, recent + older, rolled
 

@@ -10,7 +10,7 @@ from fraudray.checks.counting import Summaries, summarise
 from fraudray.clock import LATEST, NO_TIME
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, keys_of, with_keys
-from fraudray.data.reading.rows import ENTITY, KEPT, fields, has_role, read_rows
+from fraudray.data.reading.rows import COUNTED, ENTITY, KEPT, added_roles, fields, has_role, read_rows
 from fraudray.data.reading.values.compared import COMPARED
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY, Cache, Entry
 from fraudray.history.narrowing import narrowed
@@ -38,7 +38,7 @@ class Parser:
             yield from self._through_cache(self.plan.cache, piece, group, stats)
 
     def keyed(self, rows: pa.Table) -> pa.Table:
-        secret = [Col.CARD, *(ENTITY + name for name in self.plan.spec.entities)]
+        secret = [Col.CARD, *(ENTITY + name for name in self.plan.spec.entities), *added_roles(self.plan.spec, COUNTED)]
         rows = rows.drop_columns([name for name in rows.column_names if name.startswith(COMPARED)])
         return with_keys(rows, dict.fromkeys(secret, self.salt))
 

@@ -7,9 +7,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from fraudray import clock
 from fraudray.config.options.declaring import Help
+from fraudray.config.specs.aggregates import AggregateName, DeclaredAggregate
 from fraudray.config.specs.composite import with_lists_derived
 from fraudray.config.specs.lineage import Lineage
-from fraudray.config.specs.names import APPLIES
+from fraudray.config.specs.names import APPLIES, filter_column, normalize_name
 from fraudray.config.specs.values import (
     Duration,
     Encoding,
@@ -58,6 +59,13 @@ class SpecKeys(BaseModel):
     tracked: Annotated[
         tuple[str, ...], Help("Numbers or flags to average over the history of the card and of each entity.")
     ] = ()
+    aggregates: Annotated[
+        dict[AggregateName, DeclaredAggregate],
+        Help(
+            "Your own features of the earlier rows of the card or of an entity, by name, such as "
+            "`{declines_10m: {by: device, op: count, last: 10m, where: status = 'declined'}}`."
+        ),
+    ] = {}
     hindsight: Annotated[
         Literal["day"] | None, Help("`day` lets features see the rest of the row's day, which a nightly job has.")
     ] = None
@@ -197,18 +205,38 @@ class SpecKeys(BaseModel):
         """The columns whose values a model can see, apart from `time`."""
         named = [self.amount, self.category, self.merchant, self.birth_date, *self.numeric, *self.categorical]
         named += [*self.tracked, *(self.home_location or ()), *(self.merchant_location or ())]
-        return [name for name in named if name]
+        return [name for name in named if name] + self.aggregated(shown=True) + self.filter_columns
 
     @property
     def naming_columns(self) -> list[str]:
         """The columns whose values name something, and so are text even where they are digits."""
         named = (self.id, self.card, self.merchant, self.category, self.currency_column, *self.categorical)
-        return [name for name in (*named, *self.entities.values()) if name]
+        return [name for name in (*named, *self.entities.values(), *self.aggregated(shown=False)) if name]
+
+    def aggregated(self, *, shown: bool) -> list[str]:
+        """The columns whose values the aggregates show, or else those whose values they only count."""
+        return [declared.of for declared in self.aggregates.values() if declared.of and declared.shows_values == shown]
+
+    def gives_category(self, declared: DeclaredAggregate) -> bool:
+        """Whether an aggregate's result is a category: the last value of a categorical column."""
+        categories = map(normalize_name, filter(None, (self.category, *self.categorical)))
+        return declared.op == "last" and normalize_name(declared.of or "") in categories
+
+    @property
+    def filters(self) -> dict[str, str]:
+        """Each different `where` of the aggregates, with the name of the first that has it."""
+        return {declared.where: name for name, declared in reversed(self.aggregates.items()) if declared.where}
+
+    @property
+    def filter_columns(self) -> list[str]:
+        """The derived column of each of the `filters`."""
+        return list(map(filter_column, self.filters.values()))
 
     @property
     def derived_columns(self) -> dict[str, str]:
-        """`derive`, and `label_applies` as one more column."""
-        return self.derive | ({APPLIES: self.label_applies} if self.label_applies else {})
+        """`derive`, and `label_applies` and the aggregates' filters as more columns."""
+        filters = dict(zip(self.filter_columns, self.filters, strict=True))
+        return self.derive | ({APPLIES: self.label_applies} if self.label_applies else {}) | filters
 
     @property
     def lineage(self) -> Lineage:
@@ -280,4 +308,5 @@ class SpecKeys(BaseModel):
         named = [self.id, self.time, self.card, self.amount, self.merchant, self.category, self.birth_date]
         named += [self.version, self.currency_column, *(self.home_location or ()), *(self.merchant_location or ())]
         named += [*self.entities.values(), *self.tracked, APPLIES if self.label_applies else None]
+        named += [*(declared.of for declared in self.aggregates.values()), *self.filter_columns]
         return self.lineage.file_columns(name for name in [*named, *self.numeric, *self.categorical] if name)

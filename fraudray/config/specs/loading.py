@@ -1,6 +1,7 @@
 """Specs from YAML: the built-in ones and users' own."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -44,7 +45,7 @@ def _read(path: Path) -> Spec:
         raise FraudrayError(f"Spec {path} must hold 'key: value' lines, such as 'label: is_fraud'.")
     # YAML would silently keep the last.
     document: Any = yaml.compose(text, yaml.SafeLoader)
-    for mapping in (document, *(value for _, value in document.value if isinstance(value, yaml.MappingNode))):
+    for mapping in _mappings(document):
         written = Counter(key.value for key, _ in mapping.value)
         if repeated := [key for key, count in written.items() if count > 1]:
             raise FraudrayError(f"Spec {path} has the key '{repeated[0]}' more than once. Keep one.")
@@ -52,4 +53,23 @@ def _read(path: Path) -> Spec:
     try:
         return Spec.model_validate({"name": path.stem, **filled})
     except ValidationError as error:
-        raise FraudrayError(f"Spec {path}: {explain_invalid(error, Spec.model_fields)}.") from None
+        finding = error.errors()[0]
+        line = _line_of(getattr(finding.get("ctx", {}).get("error"), "path", finding["loc"]), document)
+        place = f"{path}, line {line}" if line else path
+        raise FraudrayError(f"Spec {place}: {explain_invalid(error, Spec.model_fields)}.") from None
+
+
+def _mappings(node: yaml.Node, depth: int = 3) -> Iterator[yaml.MappingNode]:
+    """A mapping and those inside it, as deep as a spec goes."""
+    if depth and isinstance(node, yaml.MappingNode):
+        yield node
+        for _, value in node.value:
+            yield from _mappings(value, depth - 1)
+
+
+def _line_of(path: Sequence[str | int], node: yaml.Node) -> int | None:
+    """The line of the last of these nested keys that the file has."""
+    for key, value in node.value if path and isinstance(node, yaml.MappingNode) else ():
+        if key.value == path[0]:
+            return _line_of(path[1:], value) or int(key.start_mark.line) + 1
+    return None

@@ -10,3 +10,8 @@ TAKEN_NAMES = re.compile(r"card|input|known|step_.*")  # with which other featur
 def normalize_name(name: str) -> str:
     """A column's name in the form by which names are compared: without letter case, spaces, `_` and `-`."""
     return re.sub(r"[\s_\-\ufeff]+", "", name).casefold()
+
+
+def filter_column(aggregate: str) -> str:
+    """The derived column that an aggregate's `where` makes."""
+    return f"where of {aggregate}"

@@ -1,19 +1,68 @@
 """The rules that concern several keys of a spec."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import combinations
 
 from fraudray import clock
+from fraudray.config.specs.aggregates import DeclaredAggregate
 from fraudray.config.specs.keys import SpecKeys
-from fraudray.config.specs.names import APPLIES, OUTPUT_COLUMNS, normalize_name
+from fraudray.config.specs.names import APPLIES, OUTPUT_COLUMNS, filter_column, normalize_name
+from fraudray.errors import suggestion
 
 MOST_COLUMNS = 2000
+# The features without a dot in their names, and the other columns of a table of features.
+_BUILT_IN = ("amount", "hour", "weekday", "age", "km_from_home", "category", "id", "time", "label", "card")
+
+
+class BadEntryError(ValueError):
+    """A rule that one entry of a spec breaks. Its `path` of keys leads to the line."""
+
+    def __init__(self, path: tuple[str, ...], problem: str) -> None:
+        super().__init__(f"'{'.'.join(path)}': {problem}")
+        self.path = path
 
 
 def check_rules(spec: SpecKeys) -> None:
     """Raise ValueError for the first rule that a spec breaks."""
+    spec.lineage.check()
+    for name, declared in spec.aggregates.items():
+        for key, problem in _aggregate_problems(spec, name, declared):
+            raise BadEntryError(("aggregates", name, *key), problem)
     for check in (_no_column_leaks, _no_derived_column_leaks, _entities, _label_status, _currency, _roles):
         check(spec)
+
+
+def _aggregate_problems(spec: SpecKeys, name: str, declared: DeclaredAggregate) -> Iterator[tuple[list[str], str]]:
+    """What is wrong with an aggregate, and under which of its keys."""
+    keys = ({"card": spec.card} if spec.card else {}) | spec.entities
+    if not (spec.time and keys):
+        yield [], "an aggregate needs 'time', and 'card' or 'entities'"
+    if declared.by not in keys:
+        yield ["by"], f"'{declared.by}' is neither the card nor an entity; {suggestion(declared.by, keys)}"
+    if declared.span > spec.lookback_span:
+        yield ["last"], f"{declared.last} is longer than 'lookback', which is {spec.lookback}"
+    others = [*_BUILT_IN, *OUTPUT_COLUMNS, *spec.derive, *spec.input_columns, *spec.label_columns]
+    others += [other for other in spec.aggregates if other != name]
+    if normalize_name(name) in map(normalize_name, others):
+        yield [], "a column or another feature has this name already"
+    if declared.op == "distinct" and normalize_name(declared.of or "") == normalize_name(keys[declared.by]):
+        yield ["of"], f"'{declared.of}' is the key that it is taken by, which has only one value"
+    lineage = spec.lineage
+    harmless = [column for column in (spec.time, spec.amount) if column and not lineage.derived(column)]
+    condition = filter_column(spec.filters[declared.where]) if declared.where else None
+    for key, column in (("of", declared.of), ("where", condition)):
+        for role, secret in _secrets(spec) if column and (key == "where" or declared.shows_values) else ():
+            if role != "label" and lineage.reveals(str(column), secret, harmless, is_key=True):
+                yield [key], f"it would reveal the {role}, '{secret}'"
+        if column and spec.label and lineage.reveals(column, spec.label, harmless, is_key=False):
+            yield [key], f"it cannot use the label, '{spec.label}', which is not known when a row is scored"
+    if declared.shows_values and spec.currency_column and spec.amount:
+        in_own_currency = set(
+            map(normalize_name, [*lineage.file_columns([spec.amount]), *lineage.derived_behind([spec.amount])])
+        )
+        if normalize_name(declared.of or "") in in_own_currency - {normalize_name(spec.amount)}:
+            yield ["of"], f"'{declared.of}' is in each row's own currency; use '{spec.amount}', which is converted"
 
 
 def _no_column_leaks(spec: SpecKeys) -> None:
@@ -31,7 +80,6 @@ def _no_column_leaks(spec: SpecKeys) -> None:
 
 def _no_derived_column_leaks(spec: SpecKeys) -> None:
     lineage = spec.lineage
-    lineage.check()
     harmless = [name for name in (spec.time, spec.amount) if name and not lineage.derived(name)]
     for key, secret in _secrets(spec) if spec.derived_columns else ():
         for column in [*spec.feature_columns, *filter(None, [spec.time])]:

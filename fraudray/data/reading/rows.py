@@ -3,7 +3,8 @@
 Always there: `row` and `problem` (0, or one more than an index into `problems(spec)`).
 Where the spec has them: `id`, `time`, `card`, `amount`, `label`, `version`, `merchant`, `category`,
 `birth_date`, `home_lat`, `home_lon`, `merchant_lat`, `merchant_lon`, `input.NAME` for each listed column,
-`tracked.NAME`, `entity.NAME`, and `applies`, which is true for a row that can get a label.
+`tracked.NAME`, `entity.NAME`, `applies`, which is true for a row that can get a label, and for the aggregates
+`counted.NAME` and `where.NAME`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +19,8 @@ import pyarrow.compute as pc
 from fraudray.clock import DAY, NO_TIME
 from fraudray.columns import Col
 from fraudray.config.specs import Spec, normalize_name
-from fraudray.config.specs.names import APPLIES
+from fraudray.config.specs.aggregates import DeclaredAggregate
+from fraudray.config.specs.names import APPLIES, filter_column
 from fraudray.data.reading.batch import ColumnError, RawBatch, clean_text, decoded, encoded, is_text
 from fraudray.data.reading.identifiers import (
     ignores_case,
@@ -47,6 +49,7 @@ from fraudray.errors import FraudrayError
 LARGEST_AMOUNT = 1e12
 RAGGED, DUPLICATE = 1, 2
 KEPT, ENTITY, TRACKED = "kept.", "entity.", "tracked."
+COUNTED, WHERE = "counted.", "where."  # for aggregates: a column whose values are only told apart, and a filter
 _CENTURY = 36_525 * DAY
 _NO_RATE = "not a currency that has one of the spec's rates"
 _NOT_DERIVED = "not computable from the row's values"
@@ -74,7 +77,7 @@ def fields(spec: Spec) -> list[Field]:
         return Field(role, column or "", partial(_key, parse), repetitive=role != Col.ID)
 
     def category(role: str, column: str | None) -> Field:
-        return Field(role, column or "", lambda values, _: (to_categories(values), None), "", True, is_category=True)
+        return Field(role, column or "", _category, "", True, is_category=True)
 
     def measured(role: str, column: str, flags: bool = False) -> Field:
         return Field(role, column, partial(_measure, spec, role, flags), "not a number")
@@ -95,12 +98,37 @@ def fields(spec: Spec) -> list[Field]:
         *(measured(f"input.{column}", column, flags=True) for column in spec.numeric),
         *(category(f"input.{column}", column) for column in spec.categorical),
         *(measured(TRACKED + column, column, flags=True) for column in spec.tracked),
+        *(measured(role, column, flags=True) for role, column in added_roles(spec, TRACKED).items()),
+        *(Field(WHERE + name, filter_column(name), _filter, "not true or false") for name in spec.filters.values()),
         Field(Col.APPLIES, APPLIES if spec.label_applies else "", _condition, "not true or false"),
         # After all that features show, since rows of one instant are ordered by these columns, and keys are salted.
         *(key(ENTITY + name, column, to_entities) for name, column in spec.entities.items()),
+        *(Field(role, column, _category, repetitive=True) for role, column in added_roles(spec, COUNTED).items()),
         Field(Col.VERSION, spec.version or "", partial(to_versions, version), "not a number or a time"),
     ]
     return [field for field in possible if field.column]
+
+
+def role_of(spec: Spec, declared: DeclaredAggregate) -> str | None:
+    """The role of an aggregate's column, if it has one. A column that is read anyway is not read again."""
+    if not declared.of:
+        return None
+    if declared.shows_values and not spec.gives_category(declared):
+        prefix, roles = TRACKED, {Col.AMOUNT: spec.amount} | {TRACKED + column: column for column in spec.tracked}
+    else:
+        prefix, roles = COUNTED, {Col.CATEGORY: spec.category, **{f"input.{name}": name for name in spec.categorical}}
+        if not declared.shows_values:
+            keys = {ENTITY + name: column for name, column in spec.entities.items()}
+            roles = {Col.CARD: spec.card, **keys, Col.MERCHANT: spec.merchant, **roles}
+    plain = normalize_name(declared.of)
+    return next((role for role, column in roles.items() if normalize_name(column or "") == plain), prefix + declared.of)
+
+
+def added_roles(spec: Spec, prefix: str) -> dict[str, str]:
+    """The column of each role with this prefix that is read only for the aggregates."""
+    roles = {str(role_of(spec, declared)): str(declared.of) for declared in spec.aggregates.values()}
+    tracked = {TRACKED + column for column in spec.tracked}
+    return {role: column for role, column in roles.items() if role.startswith(prefix) and role not in tracked}
 
 
 def problems(spec: Spec) -> list[tuple[str | None, str]]:
@@ -225,6 +253,10 @@ def _key(parse: Callable[[pa.Array], pa.Array], values: pa.Array, column: WholeC
     return without_placeholders(parse(values), column), None
 
 
+def _category(values: pa.Array, _: WholeColumn) -> tuple[pa.Array, None]:
+    return to_categories(values), None
+
+
 def _label(spec: Spec, values: pa.Array, _: WholeColumn) -> tuple[np.ndarray, np.ndarray | None]:
     return labels_from_statuses(values, spec) if spec.label_is_status else to_labels(values)
 
@@ -233,6 +265,12 @@ def _condition(values: pa.Array, _: WholeColumn) -> tuple[np.ndarray, np.ndarray
     """As in SQL's WHERE, a condition on an empty value is not met."""
     flags, unreadable = to_labels(values)
     return flags == 1, unreadable
+
+
+def _filter(values: pa.Array, column: WholeColumn) -> tuple[np.ndarray, np.ndarray]:
+    """A condition as bytes, which Arrow hands on without unpacking."""
+    is_met, unreadable = _condition(values, column)
+    return is_met.view(np.int8), unreadable
 
 
 def _time(rules: TimeRules, values: pa.Array, column: WholeColumn) -> tuple[np.ndarray, np.ndarray]:

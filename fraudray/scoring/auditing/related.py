@@ -60,8 +60,10 @@ def windows_of(row: Mapping[str, Any], features: FeatureSet) -> list[RelatedRows
         if row[roles[key]] == NO_KEY:
             continue
         time, lookback = row[Col.TIME], spec.lookback_span
-        reads_labels = [feature.reads_labels for feature in features.definitions if feature.key == key]
+        of_key = [feature for feature in features.definitions if feature.key == key]
+        reads_labels = [feature.reads_labels for feature in of_key if not feature.is_declared]
         spans = [_label_span(spec, time)] if any(reads_labels) else []
+        spans += [(time - spec.aggregates[feature.name].span, time) for feature in of_key if feature.is_declared]
         if has_windows := key == Col.CARD or not all(reads_labels):
             start = time - lookback if key == Col.CARD else window_start(np.array([time]), lookback)[0]
             spans.append((int(start), time))

@@ -100,7 +100,9 @@ def choose_entities(rows: FoldRows, features: FeatureSet) -> EntityChoice:
     legitimate = int(np.clip(_LEGITIMATE_A_FRAUD * counts[1], *_LEGITIMATE_LEARNT))
     samples = [_sample(timeline, early, legitimate), _sample(timeline, late, _LEGITIMATE_JUDGED)]
     learnt, judged = rows.examples(timeline, samples, steps=0)
-    keys = np.array([feature.key or "" for feature in features.definitions[: layout.own]])
+    keys = np.array(
+        ["" if feature.is_declared else feature.key or "" for feature in features.definitions[: layout.own]]
+    )
     probes = Probes(learnt, judged, counts[2:] / np.bincount(judged.labels), keys, np.array(layout.codes))
     return eliminate(features.keys, probes, int(counts[3]))
 

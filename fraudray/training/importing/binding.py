@@ -42,7 +42,7 @@ def named(model: TeamModel, columns: Sequence[str], otherwise: Sequence[str] = (
 
 def bind_to_columns(model: TeamModel, spec: Spec, given: Mapping[str, Sequence[Any]]) -> Binding:
     """For a model of raw columns. The spec is narrowed to the columns that it reads, each read as the model needs."""
-    known = [*spec.numeric, *spec.categorical, *spec.derive, *spec.input_columns]
+    known = [*spec.numeric, *spec.categorical, *spec.derive, *spec.input_columns, *spec.aggregates]
     by_place = _matches(model, known, "the spec does not name", "List each under numeric or categorical, or derive it")
     listed = set(map(normalize_name, filter(None, (spec.category, spec.merchant, *spec.categorical))))
     likely = [place for place, feature in enumerate(model.features) if normalize_name(feature.name or "") in listed]
@@ -50,6 +50,11 @@ def bind_to_columns(model: TeamModel, spec: Spec, given: Mapping[str, Sequence[A
     names, codes, vocabularies, thresholds, warnings = {}, {}, {}, {}, []
     for place, column in by_place.items():
         names[place], plain = f"input.{column}", normalize_name(column)
+        if declared := spec.aggregates.get(column):
+            if place in categories or spec.gives_category(declared):
+                raise UnreproducibleError(f"it reads the aggregate '{column}' as a category. Give --features-of")
+            names[place] = column
+            continue
         if place in categories:
             names[place] = "category" if plain == normalize_name(spec.category or "") else names[place]
             vocabulary = vocabulary_of(spec, column, categories[place], splits[place])
@@ -66,9 +71,17 @@ def bind_to_columns(model: TeamModel, spec: Spec, given: Mapping[str, Sequence[A
                 "was trained on. If those were codes for its values, import again with --categories."
             )
     inputs = {place: by_place[place] for place, name in names.items() if name.startswith("input.")}
+    # An aggregate of a category needs it to stay one.
+    coded = [column for place, column in inputs.items() if place in codes]
+    latest = {
+        normalize_name(str(declared.of)) for declared in spec.aggregates.values() if spec.gives_category(declared)
+    }
+    coded += [
+        column for column in spec.categorical if normalize_name(column) in latest and column not in inputs.values()
+    ]
     changes = {
         "numeric": [column for place, column in inputs.items() if place not in codes],
-        "categorical": [column for place, column in inputs.items() if place in codes],
+        "categorical": coded,
         "thresholds": thresholds,
         "label_delay": None,
     }

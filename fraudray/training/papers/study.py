@@ -19,7 +19,8 @@ def as_it_is(spec: Spec) -> Spec:
 
 def without_past(spec: Spec) -> Spec:
     """The spec with no feature from any other row."""
-    return spec.model_copy(update={"card": None, "entities": {}, "tracked": (), "hindsight": None, "label_delay": None})
+    of_the_past = ("card", "entities", "tracked", "aggregates", "hindsight", "label_delay")
+    return spec.model_copy(update={key: Spec.model_fields[key].default for key in of_the_past})
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def test_each_operation_equals_its_plain_statement(seed, window):
 
 def test_an_operation_refuses_a_filter_that_it_would_ignore():
     with pytest.raises(ValueError, match="takes no filter"):
-        Aggregate("card", "max", AMOUNT, Past(DAY), where=DECLINED)
+        Aggregate("card", "last", AMOUNT, Past(DAY), where=DECLINED, nth=2)
 
 
 def test_equal_values_are_computed_once_even_after_pickling():

@@ -9,6 +9,7 @@ import pyarrow as pa
 from fraudray.config.specs import Spec
 from fraudray.data.reading.batch import ColumnError, is_text
 from fraudray.data.reading.formats.base import Source
+from fraudray.data.reading.rows import TRACKED, added_roles
 from fraudray.data.reading.values.date_orders import count_dates
 from fraudray.data.reading.values.decimal_marks import FORMATS, count_marks
 from fraudray.data.reading.values.file_columns import FileColumns
@@ -43,7 +44,7 @@ def with_recorded_formats(spec: Spec, sources: Sequence[Source]) -> Spec:
     """The spec with `recorded_formats` for what some of the files show. Where they disagree, a column has none."""
     parsed = [spec.time, spec.amount, spec.birth_date, spec.version, *spec.numeric, *spec.tracked]
     parsed += [*(spec.home_location or ()), *(spec.merchant_location or ())]
-    named = [name for name in parsed if name]
+    named = [name for name in (*parsed, *added_roles(spec, TRACKED).values()) if name]
     filled = [source for source in sources if any(source.group_rows)]
     keys = [key for key in (spec.card, *spec.entities.values()) if key and not spec.lineage.derived(key)]
     seen = defaultdict(set)
