@@ -6,15 +6,14 @@ pipeline, so that they load torch and the model while the rows are still being r
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from concurrent.futures import wait
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fraudray.errors import FraudrayError
 from fraudray.models.batch import Batch
 from fraudray.models.bundle import Bundle
 from fraudray.models.contract import BatchPredictor, padded
@@ -23,6 +22,10 @@ from fraudray.runtime import resources
 from fraudray.runtime.allocator import keep_freed_memory
 from fraudray.runtime.tasks import RETRIES, as_own_error
 
+if TYPE_CHECKING:
+    from fraudray.models.networks.checking import CheckedNetwork
+
+Loader = Callable[[], list["CheckedNetwork"]]
 _CPUS_AN_ACTOR = 8  # an actor takes in rows about ten times as fast as a CPU builds them
 _MOST_ACTORS_A_GPU = 4  # more only queue for it
 _SECONDS_FOR_STRAGGLERS = 10
@@ -33,35 +36,32 @@ def actors_a_gpu(cpus: int, gpus: int) -> int:
 
 
 class GpuNetworks:
-    """One actor. A network goes by its place among the model's."""
+    """One actor. A network goes by its place among the model's.
 
-    def __init__(self, bundle: Bundle, device: str) -> None:
+    Every call says how to load them, so a restarted actor needs nothing else, and an error reaches the caller whole.
+    """
+
+    def __init__(self) -> None:
         keep_freed_memory()
-        self._error = None
-        try:
-            self._networks = [network.on(device) for network in networks_in(bundle.predictor)]
-        except FraudrayError as error:  # raised from here, it would reach the user as the death of an actor
-            self._error = error
+        self._networks: list[CheckedNetwork] = []
 
-    def node(self) -> str:
-        """Where it runs, once it has loaded."""
-        self._raise_any_error()
+    def _loaded(self, load: Loader) -> list["CheckedNetwork"]:
+        self._networks = self._networks or load()
+        return self._networks
+
+    def prepare(self, load: Loader) -> str:
+        """Load the networks, and say on which node."""
+        self._loaded(load)
         return resources.this_node()
+
+    def margins(self, load: Loader, network: int, columns: np.ndarray) -> np.ndarray:
+        return self._loaded(load)[network].margins(columns)
+
+    def attributions(self, load: Loader, network: int, columns: np.ndarray) -> np.ndarray:
+        return self._loaded(load)[network].attributions(columns)
 
     def has_fallen_back(self) -> bool:
         return any(network.device.is_plain for network in self._networks)
-
-    def margins(self, network: int, columns: np.ndarray) -> np.ndarray:
-        self._raise_any_error()
-        return self._networks[network].margins(columns)
-
-    def attributions(self, network: int, columns: np.ndarray) -> np.ndarray:
-        self._raise_any_error()
-        return self._networks[network].attributions(columns)
-
-    def _raise_any_error(self) -> None:
-        if self._error:
-            raise self._error
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class GpuActor:
     """A scoring task's handle on an actor that has loaded."""
 
     handle: Any
+    load: Loader
     node: str
     patience: float  # seconds
 
@@ -77,17 +78,21 @@ class GpuActor:
         numbers = itertools.count()
         return predictor.with_networks(lambda network: _RemoteNetwork(self, next(numbers), network.layout.steps))
 
-    def answer(self, call: Any) -> Any:
-        """A call's result. `ray.get` would lend out the task's CPU, and more and more tasks would start and wait."""
+    def status(self) -> Future[bool]:
+        """Whether it has fallen back to the plainest kernels. It answers even while it works."""
+        return self.handle.has_fallen_back.options(concurrency_group="status").remote().future()
+
+    def call(self, method: str, network: int, columns: np.ndarray) -> np.ndarray:
+        """It waits without `ray.get`, which would lend out the task's CPU, so that ever more tasks start and wait."""
         from ray.exceptions import RayError
 
-        result = call.future()
+        result = getattr(self.handle, method).remote(self.load, network, columns).future()
         try:
             while True:
                 try:
                     return result.result(self.patience)
                 except TimeoutError:  # it is busy if it answers this, and otherwise has no GPU to restart on
-                    self.handle.node.options(concurrency_group="status").remote().future().result(self.patience)
+                    self.status().result(self.patience)
         except TimeoutError:
             raise resources.never_came("GPU") from None
         except RayError as error:
@@ -101,31 +106,32 @@ class _RemoteNetwork(BatchPredictor):
     steps: int
 
     def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
-        return self.actor.answer(self.actor.handle.margins.remote(self.number, batch.columns(self.steps)))
+        return self.actor.call("margins", self.number, batch.columns(self.steps))
 
     def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
-        call = self.actor.handle.attributions.remote(self.number, batch.columns(self.steps))
-        return padded(self.actor.answer(call), batch)
+        return padded(self.actor.call("attributions", self.number, batch.columns(self.steps)), batch)
 
 
 @dataclass(frozen=True)
 class GpuPool:
     """A run's actors, which may still be loading. It is empty where networks run on CPUs."""
 
-    handles: Sequence[Any] = ()
+    load: Loader
+    loading: Mapping[Any, Any]  # the handles, by their calls of `prepare`
 
     def loaded(self) -> list[GpuActor]:
         """Wait for the actors. Those whose GPU another job holds are left out, as long as one has loaded."""
         import ray
 
-        if not self.handles:
+        if not self.loading:
             return []
-        asked = {handle.node.remote(): handle for handle in self.handles}
-        if not ray.wait(list(asked), timeout=resources.GROWTH_SECONDS)[0]:
+        if not ray.wait(list(self.loading), timeout=resources.GROWTH_SECONDS)[0]:
             raise resources.never_came("GPU")
-        answered, _ = ray.wait(list(asked), num_returns=len(asked), timeout=_SECONDS_FOR_STRAGGLERS)
+        answered, _ = ray.wait(list(self.loading), num_returns=len(self.loading), timeout=_SECONDS_FOR_STRAGGLERS)
         try:
-            return [GpuActor(asked[call], ray.get(call), resources.GROWTH_SECONDS) for call in answered]
+            return [
+                GpuActor(self.loading[call], self.load, ray.get(call), resources.GROWTH_SECONDS) for call in answered
+            ]
         except ray.exceptions.RayError as error:
             raise as_own_error(error, "a GPU actor") from None
 
@@ -134,7 +140,7 @@ def fallback_warnings(actors: Sequence[GpuActor]) -> list[str]:
     """Which GPUs had to use their plainest kernels. An actor that has died since its last rows says nothing."""
     warnings = []
     for actor in actors:
-        asked = actor.handle.has_fallen_back.remote().future()
+        asked = actor.status()
         if asked in wait([asked], _SECONDS_FOR_STRAGGLERS).done and not asked.exception() and asked.result():
             warnings.append(f"A GPU of node {actor.node} disagreed with its CPU, and so used slower, exact kernels.")
     return list(dict.fromkeys(warnings))
@@ -145,9 +151,13 @@ def starting_actors(bundle: Bundle, gpus: int) -> Iterator[GpuPool]:
     """Start actors on this many GPUs without waiting for them, and end them afterwards."""
     import ray
 
-    handles = []
+    model, device, handles = ray.put(bundle) if gpus else None, resources.device_for(gpus), []
+
+    def load() -> list["CheckedNetwork"]:
+        return [network.on(device) for network in networks_in(ray.get(model).predictor)]
+
     if gpus:
-        each, model = actors_a_gpu(resources.cluster_cpus(), gpus), ray.put(bundle)
+        each = actors_a_gpu(resources.cluster_cpus(), gpus)
         actor = ray.remote(
             num_cpus=0,  # the tasks that feed it may need every CPU of its node
             num_gpus=1 / each,
@@ -155,9 +165,9 @@ def starting_actors(bundle: Bundle, gpus: int) -> Iterator[GpuPool]:
             max_task_retries=RETRIES,
             concurrency_groups={"status": 1},
         )(GpuNetworks)
-        handles = [actor.remote(model, resources.device_for(gpus)) for _ in range(gpus * each)]
+        handles = [actor.remote() for _ in range(gpus * each)]
     try:
-        yield GpuPool(handles)
+        yield GpuPool(load, {handle.prepare.remote(load): handle for handle in handles})
     finally:
         for handle in handles:
             ray.kill(handle)

@@ -335,7 +335,7 @@ print(*seen, sep=", then ")
 def test_a_gpu_actor_loads_during_the_reading_and_may_die(cluster, dumps, all_rows, tmp_path, out):
     network = FIXTURES / "format-2/network/model"
     status, log = cluster.submit("-c", GPU_ACTOR_KILLED, dumps, network, out, cluster.head.pid)
-    assert (status, "loaded while reading, then killed" in log) == (0, True), log
+    assert (status, "loaded while reading, then killed" in log, "core_worker.cc" in log) == (0, True, False), log
     options = ["--cold-start", "--model", network, "--gpus=0", "--out", tmp_path / "on-cpu"]
     assert cluster.submit("jobs/score.py", dumps, *options)[0] == 0
     on_gpu, on_cpu = (pd.read_parquet(run).sort_values("trans_num") for run in (out, tmp_path / "on-cpu"))
