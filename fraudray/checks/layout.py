@@ -17,7 +17,7 @@ FEWEST_DAYS = 3  # to show a habit
 # Shares of a day. Under the first it is only the late or early rows of other days' files, which are no fair sample.
 _THIN, NEARLY_ALL = 0.2, 0.9
 _ROWS_TO_STAND_ALONE = 100
-_MOST_OF_A_NEW_VALUE = 0.25
+_MOST_OF_A_NEW_VALUE = 0.2
 _SURGE = 3  # times the usual rows
 _MOST_OF_A_DAY = 0.7
 WEEK = 7
