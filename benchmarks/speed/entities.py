@@ -17,6 +17,24 @@ from benchmarks.speed.layouts import made
 CARDS, DAYS, START = 620_000, 31, date(2025, 1, 1)  # about 20M rows
 HISTORY_DAYS = 20  # which gives the night the size of Sparkov's
 _TRAINING_CARDS, _TRAINING_DAYS = 3000, 100
+AGGREGATES = {
+    "declines_10m": {"by": "device", "op": "count", "last": "10m", "where": "status = 'declined'"},
+    "countries_3d": {"by": "card", "op": "distinct", "of": "country", "last": "3d"},
+    "largest_7d": {"by": "customer", "op": "max", "of": "amount", "last": "7d"},
+    "payments_10m": {"by": "card", "op": "count", "last": "10m"},
+    "spent_2d": {"by": "ip", "op": "sum", "of": "amount", "last": "2d"},
+    "mean_6h": {"by": "merchant", "op": "mean", "of": "amount", "last": "6h"},
+    "smallest_1h": {"by": "device", "op": "min", "of": "amount", "last": "1h"},
+    "spread_14d": {"by": "card", "op": "std", "of": "amount", "last": "14d"},
+    "last_abroad": {"by": "customer", "op": "last", "of": "amount", "last": "14d", "where": "abroad"},
+    "since_decline": {"by": "card", "op": "seconds_since", "last": "7d", "where": "status = 'declined'"},
+}
+# What each model changes in the lake's spec.
+_MODELS: dict[str, dict[str, object]] = {
+    "card": {"entities": {}},
+    "entities": {},
+    "aggregates": {"aggregates": AGGREGATES},
+}
 
 
 def _lake(folder: Path, cards: int, days: int) -> Path:
@@ -25,27 +43,28 @@ def _lake(folder: Path, cards: int, days: int) -> Path:
     return folder
 
 
-def _model(bench: Bench, with_entities: bool) -> Path:
+def _model(bench: Bench, kind: str) -> Path:
     """Trained on a small lake. It keeps every entity, whether or not that helps."""
-    if not (model := bench.out / f"payments-{'entities' if with_entities else 'card'}").exists():
+    if not (model := bench.out / f"payments-{kind}").exists():
         lake = _lake(bench.out / "payments-training", max(round(_TRAINING_CARDS * bench.scale), 600), _TRAINING_DAYS)
         spec = yaml.safe_load((lake / "spec.yaml").read_text())
-        spec = fraudray.Spec.model_validate(spec if with_entities else spec | {"entities": {}})
+        spec = fraudray.Spec.model_validate(spec | _MODELS[kind])
         labels = {"labels": lake / "chargebacks", "labels_until": START + timedelta(_TRAINING_DAYS + 30)}
         fraudray.train(lake / "payments", spec=spec, out=model, drop_entities=False, **labels)  # type: ignore[arg-type]
     return model
 
 
-def _scoring(bench: Bench, with_entities: bool) -> tuple[Callable[..., Job], Path]:
+def _scoring(bench: Bench, kind: str) -> tuple[Callable[..., Job], Path]:
     """A maker of jobs, and the lake's payments."""
     lake = _lake(bench.out / "payments", round(CARDS * bench.scale), DAYS)
-    return partial(bench.job, model=_model(bench, with_entities), cold_start=True), lake / "payments"
+    return partial(bench.job, model=_model(bench, kind), cold_start=True), lake / "payments"
 
 
 def payments_night(bench: Bench) -> None:
     works = {}
-    for name, with_entities in {"The card alone": False, "With four entities": True}.items():
-        job, payments = _scoring(bench, with_entities)
+    models = {"The card alone": "card", "With four entities": "entities", "And ten declared aggregates": "aggregates"}
+    for name, kind in models.items():
+        job, payments = _scoring(bench, kind)
         days = sorted(payments.iterdir())[-HISTORY_DAYS - 2 :]
         tonight = partial(job, days[-1], history=days[1:-1])
         works[name] = partial(bench.running, bench.cached(tonight, job(days[-2], history=days[:-2])))
@@ -64,7 +83,7 @@ def _with_busy_merchant(payments: Path, folder: Path) -> None:
 
 
 def payments_backfill(bench: Bench) -> None:
-    (card, payments), (entities, _) = _scoring(bench, False), _scoring(bench, True)
+    (card, payments), (entities, _) = _scoring(bench, "card"), _scoring(bench, "entities")
     busy = made(bench.out / "payments-busy", partial(_with_busy_merchant, payments))
     jobs = {
         "The card alone": partial(card, payments),

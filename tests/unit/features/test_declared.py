@@ -102,6 +102,14 @@ def test_the_last_value_of_a_category_is_a_category(tmp_path):
     assert Wording(model).sentence(model.names.index("card_channel"), 1).endswith(" is app")
 
 
+def test_amounts_are_in_the_reporting_currency_in_filters_too(tmp_path):
+    aggregates = {"small": {"by": "card", "op": "sum", "of": "amount", "last": "1d", "where": "amount < 5"}}
+    spec = Spec(**KEYS, currency="code", rates={"USD": 1, "JPY": 0.01}, aggregates=aggregates)
+    frame = transactions(0, 100)[:4].assign(pan="card", amount=[300, 300, 1, 1], code=["JPY", "USD", "USD", "USD"])
+    computed = features_of(frame.assign(t=pd.date_range("2025-01-01", periods=4, freq="h")), spec, tmp_path)
+    assert computed["small"].tolist() == [0, 3, 3, 4]
+
+
 def test_an_aggregate_stays_when_its_entity_is_dropped():
     model = model_of(Spec(**KEYS, aggregates={"uses": {"by": "device", "op": "count", "last": "1h"}}))
     kept = model.without(["device"])

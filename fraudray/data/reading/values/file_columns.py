@@ -20,9 +20,10 @@ from fraudray.data.reading.formats.base import Source
 from fraudray.data.reading.identifiers import whole_numbers, without_idle_case
 from fraudray.data.reading.nested import field_of, from_json
 from fraudray.data.reading.times import TimeRules, to_times
-from fraudray.data.reading.values.currencies import has_odd_sign
+from fraudray.data.reading.values.currencies import has_odd_sign, to_rates
 from fraudray.data.reading.values.deriving import bind, evaluate, nested_type
 from fraudray.data.reading.values.empty_dates import empty_dates_for, without_zero_dates
+from fraudray.data.reading.values.minor_units import rates_as_written
 from fraudray.data.reading.values.operands import as_text, as_type, own_type
 from fraudray.data.reading.values.placeholders import without_placeholder_words
 from fraudray.data.reading.values.whole_column import CHUNK_ROWS, WholeColumn
@@ -127,12 +128,23 @@ class FileColumns:
         for reference, kind, (values, failed_before) in zip(references, types, given, strict=True):
             with _blaming(reference):
                 operand, unreadable = self._operand(reference, name, kind, values)
-            operands.append(operand)
+            operands.append(
+                self._converted(raw, operand) if self._filters_by_amount(reference, name, kind) else operand
+            )
             for mask in (failed_before, None if reference.column in guarded else unreadable):
                 failed |= False if mask is None else mask
         result, failed_here = evaluate(query, operands, raw.size, zone)
         failed |= failed_here
         return (result.take(pa.array(np.arange(raw.size), mask=failed)) if failed.any() else result), failed
+
+    def _filters_by_amount(self, reference: Reference, name: str, kind: str) -> bool:
+        """Whether an aggregate's `where` reads an amount that is still in each row's own currency."""
+        is_amount = kind == "DOUBLE" and normalize_name(reference.column) == normalize_name(self._spec.amount or "")
+        return is_amount and bool(self._spec.currency_column) and name in self._spec.filter_columns
+
+    def _converted(self, raw: RawBatch, amounts: pa.Array) -> pa.Array:
+        codes, _ = self.values(raw, str(self._spec.currency_column))
+        return pc.multiply(amounts, pa.array(to_rates(codes, rates_as_written(self._spec)), from_pandas=True))
 
     def _type_for(self, reference: Reference, name: str, values: pa.Array) -> str:
         if pa.types.is_nested(values.type):
