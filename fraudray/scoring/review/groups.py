@@ -26,7 +26,7 @@ from fraudray.scoring.review.candidates import summable
 
 _FEW_CARDS = 10
 _FEW_VALUES = 20  # of one entity, for one case
-_SUSPECT_SCORE = 0.25
+_SUSPECT_SCORE, _NOTABLE_SCORE = 0.25, 0.1
 _FEW_CASES = 0.05  # of the period's cards
 _VALUE = ["entity", "key"]
 _USE = {"cards": "sum", "scores": "sum", "highest": "max"}
@@ -58,7 +58,8 @@ def find_groups(
     partitions = listed[Col.PARTITION].unique()
     find = partial(_values_of, output, period, pa.array(listed[Col.ADDRESS].to_numpy()))
     uses = run_tasks(find, np.array_split(partitions, min(tasks, len(partitions))), "Finding shared entities", progress)
-    used = pd.concat(uses).drop_duplicates()
+    used = pd.concat(uses).merge(listed[[Col.ADDRESS, "score"]])
+    used = used.groupby([Col.CASE, *_VALUE], as_index=False)["score"].max()
     count = partial(_count_cards, output, period, pa.array(used["key"].unique()))
     counts = run_tasks(count, [by_bucket[task::tasks] for task in range(tasks)], "Grouping cases", progress)
     values = pd.concat([use for use, _ in counts]).groupby(_VALUE, as_index=False).agg(_USE)
@@ -68,20 +69,24 @@ def find_groups(
 def links(used: pd.DataFrame, share_in_cases: float) -> pd.DataFrame:
     """Of the cases' uses of values, those that tie them to another case.
 
-    Each use has its `case`, `entity` and `key`; how many `cards` used that value in the period; and the sum of those
-    cards' highest `scores` there, and the `highest` of them.
+    Each use has its `case`, `entity`, `key` and highest `score`; how many `cards` used that value in the period; and
+    the sum of those cards' highest `scores` there, and the `highest` of them.
     """
     # A card that stands for many people, such as a travel agent's, would chain all of their cases.
     used = used[used.groupby([Col.CASE, "entity"])["key"].transform("size") <= _FEW_VALUES]
     cases = used.groupby(_VALUE)[Col.CASE].transform("size")
     # Without its worst card, or one fraud would implicate a small shop's every other customer.
-    is_suspect = used["scores"] - used["highest"] >= _SUSPECT_SCORE * (used["cards"] - 1)
-    is_suspect |= (2 * cases >= used["cards"]) & (share_in_cases <= _FEW_CASES)
-    is_suspect &= cases > 1
+    others = used["scores"] - used["highest"]
+    is_suspect = (cases > 1) & (others >= _SUSPECT_SCORE * (used["cards"] - 1))
+    is_ring = (cases > 2) & (2 * cases >= used["cards"]) & (share_in_cases <= _FEW_CASES)
     # Most devices are one card's, so two cards on one are worth a look. Two at one merchant are not.
-    share_unshared = (used["cards"] == 1)[~is_suspect].groupby(used["entity"]).mean()
-    is_personal = used["entity"].map(share_unshared) >= 0.5
-    return used[is_suspect | (is_personal & (cases > 1) & (used["cards"] <= _FEW_CARDS))]
+    share_unshared = (used["cards"] == 1)[~is_suspect & ~is_ring].groupby(used["entity"]).mean()
+    is_personal = ~(used["entity"].map(share_unshared) < 0.5)
+    is_near_fraud = (used["cards"] <= _FEW_CARDS) & (used["highest"] >= _NOTABLE_SCORE)
+    # Two frauds meet at a shop by chance, and its honest customers are no part of what happened there.
+    is_among_frauds = is_suspect & (others >= 1) & (used["score"] >= _SUSPECT_SCORE)
+    ties = used[np.where(is_personal, is_suspect | is_ring | is_near_fraud, is_among_frauds)]
+    return ties[ties.groupby(_VALUE)[Col.CASE].transform("size") > 1]
 
 
 def grouped(ranked: Sequence[int], ties: pd.DataFrame) -> pd.DataFrame:
@@ -98,12 +103,11 @@ def grouped(ranked: Sequence[int], ties: pd.DataFrame) -> pd.DataFrame:
 
 
 def _values_of(output: Output, period: int, addresses: pa.Array, partitions: Sequence[int]) -> pd.DataFrame:
-    """The `case`, `entity` and `key` of each value that the rows at these addresses have."""
+    """The `address`, `case`, `entity` and `key` of each value that the rows at these addresses have."""
     batches = (read_batch(_keys_file(output, partition), period) for partition in partitions)
     rows = pa.Table.from_batches(keys.filter(pc.is_in(keys[Col.ADDRESS], addresses)) for keys in batches).to_pandas()
     used = pd.concat(
-        pd.DataFrame({Col.CASE: rows[Col.CASE], "entity": name, "key": rows[ENTITY + name]})
-        for name in output.spec.entities
+        rows[[Col.ADDRESS, Col.CASE]].assign(entity=name, key=rows[ENTITY + name]) for name in output.spec.entities
     )
     return used[used["key"] != NO_KEY]
 
