@@ -63,7 +63,8 @@ def explain(options: ExplainOptions) -> Explanation:
     manifest, run = bundle.manifest, served.manifest
     explanation.model.update(path=path, created=manifest.created, calibration=manifest.calibration.model_dump())
     recorded = [*run.inputs, *run.history, *(run.labels or {}).get("files", [])]
-    files = RunFiles.find(recorded, manifest.features.spec, list_files(options.data).files, os.fspath(options.scores))
+    moved = list_files(options.data, with_reviews=True).files
+    files = RunFiles.find(recorded, manifest.features.spec, moved, os.fspath(options.scores))
     explanation = replace(explanation, changed=files.changed, gone=files.gone)
     kept = np.array([stored[name] for name in manifest.features.names], np.float32) if stored else None
     try:

@@ -132,7 +132,7 @@ def _add_listed_labels(
             applies, is_due = served[Col.APPLIES][rows] != 0, index.files.complete_until is not None
             joined = join(keys, times, is_due, served[Col.CARD][rows], applies, is_first)
             served[Col.LABEL][rows] = joined.labels
-            delays += count_delays(joined.labels[is_first], joined.known[is_first], times[is_first])
+            delays += count_delays(joined.labels[is_first], joined.reported[is_first], times[is_first])
     matches, reversals = index.matches([join.record]), 0
     suspects = []
     for labels in map(read_batch, index.shards):

@@ -75,7 +75,7 @@ def labelling(spec: Spec, index: LabelIndex | None, task: int, salt: str, stats:
         def with_labels(rows: pa.Table) -> pa.Table:
             cards = with_keys(rows.select([Col.CARD]), {Col.CARD: salt})[Col.CARD].to_numpy() if spec.card else None
             joined = _joined(index.files, join, rows, cards)
-            stats.label_lags.update(count_delays(joined.labels, joined.known, _times(rows)))
+            stats.label_lags.update(count_delays(joined.labels, joined.reported, _times(rows)))
             rows = rows.append_column(Col.LABEL, [joined.labels]).append_column(Col.KNOWN, [joined.known])
             return rows.append_column("changes", pa.array(joined.changes, pa.binary())) if spec.uses_labels else rows
 

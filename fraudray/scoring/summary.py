@@ -43,7 +43,8 @@ from fraudray.scoring.output import (
 )
 from fraudray.scoring.pipeline import ScoredPartitions
 from fraudray.scoring.plan import ScorePlan, run_fingerprint
-from fraudray.scoring.review.cases import CASES, Cases, find_cases
+from fraudray.scoring.review.cases import Cases, find_cases
+from fraudray.scoring.review.review_file import keep_filled_reviews
 from fraudray.scoring.review.stored_features import write_features
 from fraudray.scoring.setup import Setup
 from fraudray.scoring.verdicts import Verdicts, baseline_of
@@ -88,7 +89,9 @@ def publish(
             warnings.append(f"{ALERTS} holds only the top {MOST_ALERTS:,} alerts.")
         if (shadow := _shadow(setup, records)) and shadow.error:
             warnings.append(f"The shadow model failed, which changed no served score: {shadow.error}")
-        cases = find_cases(setup.bundle, scored.output, number, records, progress) if scored.output.cases else None
+        last_time, cases = days.last if days.days else None, None
+        if scored.output.cases:
+            cases = find_cases(setup.bundle, scored.output, number, records, last_time, progress)
         manifest = ScoreManifest(
             **dict(run_fingerprint(setup, period)),
             rows_read=rows + rejects.total(),
@@ -104,7 +107,7 @@ def publish(
             label_counts=history.labels.counts if history.labels else None,
             labels_seen=history.labels.seen_on(days.days, setup.spec) if history.labels else None,
             first_time=days.first if days.days else None,
-            last_time=days.last if days.days else None,
+            last_time=last_time,
             warnings=warnings + new_card_warnings(setup, without_past, rows),
             drift=drift,
             accepted=accepted,
@@ -221,7 +224,8 @@ def _write_summaries(
     in_cases = cases.addresses if cases else pa.array([], pa.int64())
     write_features(output, destination, setup.bundle.manifest.features.names, with_features, in_cases)
     if cases:
-        (destination.result / CASES).write_bytes(queue_csv(cases.lines))
+        cases.write(destination.result)
+    keep_filled_reviews(out, destination.result)
     parts = [destination.done / part_name(partition, "arrow") for partition in range(manifest.partitions)]
     with on_local_disk(parts) as near, (destination.result / ALERTS).writing() as stream:
         bands = ranked(lambda pick: (pick(read_batch(part)) for part in near))

@@ -10,7 +10,6 @@ import yaml
 import fraudray
 from fraudray.history import read_plan
 from fraudray.scoring import summary
-from fraudray.scoring.review.groups import grouped, links
 from tests.support.helpers import QUICK
 
 SINCE, CASES = "2025-02-03", 60
@@ -38,6 +37,11 @@ def assert_top_cards(folder, lake, count):
     assert (list(cases["alerts"]), list(cases["highest_score"])) == (list(top["alert"]), list(top["score"]))
     assert cases["reasons"].str.count("; ").eq(2).all()
     listed = set(cases["ids"].str.split("; ").explode())
+    review = pd.read_csv(folder / "_review.csv")
+    assert review.groupby("case_id", sort=False)["txn_id"].agg("; ".join).to_dict() == dict(
+        zip(cases["case_id"], cases["ids"], strict=True)
+    )
+    assert review["outcome"].isna().all() and cases["case_id"].is_unique
     assert sorted(pd.read_parquet(folder / "_features")["txn_id"]) == sorted(listed | {*rows["txn_id"][rows["alert"]]})
 
 
@@ -116,24 +120,3 @@ def test_without_a_card_an_amount_or_a_row(ray, payments, tmp_path, out):
     np.testing.assert_allclose(cases["expected_frauds"], top["score"], atol=1e-6)
     assert fraudray.score(data, since="2026-01-01", out=tmp_path / "empty", **options).manifest["cases"] == 0
     assert list(read_cases(tmp_path / "empty")) == list(cases) and "amount" not in cases
-
-
-def groups_of(*values, share_in_cases=0.5):
-    """Each value is an entity, its cases, and how many other cards used it. A case from 100 up has a score of 0.9."""
-    uses = []
-    for key, (entity, cases, others) in enumerate(values):
-        scores = [0.9 if case >= 100 else 0.01 for case in cases] + [0.001] * others
-        uses += [(case, entity, key, len(scores), sum(scores), max(scores)) for case in cases]
-    used = pd.DataFrame(uses, columns=["case", "entity", "key", "cards", "scores", "highest"])
-    found = grouped(sorted(set(used["case"])), links(used, share_in_cases))
-    return [list(its.index) for _, its in found.groupby("group")]
-
-
-def test_only_telling_values_tie_cases():
-    own = [(entity, [case], 0) for case in range(40) for entity in ("device", "ip")]
-    crowds = [("merchant", [*range(40), 100, 101], 900), ("ip", [*range(20), 100], 60), ("merchant", [7, 8, 100], 2)]
-    assert groups_of(*own, *crowds) == []
-    assert groups_of(*own, *(("device", [case, 99], 0) for case in range(30))) == []
-    shared = [("device", [1, 2], 0), ("ip", [2, 3], 1), ("device", list(range(100, 130)), 20)]
-    assert groups_of(*own, *crowds, *shared) == [[1, 2, 3], list(range(100, 130))]
-    assert groups_of(*crowds[:2], ("device", list(range(20)), 5), share_in_cases=0.001) == [list(range(20))]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fraudray.clock import EARLIEST, LATEST, NO_TIME
 from fraudray.columns import Col
@@ -12,16 +13,44 @@ from fraudray.errors import FraudrayError
 # `label` is -1 where blank. `known` is the event's own time and `dated` its file's; either may be NO_TIME.
 EVENTS = pa.schema(
     {"key": pa.uint64(), Col.LABEL: pa.int8(), Col.KNOWN: pa.int64(), "dated": pa.int64(), "is_reversal": pa.bool_()}
+    | {"is_outcome": pa.bool_()}  # whether it is from a review file
 )
 # `known` is a fraud's first report. `changes` has the int64 times at which it was then withdrawn and reported in turn.
 LABELS = pa.schema(
     {"key": pa.uint64(), Col.LABEL: pa.int8(), Col.KNOWN: pa.int64(), "changes": pa.binary(), "is_reversed": pa.bool_()}
+    | {"reported": pa.int64()}  # as `known`, but without outcomes, which say nothing of how long reports take
 )
 
 
 def resolve(events: pa.Table, spec: Spec, until: int | None) -> pa.Table:
     """A table of `LABELS`, sorted by key, where each label is the latest event that was known before `until`."""
     events = events.filter(events["key"].to_numpy() != NO_KEY)
+    is_outcome = events["is_outcome"].to_numpy()
+    from_feed = _labels(events.filter(~is_outcome), spec, until)
+    if not is_outcome.any():
+        return from_feed
+    labels = _labels(_without_overruled(events), spec, until)
+    frauds = from_feed.filter(from_feed[Col.LABEL].to_numpy() == 1)
+    reported = frauds[Col.KNOWN].take(pc.index_in(labels["key"], frauds["key"])).fill_null(NO_TIME)
+    return labels.set_column(LABELS.get_field_index("reported"), "reported", reported)
+
+
+def _without_overruled(events: pa.Table) -> pa.Table:
+    """Drop the "legitimate" that must not withdraw a fraud from the other kind of file.
+
+    An outcome does not withdraw a chargeback, and a feed's 0 without a time only says that none has come yet.
+    """
+    key, label, known, dated, is_reversal = _columns(events)
+    is_outcome = events["is_outcome"].to_numpy()
+    feed_label, (keys, number) = np.where(is_outcome, -1, label), np.unique(key, return_inverse=True)
+    first_report = np.full(len(keys), LATEST)
+    np.minimum.at(first_report, number[feed_label == 1], np.where(known == NO_TIME, dated, known)[feed_label == 1])
+    is_too_late = is_outcome & (label == 0) & (known >= first_report[number])
+    is_unreported = (feed_label == 0) & (known == NO_TIME) & ~is_reversal & _before_any_fraud(key, feed_label, dated)
+    return events.filter(~is_too_late & ~(is_unreported & np.isin(key, key[is_outcome])))
+
+
+def _labels(events: pa.Table, spec: Spec, until: int | None) -> pa.Table:
     is_blank = events[Col.LABEL].to_numpy() < 0
     verdicts = _in_order(_without_untimed_repeats(events.filter(~is_blank)), spec)
     blanks = events.filter(is_blank)
@@ -30,12 +59,13 @@ def resolve(events: pa.Table, spec: Spec, until: int | None) -> pa.Table:
     labels = _histories(verdicts)
     pending = np.setdiff1d(blanks["key"].to_numpy(), labels["key"].to_numpy())
     count = len(pending)
-    blank = [np.full(count, -1, np.int8), np.full(count, NO_TIME), pa.nulls(count, pa.binary()), np.zeros(count, bool)]
+    never = np.full(count, NO_TIME)
+    blank = [np.full(count, -1, np.int8), never, pa.nulls(count, pa.binary()), np.zeros(count, bool), never]
     return pa.concat_tables([labels, pa.table([pending, *blank], schema=LABELS)]).sort_by("key")
 
 
 def _columns(events: pa.Table) -> list[np.ndarray]:
-    return [column.to_numpy() for column in events.columns]
+    return [column.to_numpy() for column in events.drop_columns("is_outcome").columns]
 
 
 def _as_before(*columns: np.ndarray) -> np.ndarray:
@@ -106,4 +136,4 @@ def _histories(events: pa.Table) -> pa.Table:
     offsets = np.append(0, np.cumsum(counts * known.itemsize)).astype(np.int32)
     times = pa.Array.from_buffers(pa.binary(), len(first), [None, pa.py_buffer(offsets), pa.py_buffer(known[changes])])
     is_reversed = (label[last] == 0) & ((counts > 0) | is_reversal[last])
-    return pa.table([key[first], label[last], first_known, times, is_reversed], schema=LABELS)
+    return pa.table([key[first], label[last], first_known, times, is_reversed, first_known], schema=LABELS)

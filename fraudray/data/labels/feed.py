@@ -16,6 +16,7 @@ class FeedCounts:
 
     events: int = 0
     legitimate_events: int = 0  # that are no reversal
+    outcomes: int = 0  # the events from review files, which add to none of the days
     labels: int = 0  # one for each id, and for each event without one
     frauds: int = 0
     reversed: int = 0
@@ -34,7 +35,7 @@ class FeedCounts:
         return cls(labels=len(labels), frauds=frauds, reversed=reversals, pending=pending)
 
     def add(self, other: "FeedCounts") -> None:
-        for name in ("events", "legitimate_events", "labels", "frauds", "reversed", "pending"):
+        for name in ("events", "legitimate_events", "outcomes", "labels", "frauds", "reversed", "pending"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.days = Activity.merged([self.days, other.days])
         self.report_days = Activity.merged([self.report_days, other.report_days])

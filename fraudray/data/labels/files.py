@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fraudray.arguments import Moment, Paths
 from fraudray.columns import Col
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.data.labels.other_labels import refuse_other_label
+from fraudray.data.labels.outcomes import CASE_ID, OUTCOME, TRANSACTION_TIME, is_review
 from fraudray.data.labels.statuses import NO_COLUMN, is_named_like_status, status_column
 from fraudray.data.reading.listing import Listing, as_list, list_files
 from fraudray.data.reading.pruning import folder_date
@@ -23,6 +25,7 @@ from fraudray.data.reading.span import to_time
 from fraudray.errors import FraudrayError
 
 _A_TIME = re.compile(r"date|time|(known|ed)(at|on)$")
+_AN_OUTCOME_TIME = re.compile(r"(date|time|timestamp|(known|ed)(at|on))$|^(date|time)")
 _OF_A_LABEL = re.compile(r"known|report|chargeback|label|confirm|dispute|receiv|arriv")
 _A_DATE = re.compile(r"(?<![\da-f])(20\d\d)([-_]?)(\d\d)\2(\d\d)(?![\da-f])")
 _OF_A_CHANGE = re.compile(r"updat|change|modif|status|event|revers|withdr|resol|clos")
@@ -48,13 +51,13 @@ class LabelFiles:
         cls, paths: Paths, spec: Spec, time_column: str | None, until: Moment | None, accepted: Collection[str] = ()
     ) -> "LabelFiles":
         """List the files, and refuse those that lack a column that the options need."""
-        listing = list_files(paths)
+        listing = list_files(paths, with_reviews=True)
         sources = inspect_all(listing.files, spec)
         if until is not None and not (spec.time and spec.id):
             raise FraudrayError("--labels-until needs a spec with 'id' and 'time' columns.")
         complete_until = None if until is None else to_time("--labels-until", until, spec)
         files = cls(listing, sources, spec, time_column, complete_until, accepted)
-        for source in sources:
+        for source in files.feed_sources:
             source.require(files.time_columns(source), "--label-time must name a column of every label file.")
             if any(source.group_rows) and not has_role(source, spec, Col.LABEL):
                 files._require_list_of_frauds(source)
@@ -70,9 +73,19 @@ class LabelFiles:
             require_role(source, self.spec, Col.LABEL, f"It is the label that the spec names. {FRAUDS_ONLY}")
         if status and lacks_status:
             cure = f"Add it, or add the label, '{name}', with 1 for a fraud and 0 for none."
-            if not any(other.find([status]) for other in self.sources):
+            if not any(other.find([status]) for other in self.feed_sources):
                 cure += f" If every row of every file is a fraud, set label_status to {NO_COLUMN}."
             source.require([status], f"It is the spec's label_status. {cure}")
+
+    @cached_property
+    def reviews(self) -> frozenset[str]:
+        """The names of the files that hold analysts' outcomes."""
+        return frozenset(str(source) for source in self.sources if is_review(source))
+
+    @property
+    def feed_sources(self) -> list[Source]:
+        """The other files. Only these say how complete the labels are, since only flagged rows are reviewed."""
+        return [source for source in self.sources if str(source) not in self.reviews]
 
     @property
     def label_name(self) -> str:
@@ -81,7 +94,7 @@ class LabelFiles:
     @property
     def unlabelled_dumps(self) -> list[Source]:
         """The files that have all of the transactions' columns, and no label."""
-        return [file for file in self.sources if self.is_dump(file) and not has_role(file, self.spec, Col.LABEL)]
+        return [file for file in self.feed_sources if self.is_dump(file) and not has_role(file, self.spec, Col.LABEL)]
 
     @classmethod
     def to_join(
@@ -114,22 +127,23 @@ class LabelFiles:
     @property
     def is_feed(self) -> bool:
         """Whether these are a list of frauds, or labels with their times, and not just labelled transactions."""
-        has_events = (self.time_columns(source) or self.status_columns(source) for source in self.sources)
-        return self.complete_until is not None or bool(self.spec.id and any(has_events))
+        has_events = (self.time_columns(source) or self.status_columns(source) for source in self.feed_sources)
+        return self.complete_until is not None or bool(self.spec.id and (self.reviews or any(has_events)))
 
     @property
     def days_a_batch(self) -> int:
         """The usual days between the dates of the latest files. It is 1 where they are too few to show that."""
-        days = sorted({file_time(source, "UTC") for source in self.sources} - {clock.NO_TIME})
+        days = sorted({file_time(source, "UTC") for source in self.feed_sources} - {clock.NO_TIME})
         gaps = np.diff(days[-_RECENT_FILES:]) // clock.DAY
         return int(np.quantile(gaps, 0.5, method="lower")) if len(gaps) > 1 else 1
 
     def refuse_unread_folder_dates(self) -> None:
         """Refuse a list of frauds whose only times are those of its folders, unless `--label-time` has answered."""
-        if self.time_column or any(map(self.time_columns, self.sources)):
+        sources = self.feed_sources
+        if self.time_column or any(map(self.time_columns, sources)):
             return
-        names = [name for source in self.sources for name in source.find(["dt", "ds", "date"])]
-        if names and len({folder_date(source.location) for source in self.sources} - {None}) > 1:
+        names = [name for source in sources for name in source.find(["dt", "ds", "date"])]
+        if names and len({folder_date(source.location) for source in sources} - {None}) > 1:
             raise FraudrayError(
                 f"Do the dates of the '{names[0]}=' folders in --labels say when each fraud became known? If so, give "
                 f"--label-time {names[0]}, or recent frauds will count as legitimate. If not, give "
@@ -158,6 +172,18 @@ class LabelFiles:
                 f"--label-time with the column that does, or --label-time {NO_COLUMN}."
             )
         return []
+
+    def outcome_time_columns(self, review: Source) -> list[str]:
+        """The column that an analyst added to a review file to say when each outcome was decided, if any."""
+        own = review.find([CASE_ID, OUTCOME, TRANSACTION_TIME, self.spec.id or ""]).values()
+        added = [name for at, name in enumerate(review.header) if at not in own]
+        chosen = [name for name in added if normalize_name(name) == normalize_name(self.time_column or NO_COLUMN)]
+        timed = chosen or [name for name in added if _AN_OUTCOME_TIME.search(normalize_name(name))]
+        if len(timed) > 1:
+            raise FraudrayError(
+                f"Does column '{timed[0]}' or '{timed[1]}' of {review} say when an outcome was decided? Keep one."
+            )
+        return timed
 
     def is_dump(self, source: Source) -> bool:
         """Whether a file has all of the transactions' columns."""

@@ -128,7 +128,7 @@ def index_labels(
     for task_spills, counts in run(partial(_read, files, scratch, count), list(enumerate(tasks)), "Reading labels"):
         spills += task_spills
         feed.add(counts)
-    accepted = _check_feed(files, feed)
+    accepted = _check_feed(files, feed, cut_off)
     if cut_off and not feed.legitimate_events:
         files.refuse_unread_folder_dates()
     places = [scratch / f"labels-{shard}.arrow" for shard in range(count)]
@@ -148,13 +148,16 @@ def _read(
     return writer.close(), counts
 
 
-def _check_feed(files: LabelFiles, feed: FeedCounts) -> list[str]:
+def _check_feed(files: LabelFiles, feed: FeedCounts, cut_off: bool) -> list[str]:
     refuse_undeclared_status(feed.words, has_legitimate=feed.legitimate_events > 0)
     if UNCLASSED not in files.accepted:
         refuse_unclassed(feed.unclassed, files.spec)
     if files.complete_until is None:
-        if not feed.legitimate_events:
+        if not feed.legitimate_events and (files.feed_sources or not files.reviews):
             raise FraudrayError(f"--labels has no legitimate transaction. {FRAUDS_ONLY}")
+    elif cut_off and files.reviews and feed.events == feed.outcomes:
+        cure = "Every fraud that nobody reviewed would count as legitimate. Add the chargebacks"
+        return [files.refuse_unless_accepted("--labels holds nothing but review files.", cure, _STALLED)]
     elif stall := find_stall(feed.rhythm, files.complete_until, files.spec.timezone, files.days_a_batch):
         cure = "Every later fraud would count as legitimate. Add the missing files, give an earlier --labels-until"
         return [files.refuse_unless_accepted(stall, cure, _STALLED)]

@@ -25,6 +25,7 @@ class JoinedLabels:
     known: np.ndarray  # when a fraud was first reported, or NO_TIME
     changes: np.ndarray  # as in `LABELS`, or None
     listed: np.ndarray  # whether its id is in the index
+    reported: np.ndarray  # as `known`, but without analysts' outcomes
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class Joiner:
         size = len(keys)
         applies, usable = np.broadcast_to(applies, size), np.broadcast_to(usable, size)
         labels = np.where(applies & is_due & (keys != NO_KEY), 0, -1).astype(np.int8)
-        joined = JoinedLabels(labels, np.full(size, NO_TIME), np.full(size, None), np.zeros(size, bool))
+        known, reported, changes = np.full(size, NO_TIME), np.full(size, NO_TIME), np.full(size, None)
+        joined = JoinedLabels(labels, known, changes, np.zeros(size, bool), reported)
         shards = parts_by_key(keys, len(self.shards))
         for shard, place in enumerate(self.shards):
             index, rows = read_batch(place), np.flatnonzero(shards == shard)
@@ -77,7 +79,12 @@ class Joiner:
                 is_listed = listed[places] == keys[rows]
                 joined.listed[rows[is_listed]] = True
                 rows, places = (column[is_listed & applies[rows]] for column in (rows, places))
-                for name, column in ((Col.LABEL, labels), (Col.KNOWN, joined.known), ("changes", joined.changes)):
+                for name, column in {
+                    Col.LABEL: labels,
+                    Col.KNOWN: known,
+                    "changes": changes,
+                    "reported": reported,
+                }.items():
                     column[rows] = index[name].take(places).to_numpy(False)
         columns = keys, times, np.zeros(size, np.uint64) if cards is None else cards, applies, usable
         add_by_shard(self.matches, pa.table([column[joined.listed] for column in columns], schema=MATCHES))

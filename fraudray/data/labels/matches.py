@@ -85,7 +85,7 @@ def count_matches(spec: Spec, spills: Sequence[Spill], task: tuple[int, Location
     if not spec.version:
         counts.shared = _count_shared(applying.filter(applying["usable"]))
     keys, labels = _labels_of(applying, index)
-    counts.delays = count_delays(labels[Col.LABEL], labels[Col.KNOWN], labels[Col.TIME])
+    counts.delays = count_delays(labels[Col.LABEL], labels["reported"], labels[Col.TIME])
     if spec.uses_labels:
         counts.checksums = _checksums(spec, keys, labels)
     return counts
@@ -104,7 +104,7 @@ def _labels_of(rows: pa.Table, index: pa.RecordBatch) -> tuple[np.ndarray, dict[
     rows = rows.group_by(["key", Col.TIME], use_threads=False).aggregate([])
     keys = rows["key"].to_numpy()
     labels = index.take(np.searchsorted(index["key"].to_numpy(), keys))
-    names = (Col.LABEL, Col.KNOWN, "changes")
+    names = (Col.LABEL, Col.KNOWN, "changes", "reported")
     return keys, {Col.TIME: rows[Col.TIME].to_numpy()} | {name: labels[name].to_numpy(False) for name in names}
 
 

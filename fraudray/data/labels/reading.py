@@ -16,6 +16,7 @@ from fraudray.data.labels.events import EVENTS
 from fraudray.data.labels.feed import FeedCounts
 from fraudray.data.labels.files import JOINED_BY_ID, LabelFiles, file_time
 from fraudray.data.labels.other_labels import possible_labels, refuse_flags
+from fraudray.data.labels.outcomes import CASE_ID, OUTCOME, outcome_labels, run_ends
 from fraudray.data.labels.statuses import MOST_STATUSES, is_named_like_status
 from fraudray.data.reading.batch import ColumnError, clean_text, decoded, is_text
 from fraudray.data.reading.rows import KEPT, has_role, read_rows, require_role
@@ -30,8 +31,30 @@ from fraudray.errors import FraudrayError
 
 def read_events(files: LabelFiles, source: Source, groups: Sequence[int], counts: FeedCounts) -> Iterator[pa.Table]:
     """Tables of `EVENTS` from some row groups of a label file. What they show is added to `counts`."""
+    require_role(source, files.spec, Col.ID, JOINED_BY_ID)
+    return (_read_outcomes if str(source) in files.reviews else _read_feed)(files, source, groups, counts)
+
+
+def _read_outcomes(files: LabelFiles, source: Source, groups: Sequence[int], counts: FeedCounts) -> Iterator[pa.Table]:
+    spec, timed = files.spec, files.outcome_time_columns(source)
+    whole, kept = FileColumns(source, spec, timed).whole, [CASE_ID, OUTCOME, *timed]
+    for rows in read_rows(source, groups, spec, [Col.ID], kept):
+        columns, size = {name: rows[KEPT + name].combine_chunks() for name in kept}, len(rows)
+        _refuse_bad_records(source, rows)
+        keys = keys_of(rows[Col.ID].combine_chunks())
+        labels = outcome_labels(source, columns[OUTCOME], rows[Col.ROW].to_numpy())
+        known = run_ends(columns[CASE_ID], spec.timezone)
+        for name in timed:
+            times = _times(source, spec, name, columns, whole(name))
+            known = np.where(times == clock.NO_TIME, known, times)
+        decided = int(np.sum(labels >= 0))
+        counts.add(FeedCounts(events=decided, outcomes=decided, labels=int(np.sum((keys == NO_KEY) & (labels >= 0)))))
+        events = [keys, labels, known, np.full(size, clock.NO_TIME), np.zeros(size, bool), np.ones(size, bool)]
+        yield pa.table(events, schema=EVENTS).filter(labels >= 0)
+
+
+def _read_feed(files: LabelFiles, source: Source, groups: Sequence[int], counts: FeedCounts) -> Iterator[pa.Table]:
     spec, dated = files.spec, file_time(source, files.spec.timezone)
-    require_role(source, spec, Col.ID, JOINED_BY_ID)
     timed, has_label = files.time_columns(source), has_role(source, spec, Col.LABEL)
     status = files.status_columns(source) if spec.label_status else []
     undeclared = [] if spec.label_status else _possible_statuses(files, source, has_label)
@@ -64,7 +87,7 @@ def read_events(files: LabelFiles, source: Source, groups: Sequence[int], counts
         batch.days = Activity.of(times, spec.timezone)
         batch.report_days = Activity() if has_label else batch.days
         counts.add(batch)
-        events = [keys, labels * ~is_reversal, known, np.full(size, dated), is_reversal]
+        events = [keys, labels * ~is_reversal, known, np.full(size, dated), is_reversal, np.zeros(size, bool)]
         yield pa.table(events, schema=EVENTS).filter(is_event)
 
 

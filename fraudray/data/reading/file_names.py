@@ -24,6 +24,7 @@ _PART = re.compile(
     r"|.*(?<!\d)_\d{1,3}_\d{1,3}_\d{1,3}\..*"  # Snowflake
     r"|.*0{6}\d{6}(\..*)?"  # BigQuery
 )
+_REVIEW = re.compile(r"_review.*\.(csv|tsv|txt|xlsx?|ods|numbers)", re.IGNORECASE)
 _SIDE_FILE = re.compile(
     r"_SUCCESS|_(committed|started)_.*|_(common_)?metadata|.*_\$folder\$|.*\.(crc|metadata|manifest)"
     r"|[^.]*manifest|.*-manifest\.csv|(.*[._-])?(manifest|metadata|schema)\.json|readme(\.txt)?",
@@ -44,6 +45,14 @@ def is_side_file(name: str) -> bool:
 def is_hidden(path: str) -> bool:
     """Whether Spark would skip this path, as that of a marker, a checksum or work in progress."""
     return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in path.split("/"))
+
+
+def review_files(paths: Collection[str]) -> set[str]:
+    """The paths that are named like a run's `_review.csv`, though that is hidden, less workbooks beside their CSV."""
+    parts = {path: path.rpartition("/") for path in paths}
+    reviews = {path for path, (folder, _, name) in parts.items() if _REVIEW.fullmatch(name) and not is_hidden(folder)}
+    as_text = {_stem(path) for path in reviews if path.lower().endswith((".csv", ".tsv", ".txt"))}
+    return {path for path in reviews if path.lower().endswith((".csv", ".tsv", ".txt")) or _stem(path) not in as_text}
 
 
 def named_like_data(paths: Collection[str]) -> set[str]:

@@ -16,6 +16,7 @@ from fraudray.data.reading.file_names import (
     is_hidden,
     is_side_file,
     named_like_data,
+    review_files,
     uncommitted,
     unreadable_data,
 )
@@ -44,6 +45,7 @@ class Listing:
     passed_over: list[Location] = field(default_factory=list)  # not named like data
     not_live: list[Location] = field(default_factory=list)  # unfinished output, or no longer part of a table
     tables: dict[Location, Snapshot] = field(default_factory=dict)
+    with_reviews: bool = False  # whether folders and globs also give their `_review.csv`, as labels must
 
     @property
     def locations(self) -> list[Location]:
@@ -80,13 +82,15 @@ def as_list(paths: Paths) -> list[PathArg]:
     return list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
 
 
-def list_files(paths: Paths, but_not: Listing | None = None, versions: Mapping[str, int] | None = None) -> Listing:
+def list_files(
+    paths: Paths, but_not: Listing | None = None, versions: Mapping[str, int] | None = None, with_reviews: bool = False
+) -> Listing:
     """The files that `paths` name, in name order. Each comes once, however often and by whatever link it was named.
 
     A table gives its live files: as `but_not` saw them, or else at its version in `versions`, or else at the one
     that this run holds it at, or else its latest.
     """
-    listing, given = Listing(), as_list(paths)
+    listing, given = Listing(with_reviews=with_reviews), as_list(paths)
     locations = [Location.parse(path) for path in given if not is_in_catalog(path)]
     finder = TableFinder(versions or held_versions(), but_not.tables if but_not else {})
     for uri in filter(is_in_catalog, given):
@@ -182,7 +186,9 @@ def _add_glob(listing: Listing, finder: TableFinder, pattern: Location, start: L
         files = [(start / name).path for name in finder.search(start)]
         folders = {path[: slash.start()] for path in files for slash in re.finditer("/", path)}
         paths = _matching(pattern.path, [*files, *folders])
-    matches = [pattern.at(path.rstrip("/")) for path in sorted(paths) if not is_hidden(path[len(start.path) + 1 :])]
+    names = {path[len(start.path) + 1 :]: path.rstrip("/") for path in sorted(paths)}
+    reviews = review_files(names) if listing.with_reviews else set()
+    matches = [pattern.at(path) for name, path in names.items() if name in reviews or not is_hidden(name)]
     unfinished = _uncommitted_among(matches)
     for match in matches:
         is_marker = "." not in match.name and _is_marker(match.info())
@@ -240,7 +246,8 @@ def _add_folder(listing: Listing, finder: TableFinder, folder: Location) -> None
             listing.not_live.append(folder / name)
         elif name.rpartition("/")[0] not in in_tables and not _is_clutter(name, info):
             loose[name] = info
-    data = named_like_data(loose)
+    reviews = review_files(files) if listing.with_reviews else set()
+    data, loose = named_like_data(loose) | reviews, loose | {name: files[name] for name in reviews}
     if unreadable := unreadable_data(loose, data):
         raise FraudrayError(
             f"{_example([folder / unreadable[0]])} seems to hold rows, in a form that fraudray cannot read. Unpack or "

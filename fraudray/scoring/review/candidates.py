@@ -106,7 +106,8 @@ def _as_parts(scored: pa.Table, positions: np.ndarray, losses: np.ndarray) -> pa
         return scored[name].to_numpy()[positions] if name in scored.column_names else np.zeros(len(positions), np.int64)
 
     own = {name: column(name) for name in (Col.PARTITION, Col.CASE, Col.ADDRESS, "score", Col.TIME)} | {"loss": losses}
-    totals = {"expected_loss": losses, Col.AMOUNT: summable(column(Col.AMOUNT)), "highest_score": own["score"]}
+    own["own_amount"] = summable(column(Col.AMOUNT))
+    totals = {"expected_loss": losses, Col.AMOUNT: own["own_amount"], "highest_score": own["score"]}
     totals |= {"transactions": np.ones(len(positions), np.int64), "alerts": column("alert").astype(np.int64)}
     totals |= {"first_time": own[Col.TIME], "last_time": own[Col.TIME], "first_address": own[Col.ADDRESS]}
     return pa.table(own | totals | {"position": positions})

@@ -14,14 +14,18 @@ from fraudray import clock
 from fraudray.arguments import Progress
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
+from fraudray.data.labels.outcomes import CASE_ID
 from fraudray.data.storage.batches import read_batch, read_each
+from fraudray.data.storage.location import Location
 from fraudray.models.bundle import Bundle
 from fraudray.models.reasons import reasons_for
+from fraudray.reporting.queue import queue_csv
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.output import FEATURE, Destination, Output, PartitionRecord, part_name
 from fraudray.scoring.review.candidates import EXTENSION, TOTALS, top_cases
 from fraudray.scoring.review.groups import find_groups
+from fraudray.scoring.review.review_file import REVIEW, case_ids, review_lines
 from fraudray.scoring.review.stored_features import staged_features
 from fraudray.scoring.scorer import loaded
 
@@ -34,18 +38,31 @@ class Cases:
     """A period's cases."""
 
     lines: pa.Table  # of the file
+    review: pa.Table  # the lines of `_review.csv`
     addresses: pa.Array  # of the rows that they list
+
+    def write(self, result: Location) -> None:
+        for name, lines in ((CASES, self.lines), (REVIEW, self.review)):
+            (result / name).write_bytes(queue_csv(lines))
 
 
 def find_cases(
-    bundle: Bundle, output: Output, period: int, records: Sequence[PartitionRecord], progress: Progress
+    bundle: Bundle,
+    output: Output,
+    period: int,
+    records: Sequence[PartitionRecord],
+    last_time: int | None,
+    progress: Progress,
 ) -> Cases:
     """The period's top cases, in their groups."""
     filled = [partition for partition, record in enumerate(records) if record.scored]
     by_bucket = [list(slices) for _, slices in groupby(filled, lambda partition: output.slices[partition].partition)]
     if not by_bucket:
-        return Cases(_lines(output.spec, _no_cases()), pa.array([], pa.int64()))
+        none = _no_cases()
+        return Cases(_lines(output.spec, none), review_lines(output.spec, none), pa.array([], pa.int64()))
     rows = _ranked(output, period, by_bucket).to_pandas()
+    rows[CASE_ID] = rows[Col.CASE].map(case_ids(output.spec, rows, last_time))
+    rows["rank"] = pd.factorize(rows[Col.CASE])[0] + 1
     leads = rows.drop_duplicates(Col.CASE).set_index(Col.CASE)
     explain = partial(_reasons, bundle, output.destinations[period], pa.array(leads[Col.ADDRESS].to_numpy()))
     partitions = leads[Col.PARTITION].unique()
@@ -55,7 +72,7 @@ def find_cases(
     cases = leads.assign(reasons=leads[Col.ADDRESS].map(reasons), ids=ids)
     if output.spec.entities:
         cases = cases.join(find_groups(output, period, by_bucket, cases.index.tolist(), rows, progress))
-    return Cases(_lines(output.spec, cases), pa.array(rows[Col.ADDRESS].to_numpy()))
+    return Cases(_lines(output.spec, cases), review_lines(output.spec, rows), pa.array(rows[Col.ADDRESS].to_numpy()))
 
 
 def _ranked(output: Output, period: int, by_bucket: Sequence[Sequence[int]]) -> pa.Table:
@@ -81,7 +98,9 @@ def _reasons(bundle: Bundle, destination: Destination, leads: pa.Array, partitio
 
 
 def _no_cases() -> pd.DataFrame:
-    return pd.DataFrame(columns=[*TOTALS, "reasons", "ids", "group", "shares"], dtype="int64")
+    numbers = [*TOTALS, "rank", "group", "score", "own_amount", Col.TIME, Col.ADDRESS]
+    texts = dict.fromkeys(["reasons", "ids", "shares", CASE_ID, Col.ID], "string")
+    return pd.DataFrame(columns=[*numbers, *texts]).astype(dict.fromkeys(numbers, "int64") | texts)
 
 
 def _lines(spec: Spec, cases: pd.DataFrame) -> pa.Table:
@@ -99,4 +118,4 @@ def _lines(spec: Spec, cases: pd.DataFrame) -> pa.Table:
     for name in ("first_time", "last_time") if spec.time else ():
         seconds = clock.wall_clock(cases[name].to_numpy(), spec.timezone) // clock.SECOND
         columns[name] = pa.array(seconds, pa.timestamp("s"))
-    return pa.table(columns | {name: cases[name] for name in ("reasons", "ids")})
+    return pa.table(columns | {name: cases[name] for name in ("reasons", "ids", CASE_ID)})

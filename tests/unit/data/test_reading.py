@@ -291,7 +291,12 @@ def test_an_empty_marker_is_not_data(tmp_path):
         assert [file.location.name for file in list_files(path).files] == ["empty.csv", "part-0"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_byte_order_mark_names_the_encoding(tmp_path):
+    CLEAN.assign(mcc="café").to_csv(tmp_path / "a.csv", encoding="utf-16", index=False)
+    assert typed_rows(tmp_path / "a.csv", SPEC)[0]["category"].to_pylist() == ["café"] * 4
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "cp1252"])
 def test_another_encoding_is_named_in_the_spec(encoding, tmp_path):
     frame = CLEAN.assign(mcc="café")
     frame.to_csv(tmp_path / "a.csv", encoding=encoding, index=False)

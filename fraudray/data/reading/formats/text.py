@@ -25,6 +25,12 @@ _SIGNATURES = {
     "zstd": rb"\x28\xb5\x2f\xfd",
     "lz4": rb"\x04\x22\x4d\x18",
 }
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 
 
 class TextSample(NamedTuple):
@@ -37,18 +43,18 @@ class TextSample(NamedTuple):
 
 
 def sample_text(file: Listed, stream: pa.NativeFile, encoding: str) -> TextSample:
-    """Read the start of a file. A UTF-8 byte order mark overrules the encoding that is given."""
+    """Read the start of a file. A byte order mark overrules the encoding that is given."""
     start = stream.read_at(16, 0) if file.size else b""
     by_name = _SUFFIXES.get(file.location.name.rpartition(".")[2].lower()) if start else None
     codec = next((codec for codec, signature in _SIGNATURES.items() if re.match(signature, start)), by_name)
     with pa.input_stream(stream.get_stream(0, stream.size()), compression=codec) as content:
         head = content.read(_SAMPLE_BYTES)
-    encoding = "utf-8" if head.startswith(codecs.BOM_UTF8) else encoding
+    encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), encoding)
     text = head.decode(encoding, errors="replace").removeprefix("\ufeff")
     if "\0" in text.rstrip("\0"):
         raise FraudrayError(
             f"{file} is neither Parquet nor {encoding} text. Save it as one of those, "
-            "or name its encoding in the spec (encoding: utf-16)."
+            "or name its encoding in the spec (encoding: utf-16-le)."
         )
     if text.endswith("\0"):
         raise FraudrayError(f"Cannot read {file}: {PADDED}.")
