@@ -22,7 +22,7 @@ _RARELY = 0.05
 _MOST_REFUNDS = 0.3  # of all rows; a flipped sign leaves that many looking right
 _TIMES_USUAL = 2.5  # how far a slice may swell from one day to the next
 _SMALL_SLICE = 0.2  # of a day
-_MOST_OF_A_DAY, _SWOLLEN = 0.8, 1.5  # times a usual day
+_MOST_OF_A_DAY = 0.8
 _FEWEST_NEW_VALUES = 5
 _DECLINE_NAME = re.compile("declin|denied|refus|reject|fail", re.IGNORECASE)
 _REFUND_NAME = re.compile("refund|revers|return|chargeback|credit.?note|cancel|void", re.IGNORECASE)
@@ -97,7 +97,8 @@ def _constant_key(column: str, role: str, empty_place: int, layout: RunLayout) -
         is_partition = group.is_slice and len(main_days(group.files)) >= FEWEST_DAYS
         day_rows = file.rows_a_day / file.share
         has_ordinary_rows = day_rows - file.rows_a_day * commonest(file.summary) >= _MOST_OF_A_DAY * layout.usual_day
-        is_added = has_ordinary_rows and (day_rows >= _SWOLLEN * layout.usual_day or layout.are_extra([file]))
+        is_swollen = file.rows_a_day > _TIMES_USUAL * np.median([other.rows_a_day for other in layout.files])
+        is_added = has_ordinary_rows and bool(is_swollen or layout.are_extra([file]))
         return is_partition or is_added or file.share <= _SMALL_SLICE
 
     problem = "has one and the same value throughout"
