@@ -34,3 +34,4 @@ class Col:
     CASE: Final = "case"  # the address that stands for the row's card
     RECORDS: Final = "records"  # the partition's counts, as JSON
     NODE: Final = "node"  # where the row was scored
+    RULE_NUMBER: Final = "rule_number"  # the place in the policy of the rule that decided

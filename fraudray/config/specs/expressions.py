@@ -45,6 +45,10 @@ class Reference:
     shows: Shown
     field: tuple[str, ...] = ()  # of a struct, as in device.id
 
+    @property
+    def name(self) -> str:
+        return ".".join([self.column, *self.field])
+
 
 class SqlComparison(NamedTuple):
     """A test of a column's text for equality: with some words or, if there are none, with another column."""
@@ -73,31 +77,56 @@ def connect() -> "DuckDBPyConnection":
 
 
 @cache
+def _parser() -> "DuckDBPyConnection":
+    return connect()
+
+
+def _call(function: str, argument: str) -> str:
+    with _parser().cursor() as cursor:
+        return str(cursor.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0])
+
+
+@cache
+def _select(text: str) -> str:
+    """The syntax tree of a query for `text`, as JSON."""
+    return _call("json_serialize_sql", f"SELECT {text}")
+
+
+def parse_tree(text: str) -> Node:
+    """The syntax tree of the expression in `text`. Raises ValueError unless its result depends on the row alone."""
+    tree, bare = json.loads(_select(text)), json.loads(_select("1"))
+    if tree["error"] and tree["error_type"] == "parser":
+        raise ValueError(f"is not valid SQL: {tree['error_message'].splitlines()[0]}")
+    selected: list[Node] = [] if tree["error"] else tree["statements"][0]["node"].get("select_list", [])
+    if len(selected) != 1 or _clauses(tree) != _clauses(bare) or selected[0].get("alias"):
+        raise ValueError("must be one expression, with no FROM, AS, other clause or second statement")
+    for node in _descendants(selected[0]):
+        _require_row_wise(node)
+    return selected[0]
+
+
+def sql_of(root: Node) -> str:
+    """The SQL of a syntax tree."""
+    tree = json.loads(_select("1"))
+    tree["statements"][0]["node"]["select_list"] = [root]
+    return _call("json_deserialize_sql", json.dumps(tree)).removeprefix("SELECT ")
+
+
+def references_in(root: Node) -> list[tuple[Node, Reference]]:
+    """Each mention of a column in a syntax tree, with its node."""
+    return list(_references(root, None, "result"))
+
+
+@cache
 def parse_expression(text: str) -> Expression:
-    """The expression in `text`. Raises ValueError unless its result depends on the row alone."""
-    with connect() as database:
-
-        def call(function: str, argument: str) -> str:
-            return str(database.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0])
-
-        tree, bare = (json.loads(call("json_serialize_sql", f"SELECT {sql}")) for sql in (text, "1"))
-        if tree["error"] and tree["error_type"] == "parser":
-            raise ValueError(f"is not valid SQL: {tree['error_message'].splitlines()[0]}")
-        selected = [] if tree["error"] else tree["statements"][0]["node"].get("select_list", [])
-        if len(selected) != 1 or _clauses(tree) != _clauses(bare) or selected[0].get("alias"):
-            raise ValueError("must be one expression, with no FROM, AS, other clause or second statement")
-        [root] = selected
-        nodes = list(_descendants(root))
-        for node in nodes:
-            _require_row_wise(node)
-        comparisons = tuple(comparison for node in nodes for comparison in _comparisons(node))
-        references: list[Reference] = []
-        for node, reference in list(_references(root, None, "result")):
-            node["column_names"] = [f"c{len(references)}"]
-            references.append(reference)
-        sql = call("json_deserialize_sql", json.dumps(tree)).removeprefix("SELECT ")
+    """The expression in `text`. Raises ValueError as `parse_tree` does."""
+    root = parse_tree(text)
+    nodes, mentions = list(_descendants(root)), references_in(root)
+    comparisons = tuple(comparison for node in nodes for comparison in _comparisons(node))
+    for place, (node, _) in enumerate(mentions):
+        node["column_names"] = [f"c{place}"]
     combines = root["type"] == "CONJUNCTION_AND" or any(node.get("function_name") in _JOINING for node in nodes)
-    return Expression(sql, tuple(references), combines, comparisons)
+    return Expression(sql_of(root), tuple(reference for _, reference in mentions), combines, comparisons)
 
 
 def _clauses(tree: Node) -> list[Node]:
@@ -111,8 +140,8 @@ def _row_wise_functions() -> frozenset[str]:
         SELECT function_name FROM duckdb_functions() WHERE function_type = 'scalar' GROUP BY ALL
         HAVING bool_or(stability = 'CONSISTENT') AND NOT bool_or(has_side_effects)
     """
-    with connect() as database:
-        names = {name for (name,) in database.execute(query).fetchall() if not _NOT_FROM_THE_ROW.fullmatch(name)}
+    with _parser().cursor() as cursor:
+        names = {name for (name,) in cursor.execute(query).fetchall() if not _NOT_FROM_THE_ROW.fullmatch(name)}
     return frozenset(names | _PLAIN_MACROS)
 
 
@@ -124,23 +153,23 @@ def _require_row_wise(node: Node) -> None:
     if kind == "COLUMN_REF" and _SESSION.fullmatch(name := node["column_names"][0].lower()):
         raise ValueError(f"uses {name}, which does not depend on the row alone")
     # With one argument, age counts up to today.
-    if kind == "FUNCTION" and (name not in _row_wise_functions() or (name == "age" and len(_children(node)) < 2)):
+    if kind == "FUNCTION" and (name not in _row_wise_functions() or (name == "age" and len(children(node)) < 2)):
         raise ValueError(f"uses {name}(), which is unknown or does not depend on the row alone")
 
 
-def _children(part: Any) -> list[Node]:
+def children(part: Any) -> list[Node]:
     """The expressions directly below a part of DuckDB's syntax tree, in order."""
     inner = part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
     return [
         node
         for child in inner
-        for node in ([child] if isinstance(child, dict) and "class" in child else _children(child))
+        for node in ([child] if isinstance(child, dict) and "class" in child else children(child))
     ]
 
 
 def _descendants(node: Node) -> Iterator[Node]:
     yield node
-    for child in _children(node):
+    for child in children(node):
         yield from _descendants(child)
 
 
@@ -148,13 +177,13 @@ def _references(node: Node, parent: Node | None, wanted: Wanted) -> Iterator[tup
     if node["class"] == "COLUMN_REF":
         column, *field = node["column_names"]
         yield node, Reference(column, wanted, _shown_by(parent) if parent else "all", tuple(map(str.lower, field)))
-    for child in _children(node):
+    for child in children(node):
         yield from _references(child, node, _wanted_of(child, node, wanted))
 
 
 def _wanted_of(child: Node, parent: Node, of_parent: Wanted) -> Wanted:
     """What an expression wants of one of its operands. Where that is a value, the column's own values give the type."""
-    name, others = parent.get("function_name"), [node for node in _children(parent) if node is not child]
+    name, others = parent.get("function_name"), [node for node in children(parent) if node is not child]
     if parent["class"] == "CASE":
         return "value" if any(check["when_expr"] is child for check in parent["case_checks"]) else of_parent
     if parent["type"] == "OPERATOR_COALESCE" or parent["class"] == "COLLATE":
@@ -168,7 +197,7 @@ def _wanted_of(child: Node, parent: Node, of_parent: Wanted) -> Wanted:
             return "comparable"
         if any(_is_plain_string(node) for node in others):
             return "text"
-    if _TAKING_APART.fullmatch(name or parent["type"]) and child is _children(parent)[0]:
+    if _TAKING_APART.fullmatch(name or parent["type"]) and child is children(parent)[0]:
         return "parts"
     return "integer" if name == "//" else "value"
 
@@ -176,12 +205,12 @@ def _wanted_of(child: Node, parent: Node, of_parent: Wanted) -> Wanted:
 def _comparisons(node: Node) -> Iterator[SqlComparison]:
     if node["type"].removeprefix("COMPARE_") not in _EQUALITIES:
         return
-    operands = _children(node)
+    operands = children(node)
     words = frozenset(operand["literal"]["text"] for operand in operands if _is_plain_string(operand)) - {""}
     for operand in operands if words or all(operand["class"] == "COLUMN_REF" for operand in operands) else ():
         inner, ignores_case = operand, False
         while inner.get("function_name") in _CHANGING_CASE | _KEEPING_WORDS or inner["type"] == "OPERATOR_COALESCE":
-            inner, ignores_case = _children(inner)[0], ignores_case or inner.get("function_name") in _CHANGING_CASE
+            inner, ignores_case = children(inner)[0], ignores_case or inner.get("function_name") in _CHANGING_CASE
         if inner["class"] == "COLUMN_REF" and len(inner["column_names"]) == 1:
             yield SqlComparison(
                 inner["column_names"][0], frozenset(map(str.lower, words)) if ignores_case else words, ignores_case
@@ -194,7 +223,7 @@ def _is_plain_string(node: Node) -> bool:
 
 
 def _shown_by(parent: Node) -> Shown:
-    name, operands = parent.get("function_name"), _children(parent)
+    name, operands = parent.get("function_name"), children(parent)
     compares_columns = parent["class"] == "COMPARISON" and all(node["class"] == "COLUMN_REF" for node in operands)
     if compares_columns or parent["type"].endswith("_NULL") or name in ("length", "len"):
         return "nothing"
