@@ -77,7 +77,8 @@ class BertNetwork(Network):
     def forward(self, batch: Batch) -> Tensor:
         values, missing = (part[..., None] for part in self.encoding.numbers(batch))
         bases = self._by_token(torch.cat([values, missing, (values - self.hinges).relu()], dim=2))
-        vectors = torch.einsum("ntb,tbh->nth", bases.transpose(1, 2).flatten(2), self.directions)
+        with torch.autocast(bases.device.type, enabled=False):  # in half, this small product gives a third of the error
+            vectors = torch.einsum("ntb,tbh->nth", bases.transpose(1, 2).flatten(2), self.directions)
         # From the other end, so that categories take the places that numbers left free.
         vectors = vectors + self._by_token(self.encoding.categories(batch)).sum(1).flip(1)
         sentence = nn.functional.pad(vectors, (0, 0, 1, 0)) + self.places

@@ -11,6 +11,7 @@ from fraudray.models.networks.inference import attributions, batch_size, margins
 
 TOLERANCE = 1e-3
 _STEEPEST_SLOPE = 0.25  # of a probability against its log-odds
+_CERTAIN = 50  # log-odds beyond these all give one score, and their rounding alone may pass the tolerance
 
 
 class WrongDeviceError(FraudrayError):
@@ -37,7 +38,8 @@ def difference_from_cpu(network: Network, columns: np.ndarray, log_odds: np.ndar
     ranked, half = np.argsort(log_odds), rows_to_check(network) // 2  # NaN ranks last
     sample = np.union1d(ranked[-half:], ranked[:: max(len(ranked) // half, 1)])
     on_cpu = margins(copy.deepcopy(network).cpu(), columns[:, sample])
-    differences = np.where(np.isnan(on_cpu), 0, np.abs(on_cpu - log_odds[sample]))  # a diverged fit is no GPU's fault
+    on_cpu, on_device = np.clip([on_cpu, log_odds[sample]], -_CERTAIN, _CERTAIN)
+    differences = np.where(np.isnan(on_cpu), 0, np.abs(on_cpu - on_device))  # a diverged fit is no GPU's fault
     return float(np.nan_to_num(differences, nan=np.inf).max(initial=0)) * _STEEPEST_SLOPE
 
 
@@ -45,7 +47,8 @@ class CheckedNetwork:
     """A network on a device. A GPU's first results are given out only if they are the CPU's."""
 
     def __init__(self, network: Network, device: Device) -> None:
-        self.network, self.device = network.to(device.name), device
+        device.place(network)
+        self.network, self.device = network, device
         self._unchecked_rows = rows_to_check(network) if device.is_gpu else 0
 
     @property

@@ -8,13 +8,15 @@ from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fraudray.errors import FraudrayError
 
 Step = Callable[[], None]
 _SHARE_FOR_ROWS = 0.25  # of a GPU's free memory, since several fits may share it
+# Not cuDNN's, which has a switch of its own, and plans for up to a second for each new number of rows.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,13 @@ class Device:
                 stack.enter_context(torch.backends.cudnn.flags(enabled=False))
                 stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
                 torch.set_float32_matmul_precision("highest")  # some images turn on TF32, which moves scores by 2e-3
-            if self.is_plain:
-                stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH if self.is_plain else _ATTENTION_KERNELS))
             yield
+
+    def place(self, network: nn.Module) -> None:
+        """Move a network here. With cuDNN on, moving an LSTM would load it, and fail if it does not suit torch."""
+        with self.kernels():
+            network.to(self.name)
 
     def uses_half(self, wanted: bool) -> bool:
         return wanted and self.is_cuda and not self.is_plain

@@ -74,7 +74,7 @@ class _TrainingLoop:
         torch.manual_seed(self.schedule.seed)
         self.network, real = fit.new_network(), len(fit.train.labels) - fit.train.synthetic
         self.network.adapt(fit.train.features[: real : max(real // _ROWS_TO_ADAPT, 1)])
-        self.network.to(device.name)
+        device.place(self.network)
         self.sampler = EpochSampler(fit.train, fit.epoch)
         frauds, synthetic, legitimate = self._over_workers(*self.sampler.counts)
         if fit.natural_odds:
@@ -148,7 +148,7 @@ class _TrainingLoop:
 
     def _over_workers(self, *values: float, operation: Any = distributed.ReduceOp.SUM) -> list[float]:
         totals = torch.tensor(values, dtype=torch.float64, device=self.device.name)
-        if distributed.is_initialized():
+        if self.workers > 1:  # a lone worker must not start NCCL, whose threads call CUDA during a capture
             distributed.all_reduce(totals, operation)
         return totals.tolist()
 

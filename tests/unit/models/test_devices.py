@@ -1,5 +1,6 @@
 """What networks do on a GPU, with the CPU standing in for one that is right, wrong, small or able to replay."""
 
+import copy
 import itertools
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -16,7 +17,7 @@ from fraudray.models.networks.checking import CheckedNetwork
 from fraudray.models.networks.clst import ClstNetwork
 from fraudray.models.networks.device import CPU, Device
 from fraudray.models.networks.epochs import EpochSizes
-from fraudray.models.networks.inference import margins
+from fraudray.models.networks.inference import attributions, margins
 from fraudray.models.networks.training import NetworkFit, Schedule
 from fraudray.models.registry import configure
 from fraudray.testing.rows import LAYOUT, VALIDATION, batch_of, examples, fitting_for
@@ -64,6 +65,35 @@ def test_a_right_gpu_keeps_its_kernels(network):
     assert not checked.device.is_plain
 
 
+@pytest.mark.parametrize("shift", [1e6, np.inf])
+def test_rounding_of_extreme_log_odds_is_not_blamed_on_the_gpu(shift, network):
+    extreme = copy.deepcopy(network)
+    extreme.heads[0][-1].bias.data += shift
+    checked = CheckedNetwork(extreme, wrong_device(factor=1 + 1e-6))
+    assert (checked.margins(COLUMNS) > 1e5).all() and not checked.device.is_plain
+
+
+@pytest.mark.parametrize("work", [margins, attributions])
+def test_batches_are_halved_until_they_fit_in_memory(work, network):
+    def run_out(_, inputs):
+        if len(inputs[0]) > 50:
+            raise torch.OutOfMemoryError
+
+    expected = work(network, COLUMNS[:, :300])
+    with network.register_forward_pre_hook(run_out):
+        np.testing.assert_allclose(work(network, COLUMNS[:, :300], Device(GPU)), expected, atol=1e-4)
+
+
+def test_cudnn_is_off_for_attention_and_while_an_lstm_moves(network, monkeypatch):
+    with Device(GPU).kernels():
+        assert torch.backends.cuda.flash_sdp_enabled() and not torch.backends.cuda.cudnn_sdp_enabled()
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+    enabled = []
+    monkeypatch.setattr(torch.nn.LSTM, "flatten_parameters", lambda _: enabled.append(torch.backends.cudnn.enabled))
+    CheckedNetwork(network, Device(GPU))
+    assert enabled == [False]
+
+
 @pytest.mark.parametrize("first_rows", [0, 1, 2000])
 def test_a_wrong_gpu_scores_with_its_plainest_kernels(first_rows, network):
     checked = CheckedNetwork(network, wrong_device(lambda device: not device.is_plain))
@@ -81,7 +111,7 @@ def test_a_gpu_that_stays_wrong_is_named_with_the_versions(factor, network):
         assert refusal.value.exit_status == 2
 
 
-@pytest.mark.parametrize(("passes_right", "checkpoints"), [(0, 2), (1, 2), (3, 4)], ids=["at once", "early", "late"])
+@pytest.mark.parametrize(("passes_right", "checkpoints"), [(0, 2), (2, 2), (4, 4)], ids=["at once", "early", "late"])
 def test_a_fit_on_a_wrong_gpu_begins_again_with_the_plainest_kernels(passes_right, checkpoints, network):
     saved, passes = [], itertools.count()
     device = wrong_device(lambda device: not device.is_plain and next(passes) >= passes_right)
@@ -144,7 +174,7 @@ def test_only_bert_asks_for_half_precision_and_it_survives_overflow(encoder):
     [bert] = configure("gan-bert", {"encoder": str(encoder), "sampler": "none", "epochs": 1, "r_maj": 5})
     network, columns = bert.load(bert.fit(fitting_for(bert))).on("cpu").network, COLUMNS[: LAYOUT.own, :200]
     assert 0 < np.abs(margins(network, columns, Half(GPU)) - margins(network, columns)).max() < 0.02
-    network.directions.data *= 1e8
+    network.get_parameter("encoder.encoder.layer.0.intermediate.dense.weight").data *= 1e8
     np.testing.assert_allclose(margins(network, columns, Half(GPU)), margins(network, columns), rtol=0.05)
     assert not ClstNetwork.half_precision
 
