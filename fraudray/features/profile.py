@@ -13,7 +13,8 @@ from fraudray.data.reading.rows import WHERE, fields
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns
 
-# By feature: rows in each bin, and then the missing ones. There are also ROWS, AMOUNTS, SCORES and `empty.COLUMN`.
+# By feature: rows in each bin, and then the missing ones. There are also ROWS, AMOUNTS, SCORES, `empty.COLUMN`,
+# and the rows that meet each `where.NAME`.
 Counts = dict[str, list[int]]
 ROWS, AMOUNTS, SCORES, EMPTY = "all.rows", "all.amounts", "all.scores", "empty."
 SCORE_EDGES = np.geomspace(1e-6, 1, 25)[1:-1]
@@ -80,7 +81,9 @@ def count_inputs(spec: Spec, columns: Columns, rows: np.ndarray) -> Counts:
         amounts = columns[Col.AMOUNT][rows]
         counts[AMOUNTS] = np.bincount(amount_bins(amounts[amounts != 0]), minlength=AMOUNT_BINS).tolist()
     for field in fields(spec):
-        if field.role not in _NEVER_EMPTY and not field.role.startswith(WHERE):
+        if field.role.startswith(WHERE):
+            counts[field.role] = [int(np.count_nonzero(columns[field.role][rows]))]
+        elif field.role not in _NEVER_EMPTY:
             values = columns[field.role][rows]
             blank = NO_KEY if values.dtype.kind == "u" else NO_TIME
             is_empty = np.isnan(values) if values.dtype.kind == "f" else values == blank

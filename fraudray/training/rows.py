@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from fraudray import clock
@@ -12,13 +13,15 @@ from fraudray.checks.drift import accepted_columns
 from fraudray.columns import Col
 from fraudray.config.options.training import LabelledDataOptions
 from fraudray.config.specs import Spec, load_spec
+from fraudray.config.specs.loading import place_in
 from fraudray.data.coverage import Activity
 from fraudray.data.labels.files import LabelFiles
 from fraudray.data.labels.lineage import LabelLineage
 from fraudray.data.labels.maturity import Maturity, maturity_of
+from fraudray.data.reading.aggregate_check import refuse_unusable_aggregates
 from fraudray.data.reading.copies import without_copies
 from fraudray.data.reading.listing import Listing, as_list, list_files
-from fraudray.data.reading.rows import require_role
+from fraudray.data.reading.rows import WHERE, require_role
 from fraudray.data.reading.source import Source, detect_spec, inspect_all
 from fraudray.data.reading.span import Span
 from fraudray.data.reading.unit_check import refuse_minor_units
@@ -97,6 +100,7 @@ class LabelledData:
         label_files = LabelFiles.to_join(
             options.labels, spec, options.label_time, options.labels_until, options.accepted_faults
         )
+        refuse_unusable_aggregates(inputs, spec, partial(place_in, options.spec or spec))
         for source in inputs:
             source.require(spec.input_columns, f"Spec '{spec.name}' names it; mend the file or the spec.")
             if not label_files:
@@ -180,6 +184,11 @@ class LabelledData:
         warnings += [f"{finding} Accepted." for finding in lineage.accepted]
         labelled = min(stats.labelled.typical_day / max(stats.applying.typical_day, 1), 1)
         inputs = added(counts for _, counts in built) | weekday_rows(stats.wanted)
+        warnings += [
+            f"No training row meets the 'where' of the aggregate {name}. Check how the files spell its words."
+            for name in spec.filters.values()
+            if inputs.get(WHERE + name) == [0]
+        ]
         return TrainingRows(self, store, features, stats.wanted, inputs, labelled, warnings, lineage)
 
     def _lineage(self, labels: MatchedLabels | None, maturity: Maturity, left_out: Counter[str]) -> LabelLineage:

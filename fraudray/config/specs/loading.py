@@ -31,6 +31,14 @@ def load_spec(spec: Spec | str | PathLike[str]) -> Spec:
     return _read(Path(spec))
 
 
+def place_in(spec: Spec | str | PathLike[str], keys: Sequence[str | int]) -> str:
+    """Where a spec has some nested keys, for a message: its file and line, or else its name."""
+    if isinstance(spec, Spec) or not Path(spec).is_file():
+        return f"'{load_spec(spec).name}'"
+    line = _line_of(keys, yaml.compose(Path(spec).read_bytes(), yaml.SafeLoader))
+    return f"{spec}, line {line}" if line else str(spec)
+
+
 def _read(path: Path) -> Spec:
     text = path.read_bytes()
     try:
@@ -54,8 +62,7 @@ def _read(path: Path) -> Spec:
         return Spec.model_validate({"name": path.stem, **filled})
     except ValidationError as error:
         finding = error.errors()[0]
-        line = _line_of(getattr(finding.get("ctx", {}).get("error"), "path", finding["loc"]), document)
-        place = f"{path}, line {line}" if line else path
+        place = place_in(path, getattr(finding.get("ctx", {}).get("error"), "path", finding["loc"]))
         raise FraudrayError(f"Spec {place}: {explain_invalid(error, Spec.model_fields)}.") from None
 
 
@@ -67,7 +74,7 @@ def _mappings(node: yaml.Node, depth: int = 3) -> Iterator[yaml.MappingNode]:
             yield from _mappings(value, depth - 1)
 
 
-def _line_of(path: Sequence[str | int], node: yaml.Node) -> int | None:
+def _line_of(path: Sequence[str | int], node: yaml.Node | None) -> int | None:
     """The line of the last of these nested keys that the file has."""
     for key, value in node.value if path and isinstance(node, yaml.MappingNode) else ():
         if key.value == path[0]:
