@@ -18,6 +18,7 @@ nav:
   - How-to guides:
       - how-to/your-table.md
       - how-to/train.md
+      - how-to/own-features.md
       - how-to/nightly.md
       - how-to/fix-a-night.md
       - how-to/backfill.md
