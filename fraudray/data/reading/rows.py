@@ -198,7 +198,8 @@ def _as_written_in(source: Source, spec: Spec) -> Spec:
 
 
 def _with_currency(spec: Spec, columns: list[str], roles: Sequence[str]) -> list[str]:
-    return [*columns, spec.currency_column] if spec.currency_column and Col.AMOUNT in roles else columns
+    converts = any(role == Col.AMOUNT or role.startswith(WHERE) for role in roles)  # a filter may compare the amount
+    return [*columns, spec.currency_column] if spec.currency_column and converts else columns
 
 
 def _typed(file: FileColumns, raw: RawBatch, spec: Spec, coded: list[tuple[int, Field]]) -> dict[str, Any]:

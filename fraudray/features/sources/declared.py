@@ -30,7 +30,7 @@ def declared_features(key: Key) -> Iterator[Feature]:
             value = Codes(str(role), value) if is_coded else value
             if key.column == Col.CARD:  # an entity gets only the rows that have it
                 value = missing_without(Input(Col.CARD), value)
-            feature = key.feature(name, value, name, *_words(key, declared, role), window=declared.last)
+            feature = key.feature(name, value, f"aggregate {name}", *_words(declared, role), window=declared.last)
             yield replace(feature, name=name, vocabulary=role if is_coded else None, is_declared=True)
 
 
@@ -42,7 +42,7 @@ def _value(key: Key, declared: DeclaredAggregate, role: str | None) -> Value:
     return Aggregate(key.column, declared.op, series, Past(declared.span), where, exact=True)
 
 
-def _words(key: Key, declared: DeclaredAggregate, role: str | None) -> tuple[str, str]:
+def _words(declared: DeclaredAggregate, role: str | None) -> tuple[str, str]:
     """The templates for a value, and for the subject of "... is not known"."""
     column, rows = _literal(in_words(declared.of or "")), _rows(declared)
     scope = f"from this {{who}} in the last {spelt(declared.last)}"

@@ -11,7 +11,11 @@ import pytest
 from fraudray import Spec
 from fraudray.checks.search import unused_columns
 from fraudray.clock import DAY, HOUR
+from fraudray.data.reading.aggregate_check import refuse_unusable_aggregates
+from fraudray.data.reading.listing import list_files
+from fraudray.data.reading.source import inspect_all
 from fraudray.data.reading.span import Span
+from fraudray.data.reading.values.compared import compared_columns
 from fraudray.features.across_cards import EntityPlan
 from fraudray.features.daily_totals import must_stay, rolled_up
 from fraudray.features.feature_set import FeatureSet
@@ -43,14 +47,14 @@ def model_of(spec):
     return FeatureSet.fit(spec, defaultdict(Counter, {"input.channel": Counter(web=9, app=7)}))
 
 
-def in_order(frame, spec, folder):
-    frame.to_parquet(folder / "rows.parquet")
-    rows = keyed_rows(folder / "rows.parquet", spec)
+def in_order(frame, spec, folder, kind="parquet"):
+    getattr(frame, f"to_{kind}")(folder / f"rows.{kind}", index=False)
+    rows = keyed_rows(folder / f"rows.{kind}", spec)
     return columns_of(rows, usable_in_order(rows, "card"))
 
 
-def features_of(frame, spec, folder):
-    columns, model = in_order(frame, spec, folder), model_of(spec)
+def features_of(frame, spec, folder, kind="parquet"):
+    columns, model = in_order(frame, spec, folder, kind), model_of(spec)
     return pd.DataFrame(matrix_of(model, columns), columns["id"].astype(int), model.names).sort_index()
 
 
@@ -108,6 +112,22 @@ def test_amounts_are_in_the_reporting_currency_in_filters_too(tmp_path):
     frame = transactions(0, 100)[:4].assign(pan="card", amount=[300, 300, 1, 1], code=["JPY", "USD", "USD", "USD"])
     computed = features_of(frame.assign(t=pd.date_range("2025-01-01", periods=4, freq="h")), spec, tmp_path)
     assert computed["small"].tolist() == [0, 3, 3, 4]
+    refuse_unusable_aggregates(inspect_all(list_files(tmp_path / "rows.parquet").files, spec), spec, str)
+
+
+def test_a_filter_s_words_are_checked_for_new_spellings():
+    spec = Spec(**KEYS, aggregates={"own": {"by": "card", "op": "count", "last": "1h", "where": FILTERS[0]}})
+    assert [(compared.column, compared.words) for compared in compared_columns(spec)] == [("status", {"declined"})]
+
+
+def test_a_text_file_gives_the_same_values_as_a_typed_one(tmp_path):
+    counted = {
+        f"{of}_values": {"by": "device", "op": "distinct", "of": of, "last": "2d"}
+        for of in ("amount", "t", "id", "doubled")
+    }
+    frame, spec = transactions(0, 300), Spec(**KEYS, aggregates=drawn_spec(0).aggregates | counted)
+    for kind in ("csv", "parquet"):
+        assert_equal_to_sql(features_of(frame, spec, tmp_path, kind), frame, spec)
 
 
 def test_an_aggregate_stays_when_its_entity_is_dropped():
