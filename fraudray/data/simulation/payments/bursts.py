@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fraudray.data.simulation.payments.market import EMAIL_DOMAINS, Market, Payments, new_devices, new_ips
+from fraudray.data.simulation.payments.people import fraudster_behind
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,10 @@ def bursts_on(day: int, kind: Burst, market: Market) -> Payments:
     is_new = (random.random(count) < kind.new_device)[burst]
     ip = np.where(is_new, new_ips(random, count)[burst], usual.ip)
     has_own_email = is_new & kind.is_fraud & (random.random(count) < 0.6)[burst]
+    began = day + random.random(count)
     return replace(
         usual,
-        day=day + random.random(count)[burst] + random.random(size) * kind.hours / 24,
+        day=began[burst] + random.random(size) * kind.hours / 24,
         device=np.where(is_new, new_devices(random, count)[burst], usual.device),
         ip=np.where(random.random(size) < kind.changes_ip, new_ips(random, size), ip),
         email_domain=np.where(has_own_email, random.integers(0, len(EMAIL_DOMAINS), count)[burst], usual.email_domain),
@@ -57,4 +59,5 @@ def bursts_on(day: int, kind: Burst, market: Market) -> Payments:
         is_online=np.ones(size, bool),
         is_declined=random.random(size) < kind.declined,
         is_fraud=np.full(size, kind.is_fraud),
+        person=fraudster_behind(began, market.cards)[burst] if kind.is_fraud else usual.person,
     ).where(market.issued[card] <= day)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from fraudray import clock
 from fraudray.data.simulation.payments.bursts import BURSTS, bursts_on
 from fraudray.data.simulation.payments.market import CATEGORIES, COUNTRIES, EMAIL_DOMAINS, Market, Payments
+from fraudray.data.simulation.payments.people import traces_of
 
 SPEC = Path(__file__).parent.with_suffix(".yaml")
 PAYMENTS, FEED = "payments", "chargebacks"
@@ -73,6 +74,7 @@ def _payment_rows(payments: Payments, market: Market, first_day: int, first_numb
             "currency": pa.array(currencies).take(country),
             "status": pc.if_else(payments.is_declined, "declined", "approved"),
             "type": pc.if_else(payments.is_refund, "refund", "purchase"),
+            **{name: if_online(values) for name, values in traces_of(payments, market.cards).items()},
         }
     )
 

@@ -50,6 +50,7 @@ class Payments(Columns):
     is_declined: np.ndarray
     is_refund: np.ndarray
     is_fraud: np.ndarray
+    person: np.ndarray  # who really pays: the customer, or the fraudster behind a burst
 
 
 def new_devices(random: np.random.Generator, count: int) -> np.ndarray:
@@ -107,6 +108,7 @@ class Market:
             is_declined=random.random(size) < 0.03,
             is_refund=np.zeros(size, bool),
             is_fraud=np.zeros(size, bool),
+            person=customer,
         )
 
     def ordinary_day(self, day: int) -> Payments:
