@@ -40,7 +40,7 @@ def compare(options: CompareOptions) -> CompareResult:
     resources = TrainingResources.checked(comparison.members(), options.workers, options.gpus, options.cpus)
     with resources.staged(options, "a comparison", data.locations) as staging:
         staging.begin(data.plan | asdict(comparison))
-        rows = data.build(staging.scratch, resources.families, options.progress)
+        rows = data.build(staging.scratch, resources.families, options.progress, untested=comparison.design.untested)
         run_tasks(TrainingRows.refuse_unreported_frauds, [rows], "Checking the latest labels", options.progress)
         results = comparison.run(Workspace(rows.store, resources, staging.done), rows.features, options.progress)
         warnings = comparison.warnings(results, rows, resources.families)

@@ -5,20 +5,24 @@ from functools import lru_cache
 
 from fraudray.config.specs import Spec
 from fraudray.features.feature import Feature, Key
+from fraudray.features.rarities import Rarities
 from fraudray.features.sources.card import card_features, sequence_features
 from fraudray.features.sources.common import missing_without_key, rest_of_day, tracked_averages
 from fraudray.features.sources.declared import declared_features
 from fraudray.features.sources.entities import entity_features
 from fraudray.features.sources.known_labels import label_features
+from fraudray.features.sources.lookalikes import lookalike_features
 from fraudray.features.sources.pairs import pair_features
 from fraudray.features.sources.row import row_features
 
 
-def all_features(spec: Spec, steps: int = 0) -> Iterator[Feature]:
+def all_features(spec: Spec, steps: int = 0, rarities: Rarities = ()) -> Iterator[Feature]:
     """The features in the order of a new model's columns, on which its id depends. The sequence comes last."""
     yield from row_features(spec)
     for key in (Key.card(spec), *Key.entities(spec)):
         yield from declared_features(key)
+    for key in Key.all_of(spec) if rarities else ():
+        yield from lookalike_features(key, rarities)
     for entity in Key.entities(spec):
         if spec.uses_labels:
             yield from label_features(entity)
@@ -37,6 +41,6 @@ def all_features(spec: Spec, steps: int = 0) -> Iterator[Feature]:
 
 
 @lru_cache(maxsize=16)
-def features_by_name(spec: Spec, steps: int) -> Mapping[str, Feature]:
+def features_by_name(spec: Spec, steps: int, rarities: Rarities = ()) -> Mapping[str, Feature]:
     """The same, for looking up the names that a model stores."""
-    return {feature.name: feature for feature in all_features(spec, steps)}
+    return {feature.name: feature for feature in all_features(spec, steps, rarities)}

@@ -33,6 +33,7 @@ class Subject:
     FAMILIARITY: Final = "familiarity"
     CHOICES: Final = "choices"
     FRAUDS: Final = "frauds"
+    LOOKALIKES: Final = "look-alikes"
     MISSING: Final = "missing"  # the row lacks the key
     NO_PAST: Final = "no past"
 
@@ -52,6 +53,8 @@ class Words:
     says: str
     missing: str  # the subject of "... is not known". If it is empty, a missing value means that the key has no past.
     blanks: Mapping[str, str] = field(default_factory=dict)
+    fact: str = ""  # a reason's sentence, if it is made of several features' values
+    others: Mapping[str, str] = field(default_factory=dict)  # those features' names, by blank
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +89,17 @@ class Feature:
         return Col.LABEL in self.inputs
 
     @property
+    def is_lookalike(self) -> bool:
+        return self.fact.subject == Subject.LOOKALIKES
+
+    @property
+    def groups(self) -> set[str]:
+        """What `train` may drop it with: its key, and the look-alikes. Declared features and sequences stay."""
+        if not self.key or self.step or self.is_declared:
+            return set()
+        return {self.key, Subject.LOOKALIKES} if self.is_lookalike else {self.key}
+
+    @property
     def describes_entity(self) -> bool:
         return self.key not in (None, Col.CARD)
 
@@ -115,6 +129,11 @@ class Key:
             name: ENTITY + name for name in spec.entities
         }
         return [cls(spec, name, column) for name, column in columns.items()]
+
+    @classmethod
+    def all_of(cls, spec: Spec) -> list["Key"]:
+        """The card, if it has a past, and the entities."""
+        return ([cls.card(spec)] if spec.uses_history else []) + cls.entities(spec)
 
     def feature(
         self,

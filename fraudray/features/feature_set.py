@@ -15,6 +15,7 @@ from fraudray.features.catalogue import all_features, features_by_name
 from fraudray.features.examples import Layout
 from fraudray.features.feature import Feature
 from fraudray.features.inputs import Columns, categorical_roles, taken
+from fraudray.features.rarities import Rarities
 from fraudray.features.values import KeyedRows, evaluate
 
 LARGEST_VOCABULARY = 1000
@@ -31,6 +32,7 @@ class FeatureSet(BaseModel):
     names: tuple[str, ...]
     vocabularies: dict[str, tuple[str, ...]]
     steps: int = 0  # the card's earlier transactions, which are the last of the names
+    rarities: Rarities = ()  # of the values of the own columns, if there are look-alikes
 
     @classmethod
     def fit(cls, spec: Spec, counts: Mapping[str, Counter[str]], steps: int = 0) -> "FeatureSet":
@@ -45,7 +47,7 @@ class FeatureSet(BaseModel):
     @property
     def definitions(self) -> list[Feature]:
         """The feature that each name stands for."""
-        by_name = features_by_name(self.spec, self.steps)
+        by_name = features_by_name(self.spec, self.steps, self.rarities)
         return [by_name[name] for name in self.names]
 
     @property
@@ -72,14 +74,15 @@ class FeatureSet(BaseModel):
         """Whether any feature needs earlier rows. A model of raw columns needs none, though its spec has a card."""
         return bool(self.keys or self.steps)
 
-    def without(self, keys: Collection[str]) -> "FeatureSet":
-        """The features in the same order, less the built-in ones that sum up these keys."""
-        names = tuple(
-            feature.name
-            for feature in self.definitions
-            if feature.step or feature.is_declared or feature.key not in keys
-        )
-        return FeatureSet(spec=self.spec, names=names, vocabularies=self.vocabularies, steps=self.steps)
+    def without(self, groups: Collection[str]) -> "FeatureSet":
+        """The features that are in none of these groups, in the same order."""
+        return self.only([feature.name for feature in self.definitions if feature.groups.isdisjoint(groups)])
+
+    def only(self, names: Collection[str]) -> "FeatureSet":
+        """The features with these names, in the same order."""
+        kept = [feature for feature in self.definitions if feature.name in names]
+        rarities = self.rarities if any(feature.is_lookalike for feature in kept) else ()
+        return self.model_copy(update={"names": tuple(feature.name for feature in kept), "rarities": rarities})
 
     def matrix(
         self, columns: Columns, positions: np.ndarray, given: Columns | None = None, own: Columns | None = None

@@ -94,6 +94,10 @@ class Wording:
             return f"the transaction names no {who}"
         if fact.subject == Subject.NO_PAST:
             return _NO_PAST.format(who=who, w=spelt(self.features.spec.lookback))
+        words = self._words[column]
+        others = {blank: row[names.index(name)] if name in names else np.nan for blank, name in words.others.items()}
+        if others and not np.isnan(list(others.values())).any():
+            return words.fact.format(**words.blanks, **others)
         if fact != Fact(None, Subject.AMOUNT) or Col.AMOUNT not in names:
             return self.sentence(column, float(row[column]))
         amount = names.index(Col.AMOUNT)

@@ -84,7 +84,7 @@ class Parser:
         spec, usable = self.plan.spec, rows[Col.PROBLEM].to_numpy() == 0
         summaries = summarise(spec, str(piece.source), rows, np.zeros(len(rows), bool), usable)
         rows = self.keyed(rows.select([name for name in rows.column_names if not name.startswith(KEPT)]))
-        return rows if spec.version else narrowed(rows), summaries
+        return rows if spec.version else narrowed(rows, spec), summaries
 
     def _standing_in(self, piece: Piece, rows: pa.Table, summaries: Summaries) -> Batch | None:
         """A stored batch, if it has all that this run needs. Its summaries are of all its rows, as history."""

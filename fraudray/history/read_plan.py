@@ -90,7 +90,7 @@ def partition_count(spec: Spec, pieces: Sequence[Piece], wanted: Span, features:
     rows = sum(piece.rows for piece in pieces)
     history = rows - sum(piece.rows for piece in pieces if piece.file != HISTORY and piece.may_reach(wanted))
     # A column of history takes about the memory of two features. One that narrow history lacks is seldom filled in.
-    history_width = 2 * len(fields(spec)) - (0 if spec.version else 3 * len(spec.numeric) // 2)
+    history_width = 2 * len(fields(spec)) - (0 if spec.version or spec.uses_labels else 3 * len(spec.numeric) // 2)
     cells = (rows - history) * max(features, _ORDINARY_WIDTH) + history * history_width
     return parts(rows, max(ROWS_A_PARTITION * _ORDINARY_WIDTH * rows // max(cells, 1), 1), cpus)
 

@@ -12,6 +12,7 @@ from fraudray import clock
 from fraudray.arguments import Progress
 from fraudray.data.reading.rows import fields
 from fraudray.features.examples import Examples
+from fraudray.features.feature import Subject
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.wording import Wording
 from fraudray.models.batch import Batch
@@ -77,7 +78,7 @@ def _importances(predictor: BatchPredictor, features: FeatureSet, examples: Exam
     others, frauds = (predictor.attributions(Batch.of(sample, features.layout)) for sample in samples)
     sizes = (np.abs(others).mean(axis=0) + np.abs(frauds).mean(axis=0)) / 2
     columns = (sizes / (sizes.sum() or 1), frauds.mean(axis=0), others.mean(axis=0))
-    keys = [feature.key for feature in features.definitions]
+    keys = [Subject.LOOKALIKES if feature.is_lookalike else feature.key for feature in features.definitions]
     importances = map(Importance, features.names, keys, *(column.tolist() for column in columns))
     return sorted(importances, key=lambda feature: -feature.share)
 

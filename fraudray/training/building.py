@@ -6,13 +6,21 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.columns import Col
+from fraudray.config.specs import Spec
 from fraudray.data.keys import draws
 from fraudray.data.reading.rows import DUPLICATE
+from fraudray.features.inputs import Columns
 from fraudray.features.new_cards import new_card_features
 from fraudray.features.profile import Counts, count_inputs
 from fraudray.history.copies import SUPERSEDED
 from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.training.experiments.feature_store import FeatureStore
+
+
+def learnable(spec: Spec, columns: Columns, mature_until: int) -> np.ndarray:
+    """The positions of the wanted rows that have a label to learn from."""
+    mature = columns[Col.TIME] <= mature_until if spec.time else np.True_
+    return np.flatnonzero(columns[Col.WANTED] & columns.get(Col.APPLIES, np.True_) & mature & (columns[Col.LABEL] >= 0))
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class PartitionBuilder:
         spec, columns = features.spec, rows.columns
         labels, wanted, applies = columns[Col.LABEL], columns[Col.WANTED], columns.get(Col.APPLIES, np.True_)
         mature = columns[Col.TIME] <= self.mature_until if spec.time else np.True_
-        chosen = np.flatnonzero(wanted & applies & mature & (labels >= 0))
+        chosen = learnable(spec, columns, self.mature_until)
         matrices, origins = [self.pipeline.matrix(partition, rows, chosen)], chosen
         if spec.uses_history:
             copies, copied = new_card_features(features, columns, chosen, matrices[0], self.seed)

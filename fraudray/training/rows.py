@@ -47,6 +47,7 @@ from fraudray.runtime.tasks import run_tasks
 from fraudray.training.building import PartitionBuilder
 from fraudray.training.checks import check_training_rows
 from fraudray.training.experiments.feature_store import FeatureStore
+from fraudray.training.lookalike_survey import lookalike_width, with_lookalikes
 from fraudray.training.split import refuse_collapsed_labels
 from fraudray.version import __version__
 
@@ -133,12 +134,18 @@ class LabelledData:
         }
 
     def build(
-        self, scratch: Location, families: Sequence[Family], progress: Progress, features: FeatureSet | None = None
+        self,
+        scratch: Location,
+        families: Sequence[Family],
+        progress: Progress,
+        features: FeatureSet | None = None,
+        untested: float = 1,
     ) -> TrainingRows:
+        """Read the rows and build their features. Look-alikes learn from only the earliest `untested` share."""
         spec, reach = self.spec, self.span.with_past(self.spec)
         pieces = pieces_within(Span() if spec.version else reach, self.inputs, [])  # a new version may have any time
         steps = max(family.steps_read for family in families)
-        width = len(list(all_features(spec, steps)))
+        width = len(list(all_features(spec, steps))) + lookalike_width(spec)
         partitions = partition_count(spec, pieces, Span(), width, cluster_cpus())
         plan = ReadPlan(spec, pieces, [self.span], reach, scratch, partitions, self.labels, training=True)
         history = bucket_rows(plan, progress)
@@ -157,7 +164,9 @@ class LabelledData:
                     + " ".join([maturity.sentence, *maturity.warnings])
                 )
         mature_until = maturity.before - 1
-        features = features or FeatureSet.fit(spec, stats.categories, steps)
+        if not features:
+            features = FeatureSet.fit(spec, stats.categories, steps)
+            features = with_lookalikes(features, history, stats.wanted.rows, mature_until, untested, progress)
         findings = check_training_rows(history, features, mature_until, self.accepted_columns, progress)
         store = FeatureStore(scratch, partitions, features.layout, features.coded_like)
         pipeline = FeaturePipeline.prepare(

@@ -7,9 +7,9 @@ import numpy as np
 
 from fraudray.arguments import PathArg
 from fraudray.config.options.scoring import BackfillOptions, ScoringOptions
-from fraudray.config.specs import Spec
 from fraudray.data.storage.redaction import without_secrets
 from fraudray.errors import FraudrayError
+from fraudray.features.feature_set import FeatureSet
 from fraudray.models.bundle import Bundle
 from fraudray.models.tracking.registry import SCHEME, open_model
 from fraudray.scoring.shadowing.time_limit import SECONDS_A_PARTITION
@@ -46,11 +46,14 @@ class Shadow:
     def failed(self, error: Exception) -> Self:
         return replace(self, error=described(error))
 
-    def can_share_features(self, spec: Spec) -> bool:
-        """Whether it can score in the tasks of a model with this spec. A network needs actors of its own."""
+    def can_share_features(self, served: FeatureSet) -> bool:
+        """Whether it can score in the tasks of a model with these features. A network needs actors of its own."""
         if not self.bundle or self.bundle.is_neural:
             return False
-        own = self.bundle.manifest.features.spec
+        features = self.bundle.manifest.features
+        if features.rarities and served.rarities and features.rarities != served.rarities:
+            return False  # their look-alikes have the same names, and other values
+        own, spec = features.spec, served.spec
         formats = spec.recorded_formats
         is_read_alike = all(
             formats.get(column, recorded) == recorded for column, recorded in own.recorded_formats.items()

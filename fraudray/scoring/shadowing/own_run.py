@@ -22,7 +22,7 @@ from fraudray.scoring.shadowing.time_limit import own_run_limit
 def with_shadow_run(plan: ScorePlan, verb: Callable[..., Any], **period: Any) -> ScorePlan:
     """The plan with such a challenger's scores, or its error. `verb` is the one that made the plan."""
     setup, shadow = plan.setup, plan.setup.shadow
-    if not shadow or not shadow.bundle or shadow.can_share_features(setup.spec):
+    if not shadow or not shadow.bundle or shadow.can_share_features(setup.bundle.manifest.features):
         return plan
     out, unlimited = plan.targets[0][1].scratch / "_shadow", own_run_limit.set(shadow.time_limit)
     try:

@@ -24,7 +24,8 @@ def features_to_build(served: FeatureSet, shadow: Shadow | None) -> FeatureSet:
         role: tuple(dict.fromkeys([*values, *own.vocabularies[role]])) for role, values in served.vocabularies.items()
     }
     names = tuple(dict.fromkeys([*served.names, *own.names]))
-    return FeatureSet(spec=served.spec, names=names, vocabularies=vocabularies, steps=served.steps)
+    rarities = served.rarities or own.rarities
+    return FeatureSet(spec=served.spec, names=names, vocabularies=vocabularies, steps=served.steps, rarities=rarities)
 
 
 def narrowed_to(served: FeatureSet, matrix: np.ndarray) -> np.ndarray:

@@ -128,6 +128,11 @@ class Design:
         return self.folds * self.repeats
 
     @property
+    def untested(self) -> float:
+        """The share of the rows that come before every test period."""
+        return 1 - self.test_share * self.folds
+
+    @property
     def is_random(self) -> bool:
         return self.split in ("stratified", "kfold")
 

@@ -1,4 +1,4 @@
-"""What the card and each entity add on the latest training rows, and which of them a model does without."""
+"""What the card, each entity and the look-alikes add on the latest training rows, and which a model does without."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fraudray.features.examples import Examples
+from fraudray.features.feature import Subject
 from fraudray.features.feature_set import FeatureSet
 from fraudray.models.forest.importing import from_lightgbm
 from fraudray.models.forest.scorer import ForestScorer
@@ -30,7 +31,7 @@ _FRAUDS_BY_CHANCE = 3  # two fits can differ by this many frauds' worth of avera
 
 @dataclass(frozen=True)
 class EntityChoice:
-    """Which keys, of the card and the entities, are dropped, and why."""
+    """Which keys, of the card and the entities, are dropped, and why. The look-alikes count as one more key."""
 
     worth: dict[str, float] = field(default_factory=dict)  # the average precision lost without this key alone
     dropped: tuple[str, ...] = ()
@@ -55,25 +56,28 @@ class Probes:
     learnt: Examples
     judged: Examples  # in random order
     weights: np.ndarray  # how many rows each judged one stands for, by label
-    keys: np.ndarray  # of each column
+    groups: Sequence[set[str]]  # of each column
     codes: np.ndarray  # likewise
 
     def without(self, keys: Collection[str]) -> float:
         """Of a probe that never saw these keys."""
-        columns = ~np.isin(self.keys, list(keys))
+        columns = ~self._columns(keys)
         if not columns.any():
             return 0
         return self._precision(self._fit(columns) if keys else self._whole, self.judged.features[:, columns])
 
     def scrambled(self, keys: Collection[str]) -> float:
         """Of the probe that saw every key, when each row gets these keys' features from another row."""
-        features, columns = self.judged.features.copy(), np.isin(self.keys, list(keys))
+        features, columns = self.judged.features.copy(), self._columns(keys)
         features[:, columns] = np.roll(features[:, columns], 1, axis=0)
         return 0 if columns.all() else self._precision(self._whole, features)
 
+    def _columns(self, keys: Collection[str]) -> np.ndarray:
+        return np.array([not groups.isdisjoint(keys) for groups in self.groups])
+
     @cached_property
     def _whole(self) -> ForestScorer:
-        return self._fit(np.ones(len(self.keys), bool))
+        return self._fit(np.ones(len(self.groups), bool))
 
     def _fit(self, columns: np.ndarray) -> ForestScorer:
         import lightgbm  # scoring does without it
@@ -100,11 +104,9 @@ def choose_entities(rows: FoldRows, features: FeatureSet) -> EntityChoice:
     legitimate = int(np.clip(_LEGITIMATE_A_FRAUD * counts[1], *_LEGITIMATE_LEARNT))
     samples = [_sample(timeline, early, legitimate), _sample(timeline, late, _LEGITIMATE_JUDGED)]
     learnt, judged = rows.examples(timeline, samples, steps=0)
-    keys = np.array(
-        ["" if feature.is_declared else feature.key or "" for feature in features.definitions[: layout.own]]
-    )
-    probes = Probes(learnt, judged, counts[2:] / np.bincount(judged.labels), keys, np.array(layout.codes))
-    return eliminate(features.keys, probes, int(counts[3]))
+    groups = [feature.groups for feature in features.definitions[: layout.own]]
+    probes = Probes(learnt, judged, counts[2:] / np.bincount(judged.labels), groups, np.array(layout.codes))
+    return eliminate(features.keys + [Subject.LOOKALIKES] * bool(features.rarities), probes, int(counts[3]))
 
 
 def eliminate(keys: Sequence[str], probes: Probes, frauds: int) -> EntityChoice:

@@ -118,6 +118,7 @@ def bind_to_features(model: TeamModel, table: FeatureSet, given: Mapping[str, Se
         names=tuple(name for name in table.names if name in kept),
         vocabularies=table.vocabularies,
         steps=table.steps if kept & set(steps) else 0,
+        rarities=table.only(kept).rarities,
     )
     return Binding(features, names, codes)
 

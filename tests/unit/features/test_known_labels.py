@@ -44,14 +44,18 @@ def microseconds(times):
     return pd.DatetimeIndex(times, tz=SPEC.timezone).as_unit("us").asi8
 
 
-def features_of(frame, parts=1):
+def columns_of(frame):
     columns = {name: frame[name].to_numpy() for name in ("applies", "merchant", "amount")}
-    columns |= {
+    return columns | {
         "time": microseconds(frame["time"]),
         "label": np.array([len(row.turns) % 2 if row.turns else row.blank for row in frame.itertuples()]),
         "known": microseconds([its[0] if its else pd.NaT for its in frame["turns"]]),
         "changes": np.array([microseconds(its[1:]).tobytes() or None for its in frame["turns"]], object),
     }
+
+
+def features_of(frame, parts=1):
+    columns = columns_of(frame)
     shares = [{name: values[part::parts] for name, values in columns.items()} for part in range(parts)]
     [merchant] = EntityPlan.all_in(FeatureSet.fit(SPEC, {}))
     totals = [batch for share in shares for batch in merchant.summaries[0].summarise(share).to_batches()]
