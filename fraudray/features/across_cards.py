@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from fraudray.features.aggregates import WEIGHT, Aggregate, RunningTotal
 from fraudray.features.daily_totals import NOT_ADDED
 from fraudray.features.feature import Feature
 from fraudray.features.feature_set import FeatureSet
-from fraudray.features.inputs import Columns, taken
+from fraudray.features.inputs import Columns, LazyColumns, taken
 from fraudray.features.ordering import by_key_and_time, shares_key
 from fraudray.features.values import Input, KeyedRows, KeySummary, Own, Value, evaluate, series_of, walk
 
@@ -47,6 +48,21 @@ class EntityPlan:
         assert all(aggregate.works_on_daily_totals for aggregate in aggregates), "a busy key's rows are rolled up"
         return bool(aggregates)
 
+    @cached_property
+    def own_only(self) -> frozenset[str]:
+        """The sent columns that only the rows which get features need, such as those that look-alikes compare."""
+        values = self._values
+        own = {value.series.name for value in values if isinstance(value, Own) and isinstance(value.series, Input)}
+        of_history = {
+            name for value in values if not isinstance(value, Own | KeySummary) for name in value.columns_read
+        }
+        series = {value.name for value in values if isinstance(value, Input)}
+        return frozenset(own - of_history - series - {self.column, Col.TIME})
+
+    def as_history(self, sent: Columns) -> Columns:
+        """The sent columns that other rows' features read."""
+        return LazyColumns([name for name in sent if name not in self.own_only], sent.__getitem__)
+
     def columns_to_send(self, columns: Columns) -> dict[str, np.ndarray]:
         """What the features read, from columns in card and time order. The entity's own column is called `key`."""
         read = (value.series if isinstance(value, Own) else value for value in self._values)
@@ -67,22 +83,26 @@ class EntityPlan:
 
         `summaries` has the parts of each summary, and `totals` the older events that were rolled up.
         """
-        rows = taken(sent, np.flatnonzero(shares_key(sent[Col.KEY], np.arange(count))))
+        rows = taken(self.as_history(sent), np.flatnonzero(shares_key(sent[Col.KEY], np.arange(count))))
         if totals:
             rows = {
                 name: _with_totals(values, totals, name) for name, values in {**rows, **self.as_events(rows)}.items()
             }
         order = by_key_and_time(rows[Col.KEY], rows[Col.TIME])
         ordered, positions = dict(taken(rows, order)), np.flatnonzero(order < count)
-        ordered[self.column] = ordered.pop(Col.KEY)
+        ordered[self.column], lines = ordered.pop(Col.KEY), order[positions]
         known: dict[Value, object] = {summand: ordered[name] for name, summand in self._summands.items() if totals}
         known |= {summary: summary.merge(parts) for summary, parts in zip(self.summaries, summaries, strict=True)}
         values = [feature.value for feature in self.features]
         matrix = np.empty((count, len(values)), np.float32, order="F")
-        keyed = KeyedRows(ordered, positions, taken(ordered, positions), self.model.vocabulary_keys)
+        own = LazyColumns(
+            [*ordered, *self.own_only],
+            lambda name: ordered[name].take(positions) if name in ordered else sent[name].take(lines),
+        )
+        keyed = KeyedRows(ordered, positions, own, self.model.vocabulary_keys)
         for column, computed in enumerate(evaluate(values, keyed, known)):
             matrix[:, column] = computed
-        return matrix, order[positions]
+        return matrix, lines
 
     @property
     def _values(self) -> list[Value]:

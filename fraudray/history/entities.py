@@ -31,6 +31,7 @@ from fraudray.runtime.tasks import run_tasks
 
 _ORIGIN = ["slice", "place"]  # where a row's features go. History needs none, and is sent without them.
 _SWOLLEN = 1.5  # times the rows that a task is sized for
+_USUAL_WIDTH = 100  # an entity's features and own columns, past which a task takes fewer rows
 Batches = list[pa.RecordBatch]
 
 
@@ -81,7 +82,9 @@ def compute_entities(
     if not (entities := EntityPlan.all_in(features)):
         return EntityFeatures()
     scratch = buckets.shuffle.scratch / "entities"
-    count = read_plan.parts(buckets.row_count, read_plan.ROWS_A_PARTITION, cluster_cpus())
+    width = max(_USUAL_WIDTH, *(len(entity.features) + len(entity.own_only) for entity in entities))
+    most_rows = max(read_plan.ROWS_A_PARTITION * _USUAL_WIDTH // width, 1)
+    count = read_plan.parts(buckets.row_count, most_rows, cluster_cpus())
     routes = _Routes(entities, count, max(len(entity.summaries) for entity in entities))
     rows = Shuffle.begun(scratch / "rows", count * len(entities))
     summaries = Shuffle.begun(scratch / "summaries", rows.partitions * routes.most_summaries)
@@ -91,7 +94,7 @@ def compute_entities(
     tasks = [
         _BucketTask(entity, bucket, span)
         for (entity, bucket), size in np.ndenumerate(np.sum(wanted, axis=0))
-        for span in _time_slices(days, int(size))
+        for span in _time_slices(days, size / most_rows)
     ]
     results = [Shuffle.begun(scratch / f"features-{entity}", len(slices)) for entity in range(len(entities))]
     sent = _shuffled(rows, row_spills, progress), _shuffled(summaries, summary_spills, progress)
@@ -110,11 +113,11 @@ def _shuffled(shuffle: Shuffle, by_task: Sequence[Sequence[Spill]], progress: Pr
     return _Shuffled(shuffle, shuffle.divided([spill for spills in by_task for spill in spills], progress))
 
 
-def _time_slices(days: Activity, wanted: int) -> list[Span]:
-    """The spans of the tasks for a bucket with this many wanted rows. Each holds an equal share of the run's rows."""
-    if not wanted:
+def _time_slices(days: Activity, size: float) -> list[Span]:
+    """The spans of the tasks for a bucket whose wanted rows fill `size` tasks. Each has an equal share of the run's."""
+    if not size:
         return []
-    size, whole = wanted / read_plan.ROWS_A_PARTITION, Span(days.first, days.last + 1)
+    whole = Span(days.first, days.last + 1)
     if size <= _SWOLLEN:
         return [whole]
     counts, firsts, lasts = np.array([days.days[day] for day in sorted(days.days)]).T
@@ -166,7 +169,7 @@ class _Router:
             tables.append(routes.routed(pa.table({**taken(sent, places), **origin}), first))
             wanted += np.bincount(tables[-1][Col.PARTITION].to_numpy(), minlength=len(wanted))
             if plan.reads_history and len(past := np.flatnonzero(in_slice & ~is_wanted & has_key)):
-                tables.append(routes.routed(pa.table(dict(taken(sent, past))), first))
+                tables.append(routes.routed(pa.table(dict(taken(plan.as_history(sent), past))), first))
             for place, summary in enumerate(plan.summaries):
                 summaries.append(routes.routed(summary.summarise(own), routes.first_of_summary(entity, place)))
         spills = self.rows.spill(number, tables), self.summaries.spill(number, summaries)
@@ -206,6 +209,7 @@ class _BucketWorker:
             times = batch[Col.TIME].to_numpy()
             is_wanted = span.holds(times) & ("place" in batch.column_names)
             wanted += _where(batch, is_wanted)
+            batch = batch.select([name for name in batch.column_names if name not in plan.own_only])
             recent += _where(batch, exact.holds(times) & ~is_wanted)
             older += _where(batch, is_older := before.holds(times))
             older_rows += int(np.count_nonzero(is_older))
@@ -223,5 +227,7 @@ def _where(batch: pa.RecordBatch, chosen: np.ndarray) -> Batches:
 
 
 def _joined(batches: Batches) -> Columns:
+    """The batches' columns. One that history lacks ends with the wanted rows."""
+    named = [(batch, set(batch.column_names)) for batch in batches]
     names = (name for name in batches[0].column_names if name not in _ORIGIN)
-    return {name: np.concatenate([batch[name].to_numpy() for batch in batches]) for name in names}
+    return {name: np.concatenate([batch[name].to_numpy() for batch, own in named if name in own]) for name in names}

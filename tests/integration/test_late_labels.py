@@ -59,7 +59,7 @@ def test_young_rows_are_neither_learnt_from_nor_judged(rows, trained, scored, li
     assert metrics["average_precision"] > 0.9
     assert metrics["card_precision_at_k"] > 0
     reasons = pd.read_parquet(scored.out)["reasons"].dropna()
-    assert np.mean([its[0]["feature"].startswith("known.merchant") for its in reasons]) > 0.9
+    assert np.mean([its[0]["feature"].startswith(("known.merchant", "alike.merchant")) for its in reasons]) > 0.9
 
 
 def test_a_night_needs_only_the_labels_known_by_then(rows, trained, scored, tmp_path, out, monkeypatch):
