@@ -429,3 +429,9 @@ def test_an_id_that_holds_the_card_is_pointed_out(tmp_path):
     rows = pd.DataFrame({"transaction_id": [f"{card}-{n}" for n, card in enumerate(cards)], "card_token": cards})
     _, result = proposed(rows.assign(amount=1.5, is_fraud=rows.index % 9 == 0), tmp_path)
     assert any("holds 'card_token', and is copied to the output" in text for text in result.warnings)
+
+
+@pytest.mark.parametrize(("days", "lookback"), [(60, None), (100, "60d"), (120, "90d"), (400, "90d")])
+def test_the_look_back_is_the_longest_that_the_table_supports(days, lookback, tmp_path):
+    keys, _ = proposed(simple(3000, days=days)[1], tmp_path, "a.parquet")
+    assert keys.get("lookback") == lookback

@@ -20,7 +20,7 @@ from fraudray.data.reading.values.operands import as_text
 _ORDER = (
     "id version time time_unit time_format timezone calendar card amount currency minor_units rates merchant category",
     "label label_applies label_status reported reversed ignored label_maturity label_delay",
-    "entities ignore_case tracked hindsight",
+    "entities ignore_case tracked lookback hindsight",
     "derive",
     "encoding decimal recorded_formats",
     "numeric categorical",

@@ -14,6 +14,7 @@ from fraudray.data.infer_spec.features import choose_features, leave_out_leaks
 from fraudray.data.infer_spec.feed import read_feed
 from fraudray.data.infer_spec.keys import choose_id, choose_keys
 from fraudray.data.infer_spec.label import choose_label
+from fraudray.data.infer_spec.lookback import choose_lookback
 from fraudray.data.infer_spec.money import choose_amount
 from fraudray.data.infer_spec.nested import with_fields
 from fraudray.data.infer_spec.outcomes import choose_outcomes
@@ -46,6 +47,7 @@ def propose(columns: list[Column], feed: list[Column], label: str | None) -> Dra
     choose_amount(draft)
     choose_keys(draft)
     choose_outcomes(draft)
+    choose_lookback(draft)
     if draft.has_past:
         draft.suggest("hindsight", "day", "for a nightly job: features may also see the rest of the row's day")
     leave_out_leaks(draft)
