@@ -17,6 +17,7 @@ class Col:
     CATEGORY: Final = "category"
     BIRTH_DATE: Final = "birth_date"
     APPLIES: Final = "applies"  # whether the row can get a label
+    WEIGHT: Final = "weight"  # how many rows it stands for; read only to train and to evaluate
 
     # Added while rows are read and deduplicated
     FILE: Final = "file"  # the file's number in the run

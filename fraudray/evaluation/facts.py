@@ -17,7 +17,7 @@ from fraudray.errors import FraudrayError
 from fraudray.evaluation.served import ROWS_A_FILE, Content, ServedScores, content_of, contents_of, is_blank
 from fraudray.history.copies import has_input_columns
 
-ROLES = (Col.TIME, Col.CARD, Col.AMOUNT, Col.CATEGORY, Col.APPLIES)
+ROLES = (Col.TIME, Col.CARD, Col.AMOUNT, Col.CATEGORY, Col.APPLIES, Col.WEIGHT)
 WHERE_FACTS_ARE = "The scored files have it; if they have moved or were rewritten, name them with --data."
 Sources = Mapping[Content, Source]
 
@@ -102,11 +102,16 @@ def add_facts(served: ServedScores, sources: Sources, roles: Sequence[str], by: 
     """Fill in each row's facts from its own file, as the spec that scored it reads that file.
 
     Which rows can get a label is a fact of the data, so where a spec does not say, the latest one that does decides.
+    All rows are weighed alike, as the latest spec says.
     """
     for spec, numbers in folders_by_spec(served).items():
         inputs = contents_of(file for number in numbers for file in served.folders[number].manifest.inputs)
         for content in sorted(inputs & sources.keys(), key=served.files.__getitem__):
-            batches = read_batches(sources[content], spec, roles, by)
+            is_weighed_alike = spec.weight == served.spec.weight
+            own_roles = [role for role in roles if role != Col.WEIGHT or is_weighed_alike]
+            batches = read_batches(sources[content], spec, own_roles, by)
+            if Col.WEIGHT in roles and served.spec.weight and not is_weighed_alike:
+                batches = chain(batches, read_batches(sources[content], served.spec, [Col.WEIGHT]))
             if Col.APPLIES in roles and not spec.label_applies and (other := served.spec_with("label_applies")):
                 batches = chain(batches, read_batches(sources[content], other, [Col.APPLIES]))
             for rows in batches:
@@ -120,7 +125,9 @@ def add_facts_by_id(served: ServedScores, files: Sequence[Source], roles: Sequen
     spec, periods = served.spec, np.array([folder.period for folder in served.folders])
     for source in files:
         # A chargeback's status is not its payment's.
-        file_roles = [role for role in roles if role != Col.APPLIES or has_input_columns(source, spec)]
+        file_roles = [
+            role for role in roles if role not in (Col.APPLIES, Col.WEIGHT) or has_input_columns(source, spec)
+        ]
         if has_role(source, spec, Col.ID) and (file_roles or source.find(by)):
             for rows in read_batches(source, spec, [Col.ID, *file_roles], by):
                 theirs, ours = served.by_key.matches(rows["key"].to_numpy())

@@ -12,6 +12,7 @@ from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, draws
 from fraudray.data.labels.maturity import Maturity, maturity_of
 from fraudray.data.reading.rows import KEPT
+from fraudray.data.reading.values.weights import checked_weights
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.facts import WHERE_FACTS_ARE
 from fraudray.evaluation.joining import LabelledScores
@@ -105,6 +106,11 @@ def mark_left_out(labelled: LabelledScores, maturity: Maturity) -> None:
     served["why"] = np.full(served.size, JUDGED, np.int8)
     for number, why in reversed(list(enumerate(WHY_LEFT_OUT, 1))):
         served["why"][masks[why]] = number
+    if served.weights is not None:
+        checked_weights(
+            served.weights[served["why"] == JUDGED], served.spec, f"It may lack a column. {WHERE_FACTS_ARE}"
+        )
+        served[Col.WEIGHT] = np.nan_to_num(served.weights, posinf=0).clip(min=0)  # young rows are shown too
 
 
 def take_judged_rows(served: ServedScores, by: Sequence[str]) -> JudgedRows:
@@ -112,6 +118,8 @@ def take_judged_rows(served: ServedScores, by: Sequence[str]) -> JudgedRows:
     served.keep(served["why"] == JUDGED)
     names = ["score", "alert", "label", "folder", *({"champion", "shadow"} & served.columns.keys())]
     columns, clusters = {name: served[name] for name in names}, served[Col.CARD]
+    if served.weights is not None:
+        columns[Col.WEIGHT] = served.weights
     if (clusters != NO_KEY).any():
         columns["card"] = clusters
     clusters[clusters == NO_KEY] = draws(0, np.flatnonzero(clusters == NO_KEY))

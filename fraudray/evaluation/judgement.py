@@ -15,6 +15,7 @@ from fraudray.evaluation.notes import champion_notes, input_notes, left_out_note
 from fraudray.evaluation.rivals import Champion, add_champion, choose_shadow, promote_shadow
 from fraudray.evaluation.scores_folder import common_folder
 from fraudray.evaluation.timeline import by_model, by_night, list_nights, over_time
+from fraudray.reporting.measures.groups import weights_of
 from fraudray.reporting.measures.metrics import Curve, curve_of
 from fraudray.reporting.measures.team import team_measures
 
@@ -76,7 +77,10 @@ def judge(
     metrics |= team_measures(judged.frame, judged.segments, options.k, options.review_cost) | timeline
     notes += maturity_notes(maturity, labelled.findings.delays)
     notes += input_notes(labelled, judged) + champion_notes(metrics) + shadow_notes
-    return Judgement(metrics, curve_of(judged.frame["score"].to_numpy(), judged.frame["label"].to_numpy()), notes)
+    if weight := served.spec.weight:
+        notes.append(f"The {len(judged.frame):,} rows are weighted by {weight}, so counts are sums of weights.")
+    scores, labels = (judged.frame[name].to_numpy() for name in ("score", "label"))
+    return Judgement(metrics, curve_of(scores, labels, weights_of(judged.frame)), notes)
 
 
 def _maturity_record(maturity: Maturity, zone: str) -> dict[str, Any] | None:

@@ -8,6 +8,8 @@ import numpy as np
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.judged_rows import JudgedRows
 from fraudray.evaluation.scores_folder import ScoringModel
+from fraudray.features.examples import at
+from fraudray.reporting.measures.groups import weights_of
 from fraudray.reporting.measures.metrics import curve_of, intervals, measure, resampled_average_precision
 
 Value = TypeVar("Value")
@@ -16,10 +18,13 @@ Value = TypeVar("Value")
 def measure_rows(judged: JudgedRows, notes: Sequence[str]) -> dict[str, Any]:
     """The headline measures and their intervals. `notes` say why rows were left out."""
     score, alert, label = (judged.frame[name].to_numpy() for name in ("score", "alert", "label"))
-    _refuse_one_class(label, " ".join([*notes, "Score rows from after the training period, and give their labels."]))
+    weights = weights_of(judged.frame)
+    _refuse_one_class(
+        label, weights, " ".join([*notes, "Score rows from after the training period, and give their labels."])
+    )
     has_cards = "card" in judged.frame
-    return measure(score, alert, label) | {
-        "intervals": intervals(score, alert, label, judged.clusters if has_cards else None),
+    return measure(score, alert, label, weights) | {
+        "intervals": intervals(score, alert, label, judged.clusters if has_cards else None, weights),
         "resampled": "cards" if has_cards else "rows",
     }
 
@@ -47,10 +52,10 @@ def compare(
     shared = slice(None) if has_both.all() else has_both
     labels, clusters = judged.frame["label"].to_numpy()[shared], judged.clusters[shared]
     cure = f"Have {names[0]} and {names[1]} score the same rows, with the same ids, from after both training periods."
-    _refuse_one_class(labels, cure)
-    curves = [curve_of(side[shared], labels) for side in scores]
+    _refuse_one_class(labels, weights := at(weights_of(judged.frame), shared), cure)
+    curves = [curve_of(side[shared], labels, weights) for side in scores]
     ours, theirs = (curve.average_precision for curve in curves)
-    samples = np.subtract(*(resampled_average_precision(side[shared], labels, clusters) for side in scores))
+    samples = np.subtract(*(resampled_average_precision(side[shared], labels, clusters, weights) for side in scores))
     low, high = np.quantile(samples, [0.025, 0.975]).tolist()
     verdict = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told apart from"
     sentence = (
@@ -78,7 +83,8 @@ def compare(
     }
 
 
-def _refuse_one_class(labels: np.ndarray, cure: str) -> None:
+def _refuse_one_class(labels: np.ndarray, weights: np.ndarray | None, cure: str) -> None:
+    labels = labels if weights is None else labels[weights > 0]
     if labels.all() or not labels.any():
         raise FraudrayError(
             f"Cannot evaluate: {len(labels):,} row(s) remain, {labels.sum():,} of them frauds, and both classes are "

@@ -37,7 +37,7 @@ _BLANKS: dict[str, np.generic] = {
     Col.TIME: np.int64(NO_TIME),
     "day": NO_DAY,
     Col.CARD: NO_KEY,
-    Col.AMOUNT: np.float32("nan"),
+    **dict.fromkeys([Col.AMOUNT, Col.WEIGHT], np.float32("nan")),
     **dict.fromkeys([Col.LABEL, Col.APPLIES], np.int8(-1)),
     **dict.fromkeys(["score", "shadow", "champion"], np.float64("nan")),
 }
@@ -105,6 +105,11 @@ class ServedScores:
     def spec(self) -> Spec:
         """The latest folder's spec, which says how labels are read and when days begin."""
         return self.folders[-1].spec
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """The rows' weights, if the latest spec has a `weight`."""
+        return self[Col.WEIGHT] if self.spec.weight else None
 
     def spec_with(self, key: str) -> Spec | None:
         """The latest of the folders' specs that has a key."""

@@ -13,6 +13,7 @@ from fraudray.evaluation.finding import FoundFolders, night_in_name
 from fraudray.evaluation.judged_rows import IMMATURE, JUDGED, WHY_LEFT_OUT
 from fraudray.evaluation.scores_folder import ScoringModel
 from fraudray.evaluation.served import NO_DAY, ServedScores
+from fraudray.features.examples import at
 from fraudray.reporting.measures.groups import measure_group, split_by
 
 _DAYS_POOLED = 7
@@ -21,7 +22,7 @@ _LONGEST_GAP = 366  # days; nights that are further apart are not of one series
 
 
 def _measure(served: ServedScores, rows: np.ndarray) -> dict[str, Any]:
-    return measure_group(*(served[name][rows] for name in ("score", "alert", "label")))
+    return measure_group(*(served[name][rows] for name in ("score", "alert", "label")), at(served.weights, rows))
 
 
 def by_night(served: ServedScores, scorers: Sequence[ScoringModel]) -> list[dict[str, Any]]:

@@ -48,6 +48,32 @@ class Examples:
     features: np.ndarray
     labels: np.ndarray
     synthetic: int = 0  # how many rows at the end a sampler made up
+    weights: np.ndarray | None = None  # how many rows each stands for, if the spec says
+    days: np.ndarray | None = None  # when each happened, if the spec has a time
 
     def where(self, keep: np.ndarray) -> "Examples":
-        return Examples(self.features[keep], self.labels[keep], int(keep[len(keep) - self.synthetic :].sum()))
+        synthetic = int(keep[len(keep) - self.synthetic :].sum())
+        return Examples(self.features[keep], self.labels[keep], synthetic, at(self.weights, keep), at(self.days, keep))
+
+    @property
+    def weights_or_ones(self) -> np.ndarray:
+        return np.ones(len(self.labels)) if self.weights is None else self.weights
+
+    def with_mean_weight_of_one(self) -> "Examples":
+        """For a fit, whose penalties and smallest leaves then mean the same whatever the weights' unit."""
+        return self if self.weights is None else replace(self, weights=self.weights / self.weights.mean())
+
+    def with_synthetic(self, frauds: np.ndarray) -> "Examples":
+        """With made-up frauds, each of the real ones' mean weight and day."""
+
+        def extended(values: np.ndarray | None) -> np.ndarray | None:
+            like = self.labels == self.labels.max()  # a worker's share may hold no fraud
+            return None if values is None else np.append(values, np.full(len(frauds), values[like].mean()))
+
+        features, labels = np.vstack([self.features, frauds]), np.pad(self.labels, (0, len(frauds)), constant_values=1)
+        return Examples(features, labels, len(frauds), extended(self.weights), extended(self.days))
+
+
+def at(values: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarray | None:
+    """Some rows of an optional column, such as the weights."""
+    return None if values is None else values[rows]

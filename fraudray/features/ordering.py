@@ -11,6 +11,7 @@ from fraudray.data.reading.rows import KEPT
 from fraudray.features.inputs import LABEL_COLUMNS
 
 _NOT_CONTENT = {Col.FILE, Col.ROW, Col.PROBLEM, Col.RIVAL, Col.WANTED, Col.ID, ID_KEY, Col.VERSION, *LABEL_COLUMNS}
+_NOT_CONTENT |= {Col.WEIGHT}
 ROW_ONLY_HASH = "row_only_hash"
 
 
@@ -46,7 +47,7 @@ def usable_in_order(rows: pa.Table, key: str, among: np.ndarray | np.bool_ = np.
         return order
 
     content = [name for name in content_columns(rows) if name not in (key, Col.TIME)]
-    content += [name for name in (Col.ID, Col.LABEL, Col.FILE, Col.ROW) if name in names]
+    content += [name for name in (Col.ID, Col.LABEL, Col.WEIGHT, Col.FILE, Col.ROW) if name in names]
     ties = rows.select(content).take(order[tied]).append_column("instant", [np.cumsum(~same_as_previous)[tied]])
     ranked = pc.sort_indices(ties, [(name, "ascending") for name in ("instant", *content)]).to_numpy()
     order[tied] = order[tied][ranked]

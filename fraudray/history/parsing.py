@@ -56,6 +56,7 @@ class Parser:
         roles = [field.role for field in fields(spec) if field.role != Col.LABEL]
         if (plan.training or spec.uses_labels) and not plan.labels and has_role(piece.source, spec, Col.LABEL):
             roles.append(Col.LABEL)
+        roles += [Col.WEIGHT] if plan.training else []
         keep = [] if piece.file == HISTORY else list(plan.keep)
         for rows in read_rows(piece.source, groups, spec, roles, keep, plan.training, with_compared=True):
             route = keys_of(rows[Col.CARD].combine_chunks()) if Col.CARD in roles else np.zeros(len(rows), np.uint64)

@@ -35,37 +35,43 @@ class Calibration(BaseModel):
         return sigmoid(self.log_odds(margins))
 
     @classmethod
-    def fit(cls, margins: np.ndarray, labels: np.ndarray) -> "Calibration":
-        [slope], intercept = fit_logistic(margins[:, None], labels)
+    def fit(cls, margins: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> "Calibration":
+        [slope], intercept = fit_logistic(margins[:, None], labels, weights)
         return cls(slope=slope, intercept=intercept)
 
 
-def fit_logistic(inputs: np.ndarray, labels: np.ndarray) -> tuple[list[float], float]:
+def fit_logistic(
+    inputs: np.ndarray, labels: np.ndarray, row_weights: np.ndarray | None = None
+) -> tuple[list[float], float]:
     """A positive weight for each column, and an intercept, that give the labels' log-odds."""
     from scipy.optimize import minimize  # slow to import, and scoring does not need it
 
     frauds, others = int(labels.sum()), int(len(labels) - labels.sum())
     # Platt's softened targets keep the weights finite when the classes separate perfectly.
     targets = np.where(labels == 1, (frauds + 1) / (frauds + 2), 1 / (others + 2))
+    shares = 1.0 if row_weights is None else row_weights / row_weights.mean()
     columns = np.vstack([inputs.T, np.ones(len(labels))])
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_odds = np.sum(columns * weights[:, None], axis=0)
-        total = np.sum(np.logaddexp(0, log_odds) - targets * log_odds)
-        return float(total), np.sum(columns * (sigmoid(log_odds) - targets), axis=1)
+        total = np.sum(shares * (np.logaddexp(0, log_odds) - targets * log_odds))
+        return float(total), np.sum(columns * (shares * (sigmoid(log_odds) - targets)), axis=1)
 
     bounds = [(0.01, max(_LARGEST_LOG_ODDS / max(np.ptp(column), 1), 1.0)) for column in inputs.T]
     best = minimize(loss, [1.0] * len(bounds) + [0.0], jac=True, bounds=[*bounds, (None, None)], tol=1e-12)
     return best.x[:-1].tolist(), float(best.x[-1])
 
 
-def choose_threshold(scores: np.ndarray, labels: np.ndarray, alert_rate: float | None = None) -> float:
+def choose_threshold(
+    scores: np.ndarray, labels: np.ndarray, alert_rate: float | None = None, weights: np.ndarray | None = None
+) -> float:
     """The threshold with the best F1, or the lowest that alerts on no more than `alert_rate` of the rows."""
     levels, level = np.unique(-scores, return_inverse=True)
-    alerts, caught = np.cumsum(np.bincount(level)), np.cumsum(np.bincount(level, labels))
+    frauds = labels if weights is None else labels * weights
+    alerts, caught = np.cumsum(np.bincount(level, weights)), np.cumsum(np.bincount(level, frauds))
     if alert_rate is None:
-        alerting = int(np.argmax(caught / (alerts + labels.sum()))) + 1
+        alerting = int(np.argmax(caught / (alerts + caught[-1]))) + 1
     else:
-        alerting = int(np.searchsorted(alerts, alert_rate * len(scores), side="right"))
+        alerting = int(np.searchsorted(alerts, alert_rate * alerts[-1], side="right"))
     edges = np.concatenate([[1.0], -levels, [0.0]])
     return float(edges[alerting] + edges[alerting + 1]) / 2

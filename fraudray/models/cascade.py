@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import BaseModel, Field
 
+from fraudray.features.examples import at
 from fraudray.models.batch import Batch
 from fraudray.models.calibration import Calibration
 from fraudray.models.contract import BatchPredictor, Files, Fitted, StandIn, under, within
@@ -37,7 +38,9 @@ class _Joint(BaseModel):
         return margins
 
 
-def fit_cascade(screen: Screen, screened: Fitted, deep: Fitted, labels: np.ndarray) -> Fitted:
+def fit_cascade(
+    screen: Screen, screened: Fitted, deep: Fitted, labels: np.ndarray, weights: np.ndarray | None = None
+) -> Fitted:
     share = min(max(screen.passes, _PASSED_A_FRAUD * labels.mean()), 1)
     cutoff = float(np.sort(screened.margins)[-math.ceil(share * len(labels))])
     higher = screened.margins[screened.margins > cutoff]
@@ -47,8 +50,8 @@ def fit_cascade(screen: Screen, screened: Fitted, deep: Fitted, labels: np.ndarr
     joint = _Joint(
         cutoff=cutoff,
         share_passed=float(passed.mean()),
-        below=Calibration.fit(screened.margins, labels),
-        above=Calibration.fit(deep.margins[passed], labels[passed]),
+        below=Calibration.fit(screened.margins, labels, weights),
+        above=Calibration.fit(deep.margins[passed], labels[passed], at(weights, passed)),
     )
     files = deep.files | under(Screen.name, screened.files) | {CASCADE_FILE: joint.model_dump_json().encode()}
     return Fitted(files, joint.margins(screened.margins, deep.margins[passed]))

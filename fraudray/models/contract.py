@@ -98,6 +98,7 @@ class Fitting:
     all_frauds: np.ndarray  # the training frauds of every shard
     pretrained: Files = field(default_factory=dict)
     is_refit: bool = False  # the validation rows are among the training rows, and must decide nothing
+    days_spanned: float = 0  # by the training rows of every shard
     rank: int = 0
     workers: int = 1
     threads: int = 1
@@ -124,6 +125,10 @@ class Trainer(Protocol):
     def labels(self) -> np.ndarray:
         """Of the validation rows."""
 
+    @property
+    def weights(self) -> np.ndarray | None:
+        """Likewise, if the spec has a `weight`."""
+
     def fit(self, family: "Family", period: Period = "all", lead: Predictor | None = None) -> Fitted:
         """`period` cuts the training rows by time. With `lead`, its log-odds are one more feature."""
 
@@ -131,7 +136,7 @@ class Trainer(Protocol):
 def with_lead(examples: Examples, layout: Layout, lead: Predictor) -> Examples:
     """Training rows with another model's log-odds as their last own feature."""
     batch = Batch.of(examples.features, layout)
-    return Examples(batch.with_feature(lead.log_odds(batch)).columns(layout.steps).T.copy(), examples.labels)
+    return replace(examples, features=batch.with_feature(lead.log_odds(batch)).columns(layout.steps).T.copy())
 
 
 class Model(BaseModel, ABC):

@@ -19,7 +19,7 @@ def train_members(members: Sequence[Model], trainer: Trainer) -> Fitted:
         files[WEIGHTS_FILE] = json_file(weights)
     voted = Fitted(files, vote([fitted.margins for fitted in voters.values()], list(weights.values())))
     if isinstance(screen := members[-1], Screen):
-        return fit_cascade(screen, screen.train(trainer), voted, trainer.labels)
+        return fit_cascade(screen, screen.train(trainer), voted, trainer.labels, trainer.weights)
     return voted
 
 

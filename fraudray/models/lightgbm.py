@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from fraudray.features.examples import Examples
 from fraudray.models.boosted import FOREST_FILE, MANY_ROWS, BoostedTrees
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, Files, Fitting, json_file
 from fraudray.models.forest.importing import from_lightgbm
 from fraudray.models.forest.scorer import ForestScorer
-from fraudray.models.lightgbm_choice import SEPARABLE, Attempt, Stopping, best_attempt
+from fraudray.models.lightgbm_choice import RECENT, SEPARABLE, Attempt, Stopping, best_attempt
 from fraudray.models.refitting import fewest_trees
 from fraudray.models.sampling.thinning import Chances, by_risk, evenly, thinned
 
@@ -41,6 +42,7 @@ class LightGBM(BoostedTrees):
     cat_l2: float = Field(10.0, ge=0)
     extra_trees: bool = False
     goss: bool = False  # each tree sees the tenth of the rows with most error, and another tenth at random
+    half_life: float = Field(0.0, ge=0)  # the days in which a row's weight halves; 0 is never
     adapt: bool = True  # thin the easy rows, and let the held-out rows choose the parameters that are not set
 
     @model_validator(mode="after")
@@ -55,30 +57,33 @@ class LightGBM(BoostedTrees):
     def _fit(self, fitting: Fitting, natural_odds: float) -> Files:
         import lightgbm  # scoring does without it
 
-        def binned(chances: Chances | None) -> tuple[Any, Any]:
+        def binned(chances: Chances | None) -> tuple[Examples, Any, Any]:
             random = np.random.default_rng(self.seed)  # every worker keeps the same held-out rows
-            held_out, held_out_weights = thinned(fitting.validation, chances, random)
-            rows, weights = thinned(fitting.train, chances, random)
+            held_out, rows = thinned(fitting.validation, chances, random), thinned(fitting.train, chances, random)
             coded, params = fitting.layout.categorical, self._parameters(fitting)
             train = lightgbm.Dataset(
-                rows.features, rows.labels, weight=weights, categorical_feature=coded, params=params
+                rows.features, rows.labels, weight=rows.weights, categorical_feature=coded, params=params
             )
-            return train, train.create_valid(held_out.features, held_out.labels, held_out_weights, params=params)
+            return rows, train, train.create_valid(held_out.features, held_out.labels, held_out.weights, params=params)
 
         def attempt(changes: Mapping[str, Any]) -> Attempt:
-            return self._boosted(self._unset(changes), fitting, train, validation)
+            changes = self._unset(changes)
+            train.construct().set_field("weight", _by_recency(rows, changes.get("half_life", self.half_life)))
+            return self._boosted(changes, fitting, train, validation)
 
         has_pilot, usual = self.adapt and len(fitting.all_frauds) >= _FRAUDS_FOR_A_PILOT, {}
-        train, validation = binned(evenly if has_pilot else None)
+        rows, train, validation = binned(evenly if has_pilot else None)
         # Workers stay joined for as long as this booster lives. A port cannot be bound again at once for each fit.
         joined = lightgbm.Booster(self._parameters(fitting) | dict(fitting.peers), train) if fitting.peers else None
         if has_pilot:
             pilot = self._boosted(_PILOT, fitting, train, validation)
-            train, validation = binned(by_risk(ForestScorer(from_lightgbm(pilot.text)).margins))
-            usual = {} if fitting.is_refit else _suited_to(pilot, fitting, is_thinned=validation.weight is not None)
+            rows, train, validation = binned(by_risk(ForestScorer(from_lightgbm(pilot.text)).margins))
+            is_thinned = len(validation.label) < len(fitting.validation.labels)
+            usual = {} if fitting.is_refit else _suited_to(pilot, fitting, is_thinned)
         files = {}
         if self.adapt and not fitting.is_refit and "num_leaves" not in self.model_fields_set:
-            best, choice = best_attempt(usual, attempt, fitting.validation.labels)
+            is_long = fitting.days_spanned > RECENT["half_life"] and "half_life" not in self.model_fields_set
+            best, choice = best_attempt(usual, attempt, fitting.validation.labels, try_recent=is_long)
             files[CHOICE_FILE] = json_file(choice)
         else:
             best = attempt(usual)
@@ -115,7 +120,7 @@ class LightGBM(BoostedTrees):
         return {key: value for key, value in changes.items() if key not in self.model_fields_set}
 
     def _parameters(self, fitting: Fitting) -> dict[str, Any]:
-        params = self._library_parameters("goss", "passes", "adapt") | {
+        params = self._library_parameters("goss", "passes", "adapt", "half_life") | {
             "objective": "binary",
             "metric": ["binary_logloss", "average_precision"],
             "bagging_freq": 1,
@@ -132,10 +137,18 @@ class LightGBM(BoostedTrees):
         return params
 
 
+def _by_recency(rows: Examples, half_life: float) -> np.ndarray | None:
+    """The rows' weights, halved for every `half_life` days of age, and with the same sum as before."""
+    if not half_life or rows.days is None:
+        return rows.weights
+    weights = rows.weights_or_ones * np.exp2((rows.days - rows.days.max()).astype(np.float64) / half_life)
+    return weights * (rows.weights_or_ones.sum() / weights.sum())
+
+
 def _suited_to(pilot: Attempt, fitting: Fitting, is_thinned: bool) -> dict[str, Any]:
     """The changes to the usual parameters that the pilot calls for."""
     changes: dict[str, Any] = {"goss": False} if is_thinned else {}  # thinning does its work
-    rate = fitting.validation.labels.mean()
+    rate = np.average(fitting.validation.labels, weights=fitting.validation.weights)
     if 1 - pilot.loss / -(rate * math.log(rate) + (1 - rate) * math.log(1 - rate)) >= _SEPARABLE_FROM:
         changes |= SEPARABLE | (_FOR_FEW_CODES if max(fitting.layout.codes) <= _FEW_CODES else {})
     return changes

@@ -17,8 +17,10 @@ PLAIN |= {"cat_smooth": 10.0, "cat_l2": 10.0, "learning_rate": 0.05, "trees": 10
 # Many weak signals want small trees, and most of all a brake on splits by category, which fit noise best.
 PENALISED: Parameters = {"num_leaves": 8, "lambda_l2": 50.0, "feature_fraction": 0.3, "learning_rate": 0.1}
 PENALISED |= {"cat_smooth": 300.0, "cat_l2": 1000.0, "trees": 3000, "goss": False}
+# Fraud drifts, so old rows may mislead.
+RECENT: Parameters = {"half_life": 45.0}
 # Each is tried only while the average precision is below this. Above, it has too little left to gain.
-_CHALLENGERS = {"plain": (PLAIN, 0.99), "penalised": (PENALISED, 0.7)}
+_BELOW = {"recent": 0.99, "plain": 0.99, "penalised": 0.7}
 _SMALLEST_GAIN, _FRAUDS_GAINED = 0.003, 1
 _SMALLEST_RISE = 0.0005  # of average precision, that keeps the boosting going
 
@@ -76,14 +78,21 @@ class Attempt:
 
 
 def best_attempt(
-    usual: Mapping[str, Any], attempt: Callable[[Mapping[str, Any]], Attempt], labels: np.ndarray
+    usual: Mapping[str, Any],
+    attempt: Callable[[Mapping[str, Any]], Attempt],
+    labels: np.ndarray,
+    try_recent: bool = False,
 ) -> tuple[Attempt, dict[str, Any]]:
-    """The usual fit, unless another is clearly better on the held-out rows; and a record of the choice."""
+    """The usual fit, unless another is clearly better on the held-out rows; and a record of the choice.
+
+    Weights by recency are tried on the usual trees, which are the quickest. If they win, later candidates keep them.
+    """
     frauds, tried = int(np.sum(labels)), {"usual": attempt(usual)}
+    challengers = ({"recent": {**usual, **RECENT}} if try_recent else {}) | {"plain": PLAIN, "penalised": PENALISED}
     chosen = "usual"
-    for name, (parameters, below) in _CHALLENGERS.items() if frauds >= FRAUDS_TO_CHOOSE else ():
-        if (to_beat := tried[chosen].average_precision) < below:
-            tried[name] = attempt(parameters)
+    for name, parameters in challengers.items() if frauds >= FRAUDS_TO_CHOOSE else ():
+        if (to_beat := tried[chosen].average_precision) < _BELOW[name]:
+            tried[name] = attempt(parameters | (RECENT if "half_life" in tried[chosen].parameters else {}))
             chosen = name if tried[name].average_precision > to_beat + clear_gain(frauds) else chosen
-    precisions = {name: one.average_precision for name, one in tried.items()}
+    precisions = {name: fit.average_precision for name, fit in tried.items()}
     return tried[chosen], {"chosen": chosen, "average_precision": precisions}

@@ -31,7 +31,7 @@ class Logistic(Subsampled):
         encoding = DenseEncoding.fit(sample.features, fitting.layout)
         # The tolerance is on the mean gradient, to which rare frauds add little.
         regression = LogisticRegression(C=self.C, max_iter=self.max_iter, tol=0.001 * sample.labels.mean())
-        regression.fit(encoding.vectors(sample.features), sample.labels)
+        regression.fit(encoding.vectors(sample.features), sample.labels, sample.weights)
         return encoding.saved_with(coefficients=regression.coef_[0], intercept=float(regression.intercept_[0]) + shift)
 
     @classmethod

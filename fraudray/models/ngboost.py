@@ -42,13 +42,15 @@ class NGBoost(Subsampled):
             **self.model_dump(include={"learning_rate", "col_sample", "minibatch_frac"}),
         )
         fewest = fewest_trees(self.trees, self.learning_rate)
+        to_sample_mix = np.where(held_out.labels, np.exp(held_out_shift - shift), 1)
         try:
             booster.fit(
                 ordinals.numbers(sample.features),
                 sample.labels,
                 ordinals.numbers(held_out.features),
                 held_out.labels,
-                val_sample_weight=np.where(held_out.labels, np.exp(held_out_shift - shift), 1),  # the sample's own mix
+                sample_weight=sample.weights,
+                val_sample_weight=to_sample_mix * held_out.weights_or_ones,
                 early_stopping_rounds=None if fitting.is_refit else max(self.patience, fewest),
             )
         except (ValueError, np.linalg.LinAlgError):

@@ -56,14 +56,14 @@ class DecisionTree(Subsampled):
         limits = {"max_depth": self.max_depth or None, "min_samples_leaf": self.min_samples_leaf}
         return limits | {"random_state": self.seed}
 
-    def _grow(self, numbers: np.ndarray, labels: np.ndarray, threads: int) -> list[Any]:
+    def _grow(self, numbers: np.ndarray, rows: Examples, threads: int) -> list[Any]:
         from sklearn.tree import DecisionTreeClassifier
 
-        return [DecisionTreeClassifier(**self._growth()).fit(numbers, labels)]
+        return [DecisionTreeClassifier(**self._growth()).fit(numbers, rows.labels, rows.weights)]
 
     def _fit_sample(self, fitting: Fitting, sample: Examples, shift: float) -> Files:
         ordinals = OrdinalEncoder(sample, fitting.layout)
-        grown = self._grow(ordinals.numbers(sample.features), sample.labels, fitting.threads)
+        grown = self._grow(ordinals.numbers(sample.features), sample, fitting.threads)
         trees = [ordinals.nodes(learner.tree_, learner.tree_.value[:, 0, 1] / len(grown)) for learner in grown]
         return {FOREST_FILE: Forest.of(trees, fitting.layout.own).to_bytes(), _SHIFT_FILE: json_file(shift)}
 
@@ -80,11 +80,11 @@ class RandomForest(DecisionTree):
     min_samples_leaf: int = Field(3, ge=1)
     trees: int = Field(100, ge=1, le=10_000)
 
-    def _grow(self, numbers: np.ndarray, labels: np.ndarray, threads: int) -> list[Any]:
+    def _grow(self, numbers: np.ndarray, rows: Examples, threads: int) -> list[Any]:
         from sklearn.ensemble import RandomForestClassifier
 
         forest = RandomForestClassifier(self.trees, n_jobs=threads, **self._growth())
-        return list(forest.fit(numbers, labels).estimators_)
+        return list(forest.fit(numbers, rows.labels, rows.weights).estimators_)
 
 
 class AdaBoost(Subsampled):
@@ -106,7 +106,7 @@ class AdaBoost(Subsampled):
             learner, n_estimators=self.trees, learning_rate=self.learning_rate, random_state=self.seed
         )
         try:
-            booster.fit(ordinals.numbers(sample.features), sample.labels)
+            booster.fit(ordinals.numbers(sample.features), sample.labels, sample.weights)
         except ValueError as error:
             raise FraudrayError(f"adaboost cannot learn from these rows: {error}") from None
         weights = 2 * booster.estimator_weights_ / booster.estimator_weights_.sum()

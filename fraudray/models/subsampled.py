@@ -23,7 +23,8 @@ def subsample(rows: Examples, most: int, random: np.random.Generator) -> tuple[E
     some_legitimate = legitimate[: most - len(some_frauds)]
     keep = np.zeros(len(rows.labels), bool)
     keep[some_frauds] = keep[some_legitimate] = True
-    shift = math.log(len(some_legitimate) / len(legitimate) * len(frauds) / len(some_frauds))
+    weights = [rows.weights_or_ones[part].sum() for part in (some_legitimate, legitimate, frauds, some_frauds)]
+    shift = math.log(weights[0] / weights[1] * weights[2] / weights[3])
     return rows if keep.all() else rows.where(keep), shift
 
 

@@ -1,5 +1,7 @@
 """scikit-learn's support vector machine with a radial kernel, alone or as the mean of several."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import Field
 
@@ -53,7 +55,7 @@ class Svm(RowLimited):
         gamma = self.gamma_scale / (vectors.shape[1] * float(vectors.var()) or 1)
         supports, coefficients, intercepts = zip(
             *(
-                self._machine(Examples(encoding.vectors(s.features), s.labels), gamma, n)
+                self._machine(replace(s, features=encoding.vectors(s.features)), gamma, n)
                 for n, (s, _) in enumerate(samples)
             ),
             strict=True,
@@ -74,8 +76,9 @@ class Svm(RowLimited):
         aside = np.zeros(len(rows.labels), bool)
         for label in (0, 1):
             aside[np.roll(np.flatnonzero(rows.labels == label), number)[1::_ONE_SET_ASIDE_IN]] = True
-        machine = SVC(C=self.C, gamma=gamma).fit(rows.features[~aside], rows.labels[~aside])
-        platt = Calibration.fit(machine.decision_function(rows.features[aside]), rows.labels[aside])
+        learnt, held_out = rows.where(~aside), rows.where(aside)
+        machine = SVC(C=self.C, gamma=gamma).fit(learnt.features, learnt.labels, learnt.weights)
+        platt = Calibration.fit(machine.decision_function(held_out.features), held_out.labels, held_out.weights)
         return machine.support_vectors_, platt.slope * machine.dual_coef_[0], platt.log_odds(machine.intercept_)[0]
 
     @classmethod

@@ -60,7 +60,7 @@ class XgbLstm(Model):
             return Fitted(under("xgboost", trees.files) | under("lstm", network.files), network.margins)
         trees, network = self.xgboost.train(trainer), trainer.fit(self.lstm)
         probabilities = np.stack([sigmoid(trees.margins), sigmoid(network.margins)], axis=1)
-        weights, intercept = fit_logistic(probabilities, trainer.labels)
+        weights, intercept = fit_logistic(probabilities, trainer.labels, trainer.weights)
         fusion = {_FUSION_FILE: json_file({"weights": weights, "intercept": intercept})}
         files = under("xgboost", trees.files) | under("lstm", network.files) | fusion
         return Fitted(files, _fused(trees.margins, network.margins, weights, intercept))

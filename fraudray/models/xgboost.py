@@ -37,8 +37,10 @@ class XGBoost(BoostedTrees):
             max_bin=self.max_bin,
             nthread=fitting.threads,
         )
-        train = matrix(fitting.train.features, fitting.train.labels)
-        validation = matrix(fitting.validation.features, fitting.validation.labels, ref=train)
+        train = matrix(fitting.train.features, fitting.train.labels, weight=fitting.train.weights)
+        validation = matrix(
+            fitting.validation.features, fitting.validation.labels, weight=fitting.validation.weights, ref=train
+        )
         params, fewest = self._library_parameters(), fewest_trees(self.trees, self.learning_rate)
         booster = xgboost.train(
             params | {"objective": "binary:logistic", "tree_method": "hist", "nthread": fitting.threads},

@@ -120,6 +120,8 @@ def _limits_of_trained(manifest: dict[str, Any], spec: Spec) -> Iterator[str]:
         )
     if not spec.time:
         yield "The spec has no time, so the held-out rows are a random sample, and say nothing of drift."
+    if spec.weight:
+        yield "The held-out rows are weighted as the spec says, so their counts are sums of weights."
     if spec.label_applies:
         yield "Rows outside label_applies are scored, but the model was neither trained nor measured on such rows."
 

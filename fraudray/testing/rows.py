@@ -42,7 +42,7 @@ def fitting_for(
 
 
 class ContractTrainer:
-    labels = VALIDATION.labels
+    labels, weights = VALIDATION.labels, VALIDATION.weights
 
     def __init__(self) -> None:
         self.fits: list[tuple[str, Period, bool]] = []

@@ -54,8 +54,10 @@ def assess_rows(
     most: int = _ROWS_A_CLASS,
 ) -> Assessment:
     """Of any labelled rows in draw order, with their part of the timeline's `index`."""
-    alerts, labels = scores >= threshold, examples.labels
-    rows = pd.DataFrame({"score": scores, "alert": alerts, "label": labels})
+    alerts, labels, weights = scores >= threshold, examples.labels, examples.weights
+    rows = pd.DataFrame(
+        {"score": scores, "alert": alerts, "label": labels} | ({} if weights is None else {"weight": weights})
+    )
     importances = _importances(predictor, features, examples, most)
     segments = dict(_own_segments(features, examples.features, [feature.name for feature in importances]))
     if features.spec.uses_history and features.reads_past:
@@ -64,8 +66,8 @@ def assess_rows(
         mondays = (clock.local_days(index["order"].to_numpy(), features.spec.timezone) + 3) // 7 * 7 - 3
         segments["week"] = pd.Categorical(mondays).rename_categories(lambda day: f"from {clock.day_of(day)}")
     return Assessment(
-        intervals=intervals(scores, alerts, labels, index["card"].to_numpy() if features.spec.card else None),
-        curve=curve_of(scores, labels),
+        intervals=intervals(scores, alerts, labels, index["card"].to_numpy() if features.spec.card else None, weights),
+        curve=curve_of(scores, labels, weights),
         calibration=calibration(rows),
         importances=importances,
         segments={name: _measured(rows, groups) for name, groups in segments.items()},

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from fraudray.clock import DAY
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import draws
 from fraudray.data.reading.rows import DUPLICATE
+from fraudray.data.reading.values.weights import checked_weights
 from fraudray.features.inputs import Columns
 from fraudray.features.new_cards import new_card_features
 from fraudray.features.profile import Counts, count_inputs
@@ -20,7 +22,8 @@ from fraudray.training.experiments.feature_store import FeatureStore
 def learnable(spec: Spec, columns: Columns, mature_until: int) -> np.ndarray:
     """The positions of the wanted rows that have a label to learn from."""
     mature = columns[Col.TIME] <= mature_until if spec.time else np.True_
-    return np.flatnonzero(columns[Col.WANTED] & columns.get(Col.APPLIES, np.True_) & mature & (columns[Col.LABEL] >= 0))
+    counts = columns.get(Col.APPLIES, np.True_) & (columns.get(Col.WEIGHT, 1) != 0)
+    return np.flatnonzero(columns[Col.WANTED] & counts & mature & (columns[Col.LABEL] >= 0))
 
 
 @dataclass(frozen=True)
@@ -57,12 +60,17 @@ class PartitionBuilder:
             "has_past": np.concatenate([features.has_past(part) for part in matrices]),
             "copy": np.arange(len(origins)) >= len(chosen),
         }
+        if spec.time:
+            index["day"] = (index["order"] / DAY).astype(np.float32)
+        if spec.weight:
+            index[Col.WEIGHT] = checked_weights(columns[Col.WEIGHT][origins], spec).astype(np.float64)
         self.store.write(partition, matrix, pa.table(index))
         left_out = {
             "duplicate": int(np.sum(rows.wanted & (rows.problem == DUPLICATE))),
             "superseded": int(np.sum(rows.wanted & (rows.problem == SUPERSEDED))),
             "outside label_applies": int(np.sum(wanted & ~applies)),
             "unlabelled": int(np.sum(wanted & applies & mature & (labels < 0))),
+            "weightless": int(np.sum(wanted & applies & mature & (labels >= 0))) - len(chosen),
             "too young": int(np.sum(wanted & applies & ~mature)),
         }
         return left_out, count_inputs(spec, columns, chosen)

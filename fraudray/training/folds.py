@@ -53,6 +53,10 @@ class Timeline:
     def labels(self) -> np.ndarray:
         return self.index[Col.LABEL].to_numpy()
 
+    def column(self, name: str, rows: np.ndarray) -> np.ndarray | None:
+        """Some rows of a column that only some specs give."""
+        return self.index[name].to_numpy()[rows] if name in self.index.column_names else None
+
     @cached_property
     def natural(self) -> np.ndarray:
         """A mask of the real rows, as against the copies that stand for new cards."""

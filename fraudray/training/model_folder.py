@@ -117,10 +117,10 @@ def fit_model(
     members = [member.sized_for(fold.rows, fold.frauds) for member in members]
     trainer = RayTrainer(FoldRows(split.store, fold), resources, options.progress)
     fitted = train_members(members, trainer)
-    calibration = Calibration.fit(fitted.margins, trainer.labels)
+    calibration = Calibration.fit(fitted.margins, trainer.labels, trainer.weights)
     scores = calibration(fitted.margins)
-    threshold = choose_threshold(scores, trainer.labels, alert_rate)
-    validation = measure(scores, scores >= threshold, trainer.labels)
+    threshold = choose_threshold(scores, trainer.labels, alert_rate, trainer.weights)
+    validation = measure(scores, scores >= threshold, trainer.labels, trainer.weights)
     choices = split.entities.record() | {"candidates": _by_member(fitted.files, CHOICE_FILE)}
     training = Training(
         **split.facts,
@@ -144,8 +144,8 @@ def fit_model(
     )
     warnings = rows.warnings + cascade_warnings(fitted.files)
     warnings += subsampling_warnings([family for member in members for family in member.families], fold.rows)
-    if validation["frauds"] < _FEW_FRAUDS:
-        warnings.append(f"The threshold and calibration rest on only {validation['frauds']} fraud(s).")
+    if (frauds := int(trainer.labels.sum())) < _FEW_FRAUDS:
+        warnings.append(f"The threshold and calibration rest on only {frauds} fraud(s).")
     assessment = assess(Bundle("", manifest, fitted.files), split, scores, options.progress)
     return FittedModel(manifest, fitted.files, warnings, assessment)
 

@@ -14,6 +14,7 @@ from fraudray.columns import Col
 from fraudray.config.options.training import LabelledDataOptions
 from fraudray.config.specs import Spec, load_spec
 from fraudray.config.specs.loading import place_in
+from fraudray.config.specs.names import WEIGHT
 from fraudray.data.coverage import Activity
 from fraudray.data.labels.files import LabelFiles
 from fraudray.data.labels.lineage import LabelLineage
@@ -104,6 +105,7 @@ class LabelledData:
         refuse_unusable_aggregates(inputs, spec, partial(place_in, options.spec or spec))
         for source in inputs:
             source.require(spec.input_columns, f"Spec '{spec.name}' names it; mend the file or the spec.")
+            source.require(spec.lineage.file_columns([WEIGHT] if spec.weight else []), "The spec's weight reads it.")
             if not label_files:
                 require_role(source, spec, Col.LABEL, "Add it, or give the labels with --labels.")
         refuse_mixed_currencies(inputs, spec)

@@ -10,7 +10,7 @@ from fraudray.config.options.declaring import Help
 from fraudray.config.specs.aggregates import AggregateName, DeclaredAggregate
 from fraudray.config.specs.composite import with_lists_derived
 from fraudray.config.specs.lineage import Lineage
-from fraudray.config.specs.names import APPLIES, filter_column, normalize_name
+from fraudray.config.specs.names import APPLIES, WEIGHT, filter_column, normalize_name
 from fraudray.config.specs.values import (
     Duration,
     Encoding,
@@ -146,6 +146,10 @@ class SpecKeys(BaseModel):
         str | None,
         Help("A SQL condition for the rows that can get a label. Others are scored, but not trained on or evaluated."),
     ] = None
+    weight: Annotated[
+        str | None,
+        Help("SQL for how many rows this one stands for, in training and in evaluation. Scoring does not read it."),
+    ] = None
     label_status: Annotated[
         str | None, Help("The label files' column of statuses, or `none` if they have no such column.")
     ] = None
@@ -234,9 +238,10 @@ class SpecKeys(BaseModel):
 
     @property
     def derived_columns(self) -> dict[str, str]:
-        """`derive`, and `label_applies` and the aggregates' filters as more columns."""
+        """`derive`, and `label_applies`, `weight` and the aggregates' filters as more columns."""
         filters = dict(zip(self.filter_columns, self.filters, strict=True))
-        return self.derive | ({APPLIES: self.label_applies} if self.label_applies else {}) | filters
+        own = {APPLIES: self.label_applies, WEIGHT: self.weight}
+        return self.derive | {name: sql for name, sql in own.items() if sql} | filters
 
     @property
     def lineage(self) -> Lineage:

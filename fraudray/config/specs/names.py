@@ -4,6 +4,7 @@ import re
 
 OUTPUT_COLUMNS = ("source_file", "source_row", "score", "alert", "reasons")
 APPLIES = "label_applies"  # the derived column that the key of this name makes
+WEIGHT = "weight:"  # likewise. Tables often have a column called weight, which this must not hide.
 TAKEN_NAMES = re.compile(r"card|input|known|step_.*")  # with which other features' names begin
 
 

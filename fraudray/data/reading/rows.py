@@ -20,7 +20,7 @@ from fraudray.clock import DAY, NO_TIME
 from fraudray.columns import Col
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.config.specs.aggregates import DeclaredAggregate
-from fraudray.config.specs.names import APPLIES, filter_column
+from fraudray.config.specs.names import APPLIES, WEIGHT, filter_column
 from fraudray.data.reading.batch import ColumnError, RawBatch, clean_text, decoded, encoded, is_text
 from fraudray.data.reading.identifiers import (
     ignores_case,
@@ -109,6 +109,11 @@ def fields(spec: Spec) -> list[Field]:
     return [field for field in possible if field.column]
 
 
+def _weight_fields(spec: Spec) -> list[Field]:
+    """The weight's field, if there is one. It is not among the `fields`, which a scored file must have."""
+    return [Field(Col.WEIGHT, WEIGHT, partial(_measure, spec, Col.WEIGHT, True))] if spec.weight else []
+
+
 def role_of(spec: Spec, declared: DeclaredAggregate) -> str | None:
     """The role of an aggregate's column, if it has one. A column that is read anyway is not read again."""
     if not declared.of:
@@ -141,7 +146,7 @@ def problems(spec: Spec) -> list[tuple[str | None, str]]:
 
 def has_role(source: Source, spec: Spec, role: str) -> bool:
     """Whether the spec has a role, and the file has all the columns that it is read or derived from."""
-    named = [field.column for field in fields(spec) if field.role == role]
+    named = [field.column for field in (*fields(spec), *_weight_fields(spec)) if field.role == role]
     needed = _as_written_in(source, spec).lineage.file_columns(_with_currency(spec, named, [role]))
     return bool(named) and len(source.find(needed)) == len(needed)
 
@@ -168,6 +173,7 @@ def read_rows(
     coded = [(code, field) for code, field in enumerate(fields(spec), DUPLICATE + 1) if field.role in roles]
     # Where the label is only history, an unreadable one is unknown, and costs no row its score.
     coded = [(code * (needs_label or field.role != Col.LABEL), field) for code, field in coded]
+    coded += [(0, field) for field in _weight_fields(spec) if field.role in roles]  # checked only where it counts
     file = FileColumns(
         source, _as_written_in(source, spec), _with_currency(spec, [field.column for _, field in coded], roles)
     )

@@ -46,22 +46,23 @@ class DeviceRows:
     """
 
     def __init__(self, train: Examples, device: Device, batch_size: int) -> None:
-        self._train, self._device = train, device
+        self._arrays, self._device = (train.features, train.labels, train.weights_or_ones), device
         room = int(min(max(device.room_for_rows() / train.features[0].nbytes, batch_size), len(train.labels)))
         self._has_all = room == len(train.labels)
-        self.features, self.labels = self._tensors(slice(room), copy=not self._has_all)
+        self.features, self.labels, self.weights = self._tensors(slice(room), copy=not self._has_all)
 
     def _tensors(self, rows: slice | np.ndarray, copy: bool = False) -> list[Tensor]:
-        arrays = (np.require(array[rows], np.float32, "W") for array in (self._train.features, self._train.labels))
+        arrays = (np.require(array[rows], np.float32, "W") for array in self._arrays)
         return [torch.from_numpy(array).to(self._device.name, copy=copy) for array in arrays]
 
     def batches(self, order: np.ndarray) -> Iterator[Tensor]:
-        """For each step of `order`, the positions of its rows in `features` and `labels`."""
+        """For each step of `order`, the positions of its rows in `features`, `labels` and `weights`."""
         if self._has_all:
             yield from torch.from_numpy(order).to(self._device.name)
             return
         steps_a_piece = len(self.labels) // order.shape[1]
         for start in range(0, len(order), steps_a_piece):
             piece = order[start : start + steps_a_piece]
-            self.features[: piece.size], self.labels[: piece.size] = self._tensors(piece.ravel())
+            for held, new in zip((self.features, self.labels, self.weights), self._tensors(piece.ravel()), strict=True):
+                held[: piece.size] = new
             yield from torch.arange(piece.size, device=self._device.name).view(piece.shape)

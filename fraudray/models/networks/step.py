@@ -77,7 +77,8 @@ class TrainingStep:
         self._optimiser.zero_grad()
         with self._device.precision(self._network.half_precision):
             log_odds = self._forward(Batch.of(self._rows.features[self._positions], self._network.layout))
-            loss = nn.functional.binary_cross_entropy_with_logits(log_odds, self._rows.labels[self._positions])
+            labels, weights = self._rows.labels[self._positions], self._rows.weights[self._positions]
+            loss = nn.functional.binary_cross_entropy_with_logits(log_odds, labels, weights)
         self._scaler.scale(loss + self._network.take_penalty()).backward()
         self._scaler.unscale_(self._optimiser)
         nn.utils.clip_grad_norm_(self._network.parameters(), 1.0, foreach=True)

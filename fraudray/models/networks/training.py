@@ -140,11 +140,12 @@ class _TrainingLoop:
         validation = self.fit.validation
         frauds, legitimate = (np.flatnonzero(validation.labels == label) for label in (1, 0))
         sample = legitimate[:: math.ceil(len(legitimate) / _LEGITIMATE_ROWS_JUDGED)]
-        total = 0.0
+        total, weights = 0.0, validation.weights_or_ones
         for rows, sign, weight in ((frauds, -1, 1), (sample, 1, len(legitimate) / len(sample))):
-            log_odds = margins(self.network, validation.features[rows[self.rank :: self.workers]].T, self.device)
-            total += weight * np.logaddexp(0, sign * log_odds).sum()
-        return self._over_workers(total)[0] / len(validation.labels)
+            own = rows[self.rank :: self.workers]
+            log_odds = margins(self.network, validation.features[own].T, self.device)
+            total += weight * (weights[own] * np.logaddexp(0, sign * log_odds)).sum()
+        return self._over_workers(total)[0] / float(weights.sum())
 
     def _over_workers(self, *values: float, operation: Any = distributed.ReduceOp.SUM) -> list[float]:
         totals = torch.tensor(values, dtype=torch.float64, device=self.device.name)

@@ -51,8 +51,7 @@ class Resampling:
             )
         if count:
             made, report["fidelity"] = self._synthesised(count, scaling)
-            labels = np.append(train.labels, np.ones(count, train.labels.dtype))
-            train = Examples(np.vstack([train.features, made]), labels, count)
+            train = train.with_synthetic(made)
         if options.synthesiser == "smote-enn":
             train = self._edited(train, scaling)
         frauds = int(train.labels.sum())

@@ -1,6 +1,7 @@
 """Fewer legitimate rows, weighted so that every loss and gradient keeps its expected value."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,12 +24,13 @@ def by_risk(log_odds: Callable[[np.ndarray], np.ndarray]) -> Chances:
     return lambda rows: np.sqrt(np.exp(log_odds(rows.features).clip(max=0)) / _ALWAYS_KEPT_FROM)
 
 
-def thinned(rows: Examples, chances: Chances | None, random: np.random.Generator) -> tuple[Examples, np.ndarray | None]:
-    """The rows that stay, and their weights; or all of them, if few would go."""
+def thinned(rows: Examples, chances: Chances | None, random: np.random.Generator) -> Examples:
+    """The rows that stay, weighted for those that go; or all of them, if few would go."""
     if chances is None:
-        return rows, None
-    chance = np.where(rows.labels == 1, 1, chances(rows).clip(_SMALLEST_CHANCE, 1))
+        return rows
+    weights = rows.weights_or_ones  # a row that stands for several is as likely to stay as one of those
+    chance = np.where(rows.labels == 1, 1, (chances(rows) * weights / weights.mean()).clip(_SMALLEST_CHANCE, 1))
     if chance.mean() > _WORTH_A_COPY:
-        return rows, None
+        return rows
     keep = random.random(len(chance)) < chance
-    return rows.where(keep), 1 / chance[keep]
+    return replace(rows, weights=weights / chance).where(keep)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fraudray.reporting.measures.metrics import curve_of, outcomes
+from fraudray.reporting.measures.metrics import curve_of, outcomes, whole
 
 _MOST_GROUPS = 50
 _EMPTY, _OTHERS = "(empty)", "(all others)"
@@ -32,31 +32,40 @@ def parts(rows: pd.DataFrame, codes: np.ndarray, names: list[str]) -> Iterator[t
         yield code, pd.DataFrame({name: rows[name].to_numpy()[chosen] for name in names if name in rows}, copy=False)
 
 
-def _wilson(hits: int, count: int) -> list[float]:
+def weights_of(rows: pd.DataFrame) -> np.ndarray | None:
+    """The rows' weights, if they have any."""
+    return rows["weight"].to_numpy() if "weight" in rows else None
+
+
+def _wilson(hits: float, count: float) -> list[float]:
     middle, total = hits + _Z**2 / 2, count + _Z**2
     spread = _Z * np.sqrt(hits * (count - hits) / max(count, 1) + _Z**2 / 4)
     return [max(float((middle - spread) / total), 0), min(float((middle + spread) / total), 1)]
 
 
-def measure_group(scores: np.ndarray, alerts: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+def measure_group(
+    scores: np.ndarray, alerts: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> dict[str, Any]:
     """The counts and measures of some rows, which may be none or all of one class."""
-    passed, false_alarms, missed, caught = outcomes(alerts, labels)
-    has_both = 0 < caught + missed < len(labels)
+    passed, false_alarms, missed, caught = counts = outcomes(alerts, labels, weights)
+    has_both, size = caught + missed > 0 and passed + false_alarms > 0, 1.0
+    if weights is not None and passed + false_alarms:  # heavier rows do not make a rate surer
+        size = np.square(weights[labels == 0], dtype=float).sum() / (passed + false_alarms)
     return {
-        "rows": len(labels),
-        "frauds": caught + missed,
-        "alerts": caught + false_alarms,
+        "rows": whole(sum(counts)),
+        "frauds": whole(caught + missed),
+        "alerts": whole(caught + false_alarms),
         "precision": ratio(caught, caught + false_alarms),
         "recall": ratio(caught, caught + missed),
         "false_alarm_rate": ratio(false_alarms, false_alarms + passed),
-        "false_alarm_interval": _wilson(false_alarms, false_alarms + passed),
-        "average_precision": curve_of(scores, labels).average_precision if has_both else None,
+        "false_alarm_interval": _wilson(false_alarms / size, (false_alarms + passed) / size),
+        "average_precision": curve_of(scores, labels, weights).average_precision if has_both else None,
     }
 
 
 def by_group(rows: pd.DataFrame, codes: np.ndarray, name_of: Callable[[int], object]) -> list[dict[str, Any]]:
     """Counts and measures for the rows of each code."""
-    columns = [rows[name].to_numpy() for name in ("score", "alert", "label")]
+    columns = [rows[name].to_numpy() for name in ("score", "alert", "label", "weight") if name in rows]
     return [
         {"group": str(name_of(code)), **measure_group(*(values[chosen] for values in columns))}
         for code, chosen in split_by(codes)

@@ -1,4 +1,4 @@
-"""How well scores find fraud, with bootstrap intervals."""
+"""How well scores find fraud, with bootstrap intervals. With `weights`, each row counts as that many rows."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ RESAMPLES = 400
 # Where curves are read, so that those of several runs can be averaged.
 RECALLS, FALSE_POSITIVE_RATES = np.linspace(0.01, 1, 100), np.geomspace(1e-5, 1, 101)
 _MOST_CLUSTERS, _PAIRED_CLUSTERS = 100_000, 20_011
+_TINY = 1e-30  # in place of a divisor of 0
 _ROWS_A_STEP, _RESAMPLES_A_PASS = 4_000_000, 16
 
 
@@ -36,7 +37,7 @@ class Curve:
 
     @property
     def precision(self) -> np.ndarray:
-        return np.cumsum(self.frauds) / np.maximum(np.cumsum(self.frauds + self.others), 1)
+        return np.cumsum(self.frauds) / np.maximum(np.cumsum(self.frauds + self.others), _TINY)
 
     @property
     def false_positive_rate(self) -> np.ndarray:
@@ -45,7 +46,7 @@ class Curve:
     @property
     def average_precision(self) -> float:
         """0 where there is no fraud."""
-        return float(np.sum(self.frauds * self.precision) / max(self.frauds.sum(), 1))
+        return float(np.sum(self.frauds * self.precision) / max(self.frauds.sum(), _TINY))
 
     def measures(self) -> dict[str, float]:
         recall = self.recall
@@ -74,64 +75,82 @@ def _levels(scores: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return 2 * (len(steps) - below) - (np.append(steps, np.nan)[below] == scores)
 
 
-def curve_of(scores: np.ndarray, labels: np.ndarray) -> Curve:
+def curve_of(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> Curve:
     """The curve of some scores against their 0/1 labels."""
     steps = _fraud_steps(scores, labels)
 
-    def by_level(chosen: np.ndarray) -> np.ndarray:
-        chosen.sort()
+    def by_level(rows: np.ndarray) -> np.ndarray:
+        chosen = scores[rows]
+        if weights is not None:
+            return np.bincount(_levels(chosen, steps), weights[rows], 2 * len(steps) + 1)
+        chosen.sort()  # several times as fast as finding each row's level
         edges = np.stack([np.searchsorted(chosen, steps, side) for side in ("left", "right")], axis=1)
         return np.diff(edges.ravel(), prepend=0, append=len(chosen))[::-1]
 
-    return Curve(by_level(scores[labels == 1]), by_level(scores[labels == 0]))
+    return Curve(by_level(labels == 1), by_level(labels == 0))
 
 
-def outcomes(alerts: np.ndarray, labels: np.ndarray) -> list[int]:
+def whole(weight: float) -> int:
+    """Some rows' weight as a count to show. It is 0 only if that is."""
+    return max(round(weight), int(weight > 0))
+
+
+def outcomes(alerts: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> list[float]:
     """How many rows were rightly passed, false alarms, missed frauds and caught frauds."""
+    if weights is not None:
+        return list(np.bincount(2 * labels + alerts, weights, 4).tolist())
     alerted, frauds, caught = (int(np.count_nonzero(mask)) for mask in (alerts, labels, alerts[labels == 1]))
     return [len(labels) - alerted - frauds + caught, alerted - caught, frauds - caught, caught]
 
 
 def _precision_recall_f1(hits: float, false_alarms: float, misses: float) -> dict[str, float]:
     return {
-        "precision": hits / max(hits + false_alarms, 1),
-        "recall": hits / max(hits + misses, 1),
-        "f1": 2 * hits / max(2 * hits + false_alarms + misses, 1),
+        "precision": hits / max(hits + false_alarms, _TINY),
+        "recall": hits / max(hits + misses, _TINY),
+        "f1": 2 * hits / max(2 * hits + false_alarms + misses, _TINY),
     }
 
 
-def measure(scores: np.ndarray, alerts: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+def measure(
+    scores: np.ndarray, alerts: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> dict[str, Any]:
     """The measures of ranking, of the alerts, and the confusion matrix."""
-    passed, false_alarms, missed, caught = outcomes(alerts, labels)
+    passed, false_alarms, missed, caught = counts = outcomes(alerts, labels, weights)
     fraud = _precision_recall_f1(caught, false_alarms, missed)
     legitimate = _precision_recall_f1(passed, missed, false_alarms)
     return {
-        **curve_of(scores, labels).measures(),
+        **curve_of(scores, labels, weights).measures(),
         **fraud,
-        "accuracy": (caught + passed) / len(labels),
-        "rows": len(labels),
-        "frauds": caught + missed,
+        "accuracy": (caught + passed) / sum(counts),
+        "rows": whole(sum(counts)),
+        "frauds": whole(caught + missed),
         "per_class": {
-            "fraud": fraud | {"support": caught + missed},
-            "legitimate": legitimate | {"support": passed + false_alarms},
+            "fraud": fraud | {"support": whole(caught + missed)},
+            "legitimate": legitimate | {"support": whole(passed + false_alarms)},
         },
         "confusion_matrix": {
-            "true_positives": caught,
-            "false_positives": false_alarms,
-            "false_negatives": missed,
-            "true_negatives": passed,
+            "true_positives": whole(caught),
+            "false_positives": whole(false_alarms),
+            "false_negatives": whole(missed),
+            "true_negatives": whole(passed),
         },
     }
 
 
 def _count(
-    places: Callable[[slice], tuple[np.ndarray, np.ndarray]], rows: int, shape: tuple[int, int]
+    places: Callable[[slice], tuple[np.ndarray, np.ndarray]],
+    rows: int,
+    shape: tuple[int, int],
+    weights: np.ndarray | None,
 ) -> sparse.csr_array:
     """The rows in each cell and cluster. `places` gives both for a slice of the rows, so that memory stays low."""
     counts = sparse.csr_array(shape, dtype=np.int32)
     for start in range(0, rows, _ROWS_A_STEP):
         cells, clusters = (numbers.astype(np.int32) for numbers in places(slice(start, start + _ROWS_A_STEP)))
-        counts += sparse.csr_array((np.ones(len(cells), np.int32), (cells, clusters)), shape)
+        sizes = (
+            np.ones(len(cells), np.int32) if weights is None else weights[start : start + _ROWS_A_STEP].astype(float)
+        )
+        counts += sparse.csr_array((sizes, (cells, clusters)), shape)
     return counts
 
 
@@ -140,32 +159,40 @@ def _resampled(by_cluster: sparse.csr_array) -> Iterator[np.ndarray]:
     random = np.random.default_rng(0)
     for _ in range(RESAMPLES // _RESAMPLES_A_PASS):
         weights = random.poisson(1, (_RESAMPLES_A_PASS, by_cluster.shape[1])).T.astype(np.int32, order="C")
-        yield from (by_cluster @ weights).T.astype(np.int64, order="C")
+        yield from (by_cluster @ weights).T.astype(np.float64, order="C")
 
 
-def resampled_average_precision(scores: np.ndarray, labels: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+def resampled_average_precision(
+    scores: np.ndarray, labels: np.ndarray, clusters: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
     """AP on each bootstrap sample. A cluster has the same weights in every call, so differences are paired."""
     steps = _fraud_steps(scores, labels)
 
     def places(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         return _levels(scores[rows], steps) * 2 + labels[rows], clusters[rows] % _PAIRED_CLUSTERS
 
-    by_cluster = _count(places, len(labels), (2 * (2 * len(steps) + 1), _PAIRED_CLUSTERS))
+    by_cluster = _count(places, len(labels), (2 * (2 * len(steps) + 1), _PAIRED_CLUSTERS), weights)
     # A sample without a fraud gives every model 0, and so tells none apart.
     return np.array([Curve(drawn[1::2], drawn[::2]).average_precision for drawn in _resampled(by_cluster)])
 
 
 def intervals(
-    scores: np.ndarray, alerts: np.ndarray, labels: np.ndarray, cards: np.ndarray | None = None
+    scores: np.ndarray,
+    alerts: np.ndarray,
+    labels: np.ndarray,
+    cards: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
 ) -> dict[str, list[float]]:
     """95% intervals by Poisson bootstrap. Whole cards are resampled, because a card's frauds come together."""
+    if cards is None and weights is not None:
+        cards = np.arange(len(labels))  # a heavy row is still one draw
     steps, known_cards = _fraud_steps(scores, labels), np.zeros(1) if cards is None else distinct(cards)
 
     def places(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         cells = (_levels(scores[rows], steps) * 2 + labels[rows]) * 2 + alerts[rows]
         return cells, 0 * cells if cards is None else np.searchsorted(known_cards, cards[rows]) % _MOST_CLUSTERS
 
-    by_card = _count(places, len(labels), (4 * (2 * len(steps) + 1), min(len(known_cards), _MOST_CLUSTERS)))
+    by_card = _count(places, len(labels), (4 * (2 * len(steps) + 1), min(len(known_cards), _MOST_CLUSTERS)), weights)
     counts, random, samples = by_card.sum(axis=1), np.random.default_rng(0), []
     for cells in (random.poisson(counts) for _ in range(RESAMPLES)) if cards is None else _resampled(by_card):
         drawn = cells.reshape(-1, 2, 2)

@@ -1,9 +1,10 @@
 """The measures that a fraud team works by.
 
-`rows` has `score`, `alert` and `label`; and, where they are known, `day`, `card`, `amount` and segment columns.
+`rows` has `score`, `alert` and `label`; and, where they are known, `day`, `card`, `amount`, `weight` and segments.
 It may hold a month of transactions, so the measures take one day or group at a time, and copy no whole table.
 """
 
+import math
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
@@ -12,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from fraudray import clock
-from fraudray.reporting.measures.groups import amount_bands, by_group, grouped, parts, ratio
-from fraudray.reporting.measures.metrics import distinct
+from fraudray.reporting.measures.groups import amount_bands, by_group, grouped, parts, ratio, weights_of
+from fraudray.reporting.measures.metrics import distinct, whole
 
 BUDGETS = (10, 25, 50, 100, 250, 500, 1000, 5000)
 _SCORE_BINS = (0, 0.001, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
@@ -33,55 +34,69 @@ def card_precision(rows: pd.DataFrame, k: int) -> float:
 
 def by_budget(rows: pd.DataFrame) -> list[dict[str, Any]]:
     """What reviewing each day's top rows would find."""
-    days = parts(rows, rows["day"].to_numpy(), ["score", "label", "amount"])
-    top = pd.concat(
-        day.sort_values("score", ascending=False, kind="stable")[: BUDGETS[-1]].reset_index(drop=True).copy()
-        for _, day in days
-    )
+    days = parts(rows, rows["day"].to_numpy(), ["score", "label", "amount", "weight"])
+    top = pd.concat((_top_of(day) for _, day in days), ignore_index=True)
     frauds, budgets = rows[rows["label"] == 1], []
     for budget in BUDGETS:
-        reviewed = top[top.index < budget]
-        caught = reviewed[reviewed["label"] == 1]
+        reviewed = top.assign(weight=np.clip(budget - top["ahead"].to_numpy(), 0, top["weight"].to_numpy()))
+        caught = reviewed[(reviewed["label"] == 1) & (reviewed["weight"] > 0)]
         budgets.append(
             {
                 "reviews_a_day": budget,
-                "precision": len(caught) / len(reviewed),
-                "recall": len(caught) / len(frauds),
+                "precision": _total(caught) / _total(reviewed),
+                "recall": _total(caught) / _total(frauds),
                 "money_caught": ratio(_lost(caught).sum(), _lost(frauds).sum()) if "amount" in rows else None,
             }
         )
-        if len(reviewed) == len(rows):
+        if math.isclose(_total(reviewed), _total(rows)):
             break
     return budgets
 
 
+def _top_of(day: pd.DataFrame) -> pd.DataFrame:
+    """The rows that the largest budget reaches, each with its weight and that of the rows `ahead` of it."""
+    day = day.sort_values("score", ascending=False, kind="stable")
+    weights = _weights(day).astype(float)
+    ahead = np.cumsum(weights) - weights
+    return day.assign(weight=weights, ahead=ahead)[ahead < BUDGETS[-1]]
+
+
+def _weights(rows: pd.DataFrame) -> np.ndarray:
+    return rows["weight"].to_numpy() if "weight" in rows else np.broadcast_to(1.0, len(rows))
+
+
+def _total(rows: pd.DataFrame, chosen: np.ndarray | bool = True) -> float:
+    return float(_weights(rows).sum(dtype=float, where=chosen))
+
+
 def _lost(frauds: pd.DataFrame) -> np.ndarray:
-    return frauds["amount"].to_numpy(float).clip(min=0)
+    return frauds["amount"].to_numpy(float).clip(min=0) * _weights(frauds)
 
 
 def _saving(rows: pd.DataFrame, reviewed: pd.Series, review_cost: float) -> float:
-    return float(_lost(rows[reviewed & (rows["label"] == 1)]).sum() - review_cost * reviewed.sum())
+    return float(_lost(rows[reviewed & (rows["label"] == 1)]).sum() - review_cost * _total(rows, reviewed.to_numpy()))
 
 
-def _savings(scores: np.ndarray, frauds: pd.DataFrame, thresholds: np.ndarray, review_cost: float) -> np.ndarray:
-    """The net saving at each threshold. `scores` are those of all rows."""
+def _savings(rows: pd.DataFrame, frauds: pd.DataFrame, thresholds: np.ndarray, review_cost: float) -> np.ndarray:
+    """The net saving at each of the falling thresholds."""
     frauds = frauds.sort_values("score", ascending=False)
     caught = np.searchsorted(-frauds["score"].to_numpy(), -thresholds, "right")
-    reviews = len(scores) - np.searchsorted(np.sort(scores), thresholds)
+    reached = np.searchsorted(thresholds[::-1], rows["score"].to_numpy(), "right")
+    reviews = np.cumsum(np.bincount(reached, weights_of(rows), len(thresholds) + 1)[:0:-1])
     return np.append(0, np.cumsum(_lost(frauds)))[caught] - review_cost * reviews
 
 
-def _best_threshold(scores: np.ndarray, frauds: pd.DataFrame, review_cost: float) -> tuple[float, float]:
+def _best_threshold(rows: pd.DataFrame, frauds: pd.DataFrame, review_cost: float) -> tuple[float, float]:
     """The threshold that saves most, which is always some fraud's score, and its saving."""
     thresholds = np.unique(frauds["score"])[::-1]
-    savings = _savings(scores, frauds, thresholds, review_cost)
+    savings = _savings(rows, frauds, thresholds, review_cost)
     return (float(thresholds[savings.argmax()]), float(savings.max())) if savings.max(initial=0) > 0 else (1.0, 0.0)
 
 
 def money(rows: pd.DataFrame, review_cost: float) -> dict[str, Any]:
     """The money that alerts save: a reviewed fraud saves its amount, and every review has a cost."""
     scores, frauds = rows["score"].to_numpy(), rows[rows["label"] == 1]
-    threshold, saving = _best_threshold(scores, frauds, review_cost)
+    threshold, saving = _best_threshold(rows, frauds, review_cost)
     sampled = distinct(scores)[::-1]
     sampled = sampled[np.unique(np.geomspace(1, len(sampled), 200).astype(int)) - 1]
     measures: dict[str, Any] = {
@@ -91,13 +106,15 @@ def money(rows: pd.DataFrame, review_cost: float) -> dict[str, Any]:
         "net_saving": _saving(rows, rows["alert"], review_cost),
         "best_threshold": threshold,  # in hindsight
         "best_net_saving": saving,
-        "curve": [sampled.tolist(), _savings(scores, frauds, sampled, review_cost).tolist()],
+        "curve": [sampled.tolist(), _savings(rows, frauds, sampled, review_cost).tolist()],
         "forward": None,
     }
     if "day" in rows and len(days := np.sort(rows["day"].unique())) > 1:
         first = days[days > np.median(days)][0]
         later = rows["day"] >= first
-        chosen = _best_threshold(scores[~later], frauds[frauds["day"] < first], review_cost)[0]
+        chosen = _best_threshold(rows.filter(["score", "weight"])[~later], frauds[frauds["day"] < first], review_cost)[
+            0
+        ]
         measures["forward"] = {
             "from": str(clock.day_of(first)),
             "threshold": chosen,
@@ -112,13 +129,14 @@ def calibration(rows: pd.DataFrame) -> dict[str, Any]:
     scores, labels = rows["score"].to_numpy(), rows["label"].to_numpy()
 
     def means(chosen: np.ndarray) -> dict[str, Any]:
-        sums, count = {"predicted": scores[chosen].sum(), "observed": labels[chosen].sum()}, int(chosen.sum())
-        return {"rows": count} | {key: ratio(total, count) for key, total in sums.items()}
+        weights, count = _weights(rows)[chosen], _total(rows, chosen)
+        sums = {"predicted": scores[chosen] * weights, "observed": labels[chosen] * weights}
+        return {"rows": whole(count)} | {key: ratio(values.sum(dtype=float), count) for key, values in sums.items()}
 
     edges = pairwise([-np.inf, *_SCORE_BINS[1:-1], np.inf])
     bins = [means((scores >= low) & (scores < high)) for low, high in edges]
     return {
-        "brier": float(np.mean((scores - labels) ** 2)),
+        "brier": float(np.average((scores - labels) ** 2, weights=weights_of(rows))),
         "alerts": means(rows["alert"].to_numpy()),
         "bins": [
             {"from": _SCORE_BINS[n], "to": _SCORE_BINS[n + 1], **score_bin}

@@ -15,7 +15,7 @@ from fraudray.models.tracking.registry import SCHEME, open_model
 from fraudray.scoring.shadowing.time_limit import SECONDS_A_PARTITION
 
 SHADOW_SCORE = "shadow_score"
-_NOT_READ_BY = {"name", "label_maturity", "recorded_formats"}  # the keys of a spec that change no feature
+_NOT_READ_BY = {"name", "label_maturity", "weight", "recorded_formats"}  # the keys of a spec that change no feature
 
 
 @dataclass(frozen=True)

@@ -83,11 +83,14 @@ class Probes:
         import lightgbm  # scoring does without it
 
         coded = np.flatnonzero(self.codes[columns]).tolist()
-        train = lightgbm.Dataset(self.learnt.features[:, columns], self.learnt.labels, categorical_feature=coded)
+        weights = self.learnt.with_mean_weight_of_one().weights
+        train = lightgbm.Dataset(
+            self.learnt.features[:, columns], self.learnt.labels, weight=weights, categorical_feature=coded
+        )
         return ForestScorer(from_lightgbm(lightgbm.train(_PROBE, train, _PROBE_TREES).model_to_string()))
 
     def _precision(self, probe: ForestScorer, features: np.ndarray) -> float:
-        curve = curve_of(probe.margins(features), self.judged.labels)
+        curve = curve_of(probe.margins(features), self.judged.labels, self.judged.weights)
         return Curve(curve.frauds * self.weights[1], curve.others * self.weights[0]).average_precision
 
 

@@ -21,7 +21,7 @@ class FeatureStore:
 
     The index holds `order` (the time, or a draw where there is none), `draw` (random, but decided by the row's
     content), `label`, `card`, `has_past`, `copy` (a made-up row, which may be learnt from but is never judged) and
-    `origin` (the draw of the row that it was made from, or its own).
+    `origin` (the draw of the row that it was made from, or its own). If the spec allows, it has `day` and `weight`.
     """
 
     folder: Location
@@ -60,7 +60,10 @@ class FeatureStore:
         parts, places = [], []
         for mask in masks:
             chosen = in_draw_order(timeline.index, mask)
-            parts.append(Examples(np.empty((len(chosen), width), np.float32), timeline.labels[chosen]))
+            weights, days = timeline.column(Col.WEIGHT, chosen), timeline.column("day", chosen)
+            parts.append(
+                Examples(np.empty((len(chosen), width), np.float32), timeline.labels[chosen], 0, weights, days)
+            )
             places.append(np.full(len(mask), -1))
             places[-1][chosen] = np.arange(len(chosen))
         start = 0

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY
+from fraudray.features.examples import at
 from fraudray.models.batch import Batch
 from fraudray.models.calibration import Calibration, choose_threshold, sigmoid
 from fraudray.models.contract import Model, Trainer
@@ -35,6 +36,7 @@ class Run:
 
     margins: np.ndarray  # of the test rows
     labels: np.ndarray
+    weights: np.ndarray | None
     clusters: np.ndarray
     calibration: Calibration
     threshold: float
@@ -48,8 +50,8 @@ class Run:
             member.check_frauds(rows.fold.frauds_to_learn_from)
         started = time.monotonic()
         fitted = train_members(members, trainer)
-        calibration = Calibration.fit(fitted.margins, trainer.labels)
-        threshold = choose_threshold(calibration(fitted.margins), trainer.labels)
+        calibration = Calibration.fit(fitted.margins, trainer.labels, trainer.weights)
+        threshold = choose_threshold(calibration(fitted.margins), trainer.labels, weights=trainer.weights)
         training_seconds = time.monotonic() - started
 
         timeline = rows.timeline()
@@ -66,11 +68,21 @@ class Run:
         losses: list[dict[str, float]] = next(
             (json.loads(text) for name, text in fitted.files.items() if name.endswith(CURVE_FILE)), []
         )
-        return cls(margins, test.labels, clusters, calibration, threshold, training_seconds, scoring_seconds, losses)
+        return cls(
+            margins,
+            test.labels,
+            test.weights,
+            clusters,
+            calibration,
+            threshold,
+            training_seconds,
+            scoring_seconds,
+            losses,
+        )
 
     @property
     def average_precision(self) -> float:
-        return curve_of(self.margins, self.labels).measures()["average_precision"]
+        return curve_of(self.margins, self.labels, self.weights).measures()["average_precision"]
 
     def summary(self, at_half: bool = False) -> dict[str, Any]:
         """The run's measures, small enough for the driver to hold. `at_half` alerts where the raw model says 0.5."""
@@ -80,19 +92,19 @@ class Run:
         # The rows are in random order, so the first of each class are a fair sample.
         fewest = np.bincount(labels).min()
         balanced = np.concatenate([np.flatnonzero(labels == label)[:fewest] for label in (0, 1)])
-        curve = curve_of(self.margins, labels)
+        weights, curve = self.weights, curve_of(self.margins, labels, self.weights)
         return {
-            "natural": measure(self.margins, alerts, labels),
-            "balanced": measure(self.margins[balanced], alerts[balanced], labels[balanced]),
-            "log_loss": float(np.mean(np.logaddexp(0, log_odds) - labels * log_odds)),
-            "f1_at_half": measure(self.margins, self.margins >= 0, labels)["f1"],
+            "natural": measure(self.margins, alerts, labels, weights),
+            "balanced": measure(self.margins[balanced], alerts[balanced], labels[balanced], at(weights, balanced)),
+            "log_loss": float(np.average(np.logaddexp(0, log_odds) - labels * log_odds, weights=weights)),
+            "f1_at_half": measure(self.margins, self.margins >= 0, labels, weights)["f1"],
             "threshold": threshold,
             "training_seconds": self.training_seconds,
             "scoring_rows_a_second": len(labels) / self.scoring_seconds,
             "losses": self.losses,
             "precisions": curve.precision[np.searchsorted(curve.recall, RECALLS - 1e-12)].tolist(),
             "recalls": np.interp(FALSE_POSITIVE_RATES, curve.false_positive_rate, curve.recall).tolist(),
-            "resampled": resampled_average_precision(self.margins, labels, self.clusters).tolist(),
+            "resampled": resampled_average_precision(self.margins, labels, self.clusters, weights).tolist(),
         }
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fraudray.columns import Col
 from fraudray.data.storage.location import UNFINISHED, Location
 from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import FraudrayError
@@ -50,20 +51,31 @@ class FoldRows:
         if lead:
             parts = [with_lead(part, layout, lead) for part in parts]
             layout = replace(layout, codes=(*layout.codes, 0))
-        is_refit = period == "with held-out"
-        return Fitting(parts[0], parts[1], layout, parts[2].features, is_refit=is_refit, rank=rank, workers=workers)
+        train, validation, frauds = map(Examples.with_mean_weight_of_one, parts)
+        days = timeline.column("day", learnt & is_fraud)  # every worker has all the frauds, and all must decide alike
+        fitting = Fitting(train, validation, layout, frauds.features, rank=rank, workers=workers)
+        return replace(fitting, is_refit=period == "with held-out", days_spanned=0 if days is None else np.ptp(days))
 
 
 @dataclass
 class FoldTrainer:
-    """What every `Trainer` has: a fold's rows, and the labels of those that are held out."""
+    """What every `Trainer` has: a fold's rows, and the labels and weights of those that are held out."""
 
     rows: FoldRows
 
     @cached_property
-    def labels(self) -> np.ndarray:
+    def _held_out(self) -> tuple[np.ndarray, np.ndarray | None]:
         timeline = self.rows.timeline()
-        return timeline.labels[in_draw_order(timeline.index, timeline.held_out(self.rows.fold))]
+        chosen = in_draw_order(timeline.index, timeline.held_out(self.rows.fold))
+        return timeline.labels[chosen], timeline.column(Col.WEIGHT, chosen)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self._held_out[0]
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return self._held_out[1]
 
 
 @dataclass

@@ -106,11 +106,11 @@ def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Impo
     everything, sample = rows.store.examples(timeline, [chosen, drawn], len(features.names))
     predictor = load_predictor([Imported.name], files)
     scores, labels = sigmoid(predictor.log_odds(Batch.of(everything.features, features.layout))), everything.labels
-    frauds = int(labels.sum())
+    frauds, weights = int(labels.sum()), everything.weights
     has_both = 0 < frauds < len(labels)
     if has_both and alert_rate is None:
         rows.refuse_unreported_frauds()
-    threshold = choose_threshold(scores, labels, alert_rate) if has_both or alert_rate else DEFAULT_THRESHOLD
+    threshold = choose_threshold(scores, labels, alert_rate, weights) if has_both or alert_rate else DEFAULT_THRESHOLD
     if alert_rate is None and not has_both:
         warnings.append("The threshold is 0.5, since --data lacks frauds or legitimate rows. --alert-rate needs none.")
     elif alert_rate is None and frauds < _FEW_FRAUDS:
@@ -137,5 +137,5 @@ def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Impo
         return ImportBaseline(features, training, threshold, profile, warnings=warnings)
     index = timeline.index.take(in_draw_order(timeline.index, chosen))
     assessment = assess_rows(predictor, features, everything, index, scores, threshold)
-    validation = measure(scores, scores >= threshold, labels)
+    validation = measure(scores, scores >= threshold, labels, weights)
     return ImportBaseline(features, training, threshold, profile, validation, [], warnings, assessment)

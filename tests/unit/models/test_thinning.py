@@ -26,16 +26,16 @@ def examples(seed, rows=150_000):
 @pytest.mark.parametrize("chances", [evenly, by_risk(log_odds)])
 def test_frauds_stay_and_weights_make_up_for_the_rest(chances):
     rows = examples(0)
-    kept, weights = thinned(rows, chances, np.random.default_rng(1))
+    kept = thinned(rows, chances, np.random.default_rng(1))
     assert len(kept.labels) < len(rows.labels) / 4
-    assert kept.labels.sum() == rows.labels.sum() == weights[kept.labels == 1].sum()
-    assert weights.sum() == pytest.approx(len(rows.labels), rel=0.06)
+    assert kept.labels.sum() == rows.labels.sum() == kept.weights[kept.labels == 1].sum()
+    assert kept.weights.sum() == pytest.approx(len(rows.labels), rel=0.06)
 
 
 def test_rows_that_all_could_be_fraud_are_not_copied():
     rows = examples(0)
-    kept, weights = thinned(rows, by_risk(lambda features: np.full(len(features), -4.0)), np.random.default_rng(1))
-    assert kept is rows and weights is None
+    kept = thinned(rows, by_risk(lambda features: np.full(len(features), -4.0)), np.random.default_rng(1))
+    assert kept is rows and kept.weights is None
 
 
 def test_a_thinned_fit_ranks_and_predicts_as_a_whole_one():

@@ -144,7 +144,7 @@ def test_the_ranking_tells_only_real_differences_apart():
 
     def runs(noise):
         margins = (signal + noise * random.normal(size=5000) for _ in range(3))
-        made = (Run(its, labels, np.arange(5000), Calibration(), 0.9, 1, 1, []) for its in margins)
+        made = (Run(its, labels, None, np.arange(5000), Calibration(), 0.9, 1, 1, []) for its in margins)
         return [run.summary() | {"repeat": repeat, "fold": 0} for repeat, run in enumerate(made)]
 
     results = rank({"poor": runs(1.5), "good": runs(0.3), "its twin": runs(0.3)})
