@@ -22,7 +22,8 @@ _LONGEST_GAP = 366  # days; nights that are further apart are not of one series
 
 
 def _measure(served: ServedScores, rows: np.ndarray) -> dict[str, Any]:
-    return measure_group(*(served[name][rows] for name in ("score", "alert", "label")), at(served.weights, rows))
+    scores, alerts, labels = (served[name][rows] for name in ("score", "alert", "label"))
+    return measure_group(scores, alerts, labels, at(served.weights, rows))
 
 
 def by_night(served: ServedScores, scorers: Sequence[ScoringModel]) -> list[dict[str, Any]]:

@@ -118,7 +118,7 @@ def test_init_explains_a_place_that_cannot_be_written(tmp_path):
 def test_init_on_the_handbook_data(shared_data):
     proposal = fraudray.init(shared_data / "handbook")
     known = load_spec("handbook").model_dump(exclude_defaults=True, exclude={"name", "label_delay"})
-    assert yaml.safe_load(proposal.text) == known | {"entities": {"merchant": "TERMINAL_ID"}}
+    assert yaml.safe_load(proposal.text) == known | {"entities": {"merchant": "TERMINAL_ID"}, "lookback": "90d"}
     assert proposal.warnings == ["Column 'TX_FRAUD_SCENARIO' gives the label away."]
 
 
