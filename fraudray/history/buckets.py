@@ -1,7 +1,7 @@
 """Bucketed rows, and reading one partition of them back in key and time order."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 from fraudray.clock import LATEST, NO_TIME, local_days
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
+from fraudray.data.keys import NO_KEY
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.spills import Spill
 from fraudray.features.inputs import Columns, columns_of
@@ -91,7 +92,20 @@ class Buckets:
 
     def read(self, part: PartitionSlice, every_key: bool = True) -> OrderedRows:
         """One slice's rows and their past. Keys without a wanted row end the order, or are left out of it."""
-        rows = widened(self.shuffle.batches(self.spills, part.partition), self.spec)
+        return self._ordered(self.shuffle.batches(self.spills, part.partition), part, every_key)
+
+    def read_cards(self, partition: int, choose: Callable[[pa.RecordBatch], np.ndarray]) -> OrderedRows:
+        """The rows of a partition that are in the masks from `choose`, with all other rows of their cards."""
+        batches = list(self.shuffle.batches(self.spills, partition))
+        masks = list(map(choose, batches))
+        if self.spec.card:
+            cards = [rows[Col.CARD].to_numpy() for rows in batches]
+            chosen = np.concatenate([keys[mask & (keys != NO_KEY)] for keys, mask in zip(cards, masks, strict=True)])
+            masks = [mask | np.isin(keys, chosen) for keys, mask in zip(cards, masks, strict=True)]
+        return self._ordered(map(pa.RecordBatch.filter, batches, masks), PartitionSlice(partition), every_key=True)
+
+    def _ordered(self, batches: Iterable[pa.RecordBatch], part: PartitionSlice, every_key: bool) -> OrderedRows:
+        rows = widened(batches, self.spec)
         # Before the partition is split by time, since copies may lie on both sides of an edge.
         rows = self._with_strays_marked(rows if self.rule.by_version else self.rule.apply(rows))
         in_slice = np.ones(len(rows), bool)

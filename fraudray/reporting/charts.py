@@ -58,12 +58,12 @@ def log_share_axis(title: str) -> Axis:
 
 @dataclass(frozen=True)
 class Series:
-    """The points of one line, or one set of dots or bars."""
+    """The points of one line, or one set of dots, bars or stems."""
 
     name: str
     across: Any
     up: Any
-    kind: Literal["line", "dots", "bars"] = "line"
+    kind: Literal["line", "dots", "bars", "stems"] = "line"
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,8 @@ class Chart:
     series: Sequence[Series]
     shaded: tuple[float, str] | None = None  # from where on the across axis, and what that means
     events: Sequence[tuple[float, str]] = ()  # places on the across axis that get a dashed line, and why
-    width, height = WIDTH, HEIGHT
+    height: int = HEIGHT
+    width = WIDTH
 
     def across_pixel(self, value: float) -> int:
         return round(float(self.across.shares(value)) * WIDTH)
@@ -82,11 +83,11 @@ class Chart:
     def path(self, series: Series) -> str:
         """The SVG path of a series, with at most one point a pixel."""
         shares = np.stack([self.across.shares(series.across), 1 - self.up.shares(series.up)], axis=1)
-        pixels = np.rint(shares * [WIDTH, HEIGHT]).astype(int)
+        pixels = np.rint(shares * [WIDTH, self.height]).astype(int)
         pixels = pixels[np.append(True, np.diff(pixels, axis=0).any(axis=1))[: len(pixels)]]
         if series.kind == "line":
             return "M" + "L".join(f"{x} {y}" for x, y in pixels) + "h0" if len(pixels) else ""
-        end = "h0" if series.kind == "dots" else f"V{HEIGHT}"
+        end = "h0" if series.kind == "dots" else f"V{self.height}"
         return "".join(f"M{x} {y}{end}" for x, y in np.unique(pixels, axis=0))
 
 

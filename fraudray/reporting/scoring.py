@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from fraudray import clock
 from fraudray.features.profile import SCORE_EDGES
+from fraudray.reporting.cases import GroupView
 from fraudray.reporting.charts import Axis, Chart, Series, log_share_axis
 from fraudray.reporting.pages import render
 
-_CASES_SHOWN, _ALERTS_SHOWN, _FEATURES_SHOWN = 25, 25, 8
+_ALERTS_SHOWN, _FEATURES_SHOWN = 25, 8
 _SCORES = Axis(
     "Score", np.geomspace(1e-6, 1, 7).tolist(), log=True, labels=["≤1e-6", "1e-5", "1e-4", "0.001", "0.01", "0.1", "1"]
 )
@@ -19,7 +20,7 @@ _SCORES = Axis(
 
 def render_scoring(
     manifest: dict[str, Any],
-    cases: pa.Table | None,
+    cases: Sequence[GroupView],
     alerts: Sequence[dict[str, Any]],
     scores: Sequence[int],
     usual: Sequence[int] | None,
@@ -35,7 +36,7 @@ def render_scoring(
         run=manifest,
         period=[clock.show(manifest[key], zone) for key in ("first_time", "last_time") if manifest[key] is not None],
         zone=zone,
-        cases=cases[:_CASES_SHOWN].to_pylist() if cases else [],
+        cases=cases,
         alerts=alerts,
         chart=Chart("Scores", _SCORES, log_share_axis("Share of rows"), series),
         moved=sorted(features.items(), key=lambda pair: -pair[1]["psi"])[:_FEATURES_SHOWN],

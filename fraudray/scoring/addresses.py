@@ -15,6 +15,6 @@ def address(files: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return files.astype(np.int64) << _ROW_BITS | rows
 
 
-def addresses_of(rows: pa.Table, chosen: np.ndarray) -> np.ndarray:
+def addresses_of(rows: pa.Table | pa.RecordBatch, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
     """Of the `chosen` among bucketed rows."""
     return address(rows[Col.FILE].to_numpy()[chosen], rows[Col.ROW].to_numpy()[chosen])

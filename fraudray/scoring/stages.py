@@ -37,7 +37,8 @@ def run_plan(plan: ScorePlan) -> list[ScoreManifest]:
         marks.append(time.monotonic())
         scored = score_partitions(plan, history, checked, gpus)
         marks.append(time.monotonic())
-        thread.submit(scratch.remove)  # while the alerts are ranked
+        if not setup.options.cases:  # which need their cards' rows
+            thread.submit(scratch.remove)  # while the alerts are ranked
         return publish(plan, history, checked, verdicts, scored, marks)
 
 

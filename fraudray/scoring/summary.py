@@ -91,7 +91,7 @@ def publish(
             warnings.append(f"The shadow model failed, which changed no served score: {shadow.error}")
         last_time, cases = days.last if days.days else None, None
         if scored.output.cases:
-            cases = find_cases(setup.bundle, scored.output, number, records, last_time, progress)
+            cases = find_cases(setup.bundle, history.buckets, scored.output, number, records, last_time, progress)
         manifest = ScoreManifest(
             **dict(run_fingerprint(setup, period)),
             rows_read=rows + rejects.total(),
@@ -235,7 +235,7 @@ def _write_summaries(
     run, profile = manifest.model_dump(), setup.bundle.manifest.profile
     scores = added({SCORES: record.counts[SCORES]} for record in records)[SCORES]
     alerts, usual = first_alerts(best, output.queue_names), profile.counts[SCORES] if profile else None
-    page = render_scoring(run, cases.lines if cases else None, alerts, scores, usual)
+    page = render_scoring(run, cases.views if cases else [], alerts, scores, usual)
     (destination.result / REPORT).write_bytes(page.encode())
     (destination.result / PROMETHEUS).write_bytes(prometheus_text(run, str(out)).encode())
     (destination.result / MANIFEST).write_json(run)

@@ -75,7 +75,8 @@ def test_cases_are_the_cards_with_the_greatest_expected_loss(week, lake):
 
 
 def test_groups_share_an_entity_and_no_key_is_shown(week, lake):
-    cases, rows = read_cases(week), pd.read_parquet(lake / "payments")
+    cases, rows = read_cases(week), pd.read_parquet(lake / "payments").drop_duplicates("txn_id")
+    spec = {"lookback": "30d"} | yaml.safe_load((lake / "spec.yaml").read_text())
     listed = cases.assign(txn_id=cases["ids"].str.split("; ")).explode("txn_id").merge(rows, on="txn_id")
     assert cases["group"].nunique() > 1 and cases["group"].value_counts().max() < CASES * 0.6
     for _, its in listed.groupby("group"):
@@ -83,7 +84,14 @@ def test_groups_share_an_entity_and_no_key_is_shown(week, lake):
         assert set(its["rank"][pd.concat(sharing, axis=1).any(axis=1)]) == set(its["rank"])
     page = (week / "_report.html").read_text()
     assert page.index("Cases to review") < page.index("<svg") and "&lt;i&gt;" in page and "<i>" not in page
-    shown = page + (week / "_cases.csv").read_text()
+    assert page.count('<details class="case"') >= 25 and page.count('class="ties"') == page.count("<h3>Group ") > 0
+    top = listed[listed["rank"] == 1]
+    first, card = top["auth_time"].min(), rows[rows["card_token"] == top["card_token"].iloc[0]]
+    is_past = card["auth_time"].between(first - pd.Timedelta(spec["lookback"]), first, inclusive="left")
+    opened = page.partition(" open>")[2].partition("</details>")[0]
+    assert (f"<li>{is_past.sum():,} transaction" if is_past.any() else "<li>No transaction") in opened
+    assert cases["case_id"][0] in opened and opened.count("<td>&lt;i&gt;") == min(len(top), 30)
+    shown = page + (week / "_review.csv").read_text() + (week / "_cases.csv").read_text()
     assert not any(key in shown for column in KEYS for key in listed[column].dropna().unique())
 
 

@@ -73,13 +73,18 @@ def stage_candidates(
     output: Output, destination: Destination, partition: int, scored: pa.Table, positions: np.ndarray
 ) -> np.ndarray:
     """Stage the listed rows of one period's candidates, and return their positions."""
+    decided = [name for name in ("action", "rule") if name in scored.column_names]
+    if decided:  # what a policy lets pass or ignores is no work for an analyst
+        positions = positions[scored["alert"].to_numpy()[positions]]
     losses, count = _expected_losses(scored, positions), len(positions)
-    if output.slices[partition].of == 1:
+    if output.slices[partition].of == 1 and count:
         may_lead = _among_the_greatest(scored[Col.CASE].to_numpy()[positions], losses, output.cases)
         positions, losses, count = positions[may_lead], losses[may_lead], output.cases
     listed = top_cases(_as_parts(scored, positions, losses), count, output)
     positions = listed["position"].to_numpy()
     staged = listed.drop_columns("position").append_column(Col.ID, _ids(output, scored, positions))
+    for name in decided:
+        staged = staged.append_column(name, scored[name].take(positions).cast(pa.string()))
     write_batches(destination.done / part_name(partition, EXTENSION), staged, durable=True)
     return np.asarray(positions)
 

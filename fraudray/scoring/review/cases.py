@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from fraudray import clock
 from fraudray.arguments import Progress
@@ -17,14 +18,17 @@ from fraudray.config.specs import Spec
 from fraudray.data.labels.outcomes import CASE_ID
 from fraudray.data.storage.batches import read_batch, read_each
 from fraudray.data.storage.location import Location
+from fraudray.history.buckets import Buckets
 from fraudray.models.bundle import Bundle
 from fraudray.models.reasons import reasons_for
+from fraudray.reporting.cases import CaseViews, GroupView, cases_to_show
 from fraudray.reporting.queue import queue_csv
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.output import FEATURE, Destination, Output, PartitionRecord, part_name
 from fraudray.scoring.review.candidates import EXTENSION, TOTALS, top_cases
-from fraudray.scoring.review.groups import find_groups
+from fraudray.scoring.review.card_rows import card_rows
+from fraudray.scoring.review.groups import find_ties, grouped
 from fraudray.scoring.review.review_file import REVIEW, case_ids, review_lines
 from fraudray.scoring.review.stored_features import staged_features
 from fraudray.scoring.scorer import loaded
@@ -40,6 +44,7 @@ class Cases:
     lines: pa.Table  # of the file
     review: pa.Table  # the lines of `_review.csv`
     addresses: pa.Array  # of the rows that they list
+    views: list[GroupView]  # for the report
 
     def write(self, result: Location) -> None:
         for name, lines in ((CASES, self.lines), (REVIEW, self.review)):
@@ -48,31 +53,43 @@ class Cases:
 
 def find_cases(
     bundle: Bundle,
+    buckets: Buckets,
     output: Output,
     period: int,
     records: Sequence[PartitionRecord],
     last_time: int | None,
     progress: Progress,
 ) -> Cases:
-    """The period's top cases, in their groups."""
-    filled = [partition for partition, record in enumerate(records) if record.scored]
+    """The period's top cases, in their groups. `last_time` is that of its latest row."""
+    spec, filled = output.spec, [partition for partition, record in enumerate(records) if record.scored]
     by_bucket = [list(slices) for _, slices in groupby(filled, lambda partition: output.slices[partition].partition)]
-    if not by_bucket:
+    rows = _ranked(output, period, by_bucket).to_pandas() if by_bucket else pd.DataFrame()
+    if rows.empty:
         none = _no_cases()
-        return Cases(_lines(output.spec, none), review_lines(output.spec, none), pa.array([], pa.int64()))
-    rows = _ranked(output, period, by_bucket).to_pandas()
-    rows[CASE_ID] = rows[Col.CASE].map(case_ids(output.spec, rows, last_time))
+        return Cases(_lines(spec, none), review_lines(spec, none), pa.array([], pa.int64()), [])
+    rows[CASE_ID] = rows[Col.CASE].map(case_ids(spec, rows, last_time))
     rows["rank"] = pd.factorize(rows[Col.CASE])[0] + 1
     leads = rows.drop_duplicates(Col.CASE).set_index(Col.CASE)
     explain = partial(_reasons, bundle, output.destinations[period], pa.array(leads[Col.ADDRESS].to_numpy()))
-    partitions = leads[Col.PARTITION].unique()
-    tasks = np.array_split(partitions, min(cluster_cpus() or 1, len(partitions)))
-    reasons = pd.concat(run_tasks(explain, tasks, "Explaining cases", progress))
+    reasons = pd.concat(run_tasks(explain, _shared_out(leads[Col.PARTITION].unique()), "Explaining cases", progress))
     ids = rows.sort_values([Col.TIME, Col.ADDRESS]).groupby(Col.CASE)[Col.ID].agg("; ".join)
-    cases = leads.assign(reasons=leads[Col.ADDRESS].map(reasons), ids=ids)
-    if output.spec.entities:
-        cases = cases.join(find_groups(output, period, by_bucket, cases.index.tolist(), rows, progress))
-    return Cases(_lines(output.spec, cases), review_lines(output.spec, rows), pa.array(rows[Col.ADDRESS].to_numpy()))
+    cases, ties = leads.assign(reasons=leads[Col.ADDRESS].map(reasons), ids=ids), None
+    if spec.entities:
+        ties = find_ties(output, period, by_bucket, rows, progress)
+        cases = cases.join(grouped(cases.index.tolist(), ties))
+        ties = ties.join(cases[["rank", "group"]], on=Col.CASE)
+    lines, shown = _lines(spec, cases), cases_to_show(cases)
+    places = sorted(zip((output.slices[at].partition for at in shown[Col.PARTITION]), shown.index, strict=True))
+    read = partial(card_rows, buckets, bundle.manifest.features)
+    cards = pd.concat(run_tasks(read, _shared_out(places), "Reading the cases' cards", progress))
+    shown_lines = dict(zip(shown.index, lines.take(shown["rank"].to_numpy() - 1).to_pylist(), strict=True))
+    views = CaseViews(spec, rows, cards, ties).groups(shown_lines)
+    return Cases(lines, review_lines(spec, rows), pa.array(rows[Col.ADDRESS].to_numpy()), views)
+
+
+def _shared_out(items: ArrayLike) -> list[np.ndarray]:
+    """The items in one run for each CPU."""
+    return [part for part in np.array_split(items, cluster_cpus() or 1) if len(part)]
 
 
 def _ranked(output: Output, period: int, by_bucket: Sequence[Sequence[int]]) -> pa.Table:

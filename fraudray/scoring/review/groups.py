@@ -45,25 +45,24 @@ def spill_keys(output: Output, partition: int, rows: pa.Table, chosen: np.ndarra
         write_batches(_keys_file(output, partition), pa.table(keys), periods, len(output.destinations))
 
 
-def find_groups(
+def find_ties(
     output: Output,
     period: int,
     by_bucket: Sequence[Sequence[int]],
-    ranked: Sequence[int],
     listed: pd.DataFrame,
     progress: Progress,
 ) -> pd.DataFrame:
-    """The `group` of each case that is in one, and the entities that it `shares`. `listed` has the cases' rows."""
+    """The uses of values that tie cases together, as `links` gives them. `listed` has the cases' rows."""
     tasks = min(max(cluster_cpus(), 1), len(by_bucket))
     partitions = listed[Col.PARTITION].unique()
     find = partial(_values_of, output, period, pa.array(listed[Col.ADDRESS].to_numpy()))
     uses = run_tasks(find, np.array_split(partitions, min(tasks, len(partitions))), "Finding shared entities", progress)
     used = pd.concat(uses).merge(listed[[Col.ADDRESS, "score"]])
-    used = used.groupby([Col.CASE, *_VALUE], as_index=False)["score"].max()
+    used = used.groupby([Col.CASE, *_VALUE], as_index=False).agg({"score": "max", Col.ADDRESS: "min"})
     count = partial(_count_cards, output, period, pa.array(used["key"].unique()))
     counts = run_tasks(count, [by_bucket[task::tasks] for task in range(tasks)], "Grouping cases", progress)
     values = pd.concat([use for use, _ in counts]).groupby(_VALUE, as_index=False).agg(_USE)
-    return grouped(ranked, links(used.merge(values), len(ranked) / sum(cards for _, cards in counts)))
+    return links(used.merge(values), listed[Col.CASE].nunique() / sum(cards for _, cards in counts))
 
 
 def links(used: pd.DataFrame, share_in_cases: float) -> pd.DataFrame:
@@ -90,7 +89,7 @@ def links(used: pd.DataFrame, share_in_cases: float) -> pd.DataFrame:
 
 
 def grouped(ranked: Sequence[int], ties: pd.DataFrame) -> pd.DataFrame:
-    """The connected cases. Groups are numbered in the order of their best cases."""
+    """The `group` of each tied case, and the entities that it `shares`. Groups are numbered by rank."""
     from scipy.sparse import coo_array, csgraph  # a night without cases does without it
 
     tied = pd.Index(np.compress(np.isin(ranked, ties[Col.CASE]), ranked), "int64")

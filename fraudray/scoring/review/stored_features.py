@@ -19,13 +19,12 @@ _ROWS_A_GROUP = 20_000
 
 def stage_features(destination: Destination, partition: int, scored: pa.Table, chosen: np.ndarray) -> None:
     """Stage the features of the `chosen` positions in a partition's table."""
-    if len(chosen):
-        kept = (Col.ADDRESS, "alert", Col.ID, "source_file", "source_row")
-        names = [name for name in scored.column_names if name in kept or name.startswith(FEATURE)]
-        # File order shows no card's rows together.
-        in_file_order = chosen[np.argsort(scored[Col.ADDRESS].to_numpy()[chosen])]
-        rows = scored.select(names).take(in_file_order)
-        write_batches(destination.done / part_name(partition, _EXTENSION), rows, durable=True)
+    kept = (Col.ADDRESS, "alert", Col.ID, "source_file", "source_row")
+    names = [name for name in scored.column_names if name in kept or name.startswith(FEATURE)]
+    # File order shows no card's rows together.
+    in_file_order = chosen[np.argsort(scored[Col.ADDRESS].to_numpy()[chosen])]
+    rows = scored.select(names).take(in_file_order)
+    write_batches(destination.done / part_name(partition, _EXTENSION), rows, durable=True)
 
 
 def staged_features(destination: Destination, partition: int) -> pa.Table:
