@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Final
+from typing import Any, Final, Literal
 
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
@@ -47,12 +47,29 @@ class Fact:
 
 
 @dataclass(frozen=True)
+class Habit:
+    """How often the card had something that the row has, such as its country."""
+
+    share: str  # the feature with that share of the card's earlier rows
+    thing: str = "that"
+    own: str = ""  # the feature with the row's value
+    is_count: bool = False  # whether `share` counts the rows instead
+
+
+@dataclass(frozen=True)
 class Words:
     """Templates for a feature's sentence. They name `blanks`, the number `v`, or one of the forms in `Wording`."""
 
     says: str
     missing: str  # the subject of "... is not known". If it is empty, a missing value means that the key has no past.
     blanks: Mapping[str, str] = field(default_factory=dict)
+    below: tuple[tuple[float, str], ...] = ()  # other templates, for the values under some rising limits
+    as_flag: tuple[str, str] | None = None  # for 0 and 1, if the training rows show a flag
+    # For a reason. Other features are given by name, and are passed over if a model lacks them.
+    telling: Literal["either", "low", "high", "never"] = "either"  # which of its rare values a person would notice
+    plainer: str = ""  # the feature that says the same more plainly
+    whole: str = ""  # the same measure over the whole look-back
+    habit: Habit | None = None
     fact: str = ""  # a reason's sentence, if it is made of several features' values
     others: Mapping[str, str] = field(default_factory=dict)  # those features' names, by blank
 
@@ -145,11 +162,12 @@ class Key:
         window: str = "all",
         nth: int = 1,
         column: str = "",
+        **more_words: Any,
     ) -> Feature:
         """The feature `KEY.name`, which is `about` one of this key's subjects, or states another fact.
 
         Its words may use the blanks `who`; `w` or `ahead`, the window; `all` and `long`, the look-back as a noun and
-        as an adjective; `nth`, an earlier transaction; and `column`.
+        as an adjective; `nth`, an earlier transaction; and `column`. `more_words` are other fields of `Words`.
         """
         lookback = self.spec.lookback
         blanks = {"who": in_words(self.name), "all": spelt(lookback), "long": spelt(lookback, as_adjective=True)}
@@ -158,7 +176,9 @@ class Key:
         )
         blanks |= {"nth": _NTH.get(nth, f"transaction {nth} back"), "column": column}
         fact = about if isinstance(about, Fact) else Fact(self.name, about)
-        return Feature(f"{self.name}.{name}", value, Words(says, missing, blanks), fact, self.name, self.column)
+        return Feature(
+            f"{self.name}.{name}", value, Words(says, missing, blanks, **more_words), fact, self.name, self.column
+        )
 
 
 def in_words(key: str) -> str:

@@ -27,7 +27,7 @@ def run_plan(plan: ScorePlan) -> list[ScoreManifest]:
     cache = setup.cache if setup.spec.uses_past else None
     with (
         starting_actors(setup.bundle, plan.gpus) as gpus,
-        scratch_folder(plan.targets[0][1], setup.options.scratch) as scratch,
+        scratch_folder(plan.targets[-1][1], setup.options.scratch) as scratch,  # publishing a period clears its own
         ThreadPoolExecutor(1) as thread,
     ):
         reading = replace(begin_reading(plan), scratch=scratch, narrow_history=True, cache=cache)

@@ -136,7 +136,7 @@ def test_every_entity_feature_has_words():
     assert not any("nan" in text.split() or "_" in text for texts in said.values() for text in texts)
     assert len({texts[0] for texts in said.values()}) == len(said)
     assert all("home ip" in texts[0] for name, texts in said.items() if "home_ip" in name)
-    assert said["home_ip.new_cards_1h"][0] == "this home ip was used by 3 new card(s) in the last hour"
+    assert said["home_ip.new_cards_1h"][0] == "this home ip was used by 3 new cards in the last hour"
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from fraudray import clock
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.features.aggregates import AMOUNT, FIXED_POINT, LOG_AMOUNT, Aggregate, seconds_from
-from fraudray.features.feature import Fact, Feature, Key, Subject
+from fraudray.features.feature import Fact, Feature, Habit, Key, Subject, in_words
 from fraudray.features.kernels import exceeding
 from fraudray.features.sources import common
-from fraudray.features.sources.row import CATEGORY_CODES, hour_of, kilometres
+from fraudray.features.sources.row import CATEGORY_CODES, HOUR_HABIT, habit_of, hour_of, kilometres
 from fraudray.features.values import Input, Own, Value, apply, own, ratio
 from fraudray.features.windows import TIME, Past
 
@@ -57,7 +58,15 @@ def card_features(card: Key) -> Iterator[Feature]:
     for column in spec.categorical:
         share, fact = _share_of_same(card, Input(f"input.{column}")), Fact(None, f"input.{column}")
         words = "{v:.0%} of this card's transactions have this {column}", "this card's usual {column}"
-        yield card.feature(f"share_of.{column}", share, fact, *words, column=column)
+        yield card.feature(
+            f"share_of.{column}",
+            share,
+            fact,
+            *words,
+            column=in_words(column),
+            telling="low",
+            habit=habit_of(fact.subject),
+        )
 
 
 def sequence_features(card: Key, steps: int) -> Iterator[Feature]:
@@ -121,7 +130,8 @@ def _share_of_same(card: Key, series: Value) -> Value:
 def _pace(card: Key, windows: Windows) -> Iterator[Feature]:
     for name, window in windows.items():
         says = "this card made {v:,.0f} transaction(s) in the last {w}"
-        yield card.feature(f"count_{name}", common.count(card, window), Subject.PACE, says, window=name)
+        count, more = common.count(card, window), common.part_of_whole(card, "count", name)
+        yield card.feature(f"count_{name}", count, Subject.PACE, says, window=name, **more)
     yield from (common.count_share(card, windows, name) for name in _recent(windows))
     yield from (_seconds_since(card, lag) for lag in _LAGS)
 
@@ -134,25 +144,32 @@ def _habits(card: Key, windows: Windows) -> Iterator[Feature]:
         for name in _recent(windows):
             count = Aggregate(Col.CARD, "count", None, windows[name], where=night)
             says = "this card made {v:,.0f} night-time transaction(s) in the last {w}"
-            yield card.feature(f"night_count_{name}", count, Subject.PACE, says, window=name)
+            yield card.feature(f"night_count_{name}", count, Subject.PACE, says, window=name, telling="high")
         share = ratio(Aggregate(Col.CARD, "count", None, whole, where=night), common.count(card, whole))
-        yield card.feature("night_share", share, of_the_hour, "{v:.0%} of this card's transactions are at night")
+        says = "{v:.0%} of this card's transactions are at night"
+        yield card.feature("night_share", share, of_the_hour, says, telling="never", habit=HOUR_HABIT)
         says = "{v:.0%} of this card's transactions are at this time of day"
-        yield card.feature("hour_share", _share_of_same(card, _by_hour(spec, _BAND)), of_the_hour, says)
+        share = _share_of_same(card, _by_hour(spec, _BAND))
+        yield card.feature("hour_share", share, of_the_hour, says, telling="low", habit=HOUR_HABIT)
     if spec.category:
         words = "{v:.0%} of this card's transactions are in this category", "this card's use of the category"
-        yield card.feature("category_share", _share_of_same(card, _CATEGORY), Fact(None, Subject.CATEGORY), *words)
+        share, fact = _share_of_same(card, _CATEGORY), Fact(None, Subject.CATEGORY)
+        yield card.feature("category_share", share, fact, *words, telling="low", habit=habit_of(Col.CATEGORY))
     if spec.merchant:
         share, fact = _share_of_same(card, Input(Col.MERCHANT)), Fact(Col.MERCHANT, Subject.FAMILIARITY)
         words = "{v:.0%} of this card's transactions are at this merchant", "this card's use of the merchant"
-        yield card.feature("merchant_share", share, fact, *words)
+        habit = Habit("card.merchant_share", "this merchant")
+        yield card.feature("merchant_share", share, fact, *words, telling="low", habit=habit)
     if "hour" in spec.calendar and spec.category:
         # The mean cosine of the angle, on a 24-hour dial, to the card's earlier rows in this category.
         axes = (_by_hour(spec, axis) for axis in _DIAL)
         across, up = (Own(axis) * Aggregate(Col.CARD, "total", axis, whole, same=_CATEGORY) for axis in axes)
         cosine = ratio(across + up, Aggregate(Col.CARD, "count", None, whole, same=_CATEGORY) * FIXED_POINT**2)
-        says = "this hour matches the card's usual one in this category by {v:.2f}, on a scale from -1 to 1"
-        yield card.feature("hour_in_category", cosine, of_the_hour, says, "this card's usual hour in the category")
+        usual = "this card's usual time of day in this category"
+        below = (0, f"made over 6 hours from {usual}"), (0.5, f"made at a time that only loosely fits {usual}")
+        more: dict[str, Any] = {"below": below, "telling": "low", "others": {"hour": "hour"}}
+        more["fact"] = "{says}, between {hour:02.0f}:00 and {hour:02.0f}:59"
+        yield card.feature("hour_in_category", cosine, of_the_hour, f"made within 4 hours of {usual}", usual, **more)
 
 
 def _mean(window: Past) -> Value:
@@ -162,7 +179,9 @@ def _mean(window: Past) -> Value:
 def _spending(card: Key, windows: Windows) -> Iterator[Feature]:
     for name, window in windows.items():
         spent, says = Aggregate(Col.CARD, "sum", AMOUNT, window), "this card spent {money} in the last {w}"
-        yield card.feature(f"sum_{name}", spent, Subject.SPENDING, says, window=name)
+        yield card.feature(
+            f"sum_{name}", spent, Subject.SPENDING, says, window=name, **common.part_of_whole(card, "sum", name)
+        )
         yield common.mean_amount(card, name, _mean(window))
         if name in (*_RECENT_WINDOWS, "all"):
             largest = Aggregate(Col.CARD, "max", AMOUNT, window)
@@ -189,11 +208,12 @@ def _recent_spending(card: Key, windows: Windows) -> Iterator[Feature]:
         yield card.feature(f"mean_{name}_to_mean", ratio(_mean(window), _mean(whole)), Subject.SPENDING, says, "", name)
         deviations = common.log_deviations(card, common.mean_of_integers(card, LOG_AMOUNT, window), whole)
         says = "this card's amounts in the last {w} are {deviations} its usual"
-        yield card.feature(f"amount_z_{name}", deviations, Subject.SPENDING, says, window=name)
+        plainer = f"card.mean_{name}_to_mean"
+        yield card.feature(f"amount_z_{name}", deviations, Subject.SPENDING, says, window=name, plainer=plainer)
         if "hour" in card.spec.calendar:
             spent = Aggregate(Col.CARD, "sum", AMOUNT, window, where=_by_hour(card.spec, _NIGHT))
             says = "this card spent {money} at night in the last {w}"
-            yield card.feature(f"night_sum_{name}", spent, Subject.SPENDING, says, window=name)
+            yield card.feature(f"night_sum_{name}", spent, Subject.SPENDING, says, window=name, telling="high")
 
 
 def _large_amounts(card: Key, whole: Past) -> Iterator[Feature]:
@@ -203,7 +223,7 @@ def _large_amounts(card: Key, whole: Past) -> Iterator[Feature]:
     large = apply(exceeding, LOG_AMOUNT, limit, apply(np.maximum, start, stop - _MOST_IN_A_SPREE), stop)
     count, first, last = map(large.part, range(3))
     says = "this card made {v:,.0f} unusually large payment(s) in the last 3 days"
-    yield card.feature("large_count", count, Subject.SPENDING, says)
+    yield card.feature("large_count", count, Subject.SPENDING, says, telling="high")
     for name, rows, says in (
         ("first", first, "this card's unusually large payments began {wait} earlier"),
         ("last", last, "this card made an unusually large payment {wait} earlier"),

@@ -1,7 +1,9 @@
 """The windows and the features that the card and the entities have in common."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from fraudray import clock
 from fraudray.config.specs import Spec
 from fraudray.data.reading.rows import TRACKED
 from fraudray.features.aggregates import AMOUNT, FIXED_POINT, LOG_AMOUNT, Aggregate, fixed_point, missing_without
-from fraudray.features.feature import Fact, Feature, Key, Subject
+from fraudray.features.feature import Fact, Feature, Key, Subject, in_words
 from fraudray.features.values import Input, Own, Value, apply, ratio
 from fraudray.features.windows import Ahead, Past, Window
 
@@ -47,10 +49,16 @@ def _log_spread(mean: np.ndarray, mean_square: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(mean_square - mean * mean, (FIXED_POINT / 4) ** 2))
 
 
+def part_of_whole(key: Key, measure: str, window: str) -> dict[str, Any]:
+    """The words that set a count or a sum in a window against the rest of the look-back."""
+    return {} if window == "all" else {"whole": f"{key.name}.{measure}_all", "telling": "high"}
+
+
 def count_share(key: Key, windows: Mapping[str, Past], name: str) -> Feature:
     share = ratio(count(key, windows[name]), count(key, windows["all"]))
     says = "{v:.0%} of this {who}'s transactions in {all} fell in the last {w}"
-    return key.feature(f"count_share_{name}", share, Subject.PACE, says, window=name)
+    plainer = f"{key.name}.count_{name}"
+    return key.feature(f"count_share_{name}", share, Subject.PACE, says, window=name, telling="high", plainer=plainer)
 
 
 def mean_amount(key: Key, name: str, mean: Value) -> Feature:
@@ -65,7 +73,8 @@ def amount_to_mean(key: Key, amount: Value, mean: Value) -> Feature:
 
 def amount_z(key: Key, whole: Window) -> Feature:
     deviations = log_deviations(key, Own(LOG_AMOUNT), whole)
-    return key.feature("amount_z", deviations, OF_THE_AMOUNT, "amount is {deviations} this {who}'s usual")
+    says = "amount is {deviations} this {who}'s usual"
+    return key.feature("amount_z", deviations, OF_THE_AMOUNT, says, plainer=f"{key.name}.amount_to_mean")
 
 
 def tracked_averages(key: Key) -> Iterator[Feature]:
@@ -79,7 +88,19 @@ def tracked_averages(key: Key) -> Iterator[Feature]:
             missing = "this {who}'s average {column} {ahead}"
         for column in key.spec.tracked:
             mean = Aggregate(key.column, "mean", Input(TRACKED + column), window)
-            yield key.feature(f"average_{name}.{column}", mean, f"average {column}", says, missing, name, column=column)
+            share = "{v:.0%} of this {who}'s transactions " + (
+                "from this one on {ahead}" if name in ahead else "in the last {w}"
+            )
+            words = (share + ' were "{column}"' if _is_condition(key.spec, column) else says), missing
+            yield key.feature(
+                f"average_{name}.{column}", mean, f"average {column}", *words, name, column=in_words(column)
+            )
+
+
+def _is_condition(spec: Spec, column: str) -> bool:
+    """Whether a column is derived by a test of another, so that its mean is a share."""
+    derived = spec.lineage.derived(column)
+    return bool(derived and re.match(r"\(c0 (=|!=|[<>]=?|IN|NOT IN|IS) ", spec.lineage.expression(derived).sql))
 
 
 def rest_of_day(key: Key) -> Iterator[Feature]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from fraudray import clock
 from fraudray.columns import Col
 from fraudray.features.aggregates import AMOUNT, FIXED_POINT, Aggregate, fixed_point
 from fraudray.features.feature import Feature, Key, Subject
@@ -25,14 +26,17 @@ def entity_features(entity: Key) -> Iterator[Feature]:
 def _pace(entity: Key, windows: Mapping[str, Past]) -> Iterator[Feature]:
     for name, window in windows.items():
         says = "this {who} had {v:,.0f} transaction(s) in the last {w}"
-        yield entity.feature(f"count_{name}", common.count(entity, window), Subject.PACE, says, window=name)
+        count, more = common.count(entity, window), common.part_of_whole(entity, "count", name)
+        yield entity.feature(f"count_{name}", count, Subject.PACE, says, window=name, **more)
     if "24h" in windows:
         yield common.count_share(entity, windows, "24h")
     wait = Aggregate(entity.column, "seconds_since", None, windows["all"])
     yield entity.feature("seconds_since_1_back", wait, Subject.PACE, "this {who}'s {nth} was {wait} earlier")
     age = Aggregate(entity.column, "seconds_since_first", None, windows["all"])
-    says = "this {who} was first seen {wait} earlier, looking back {all}"
-    yield entity.feature("seconds_since_first", age, Subject.FAMILIARITY, says)
+    # Any key that is used now and then was "first seen" near the start of the look-back.
+    below = ((entity.spec.lookback_span / clock.SECOND / 4, "this {who} is new: it was first seen {wait} earlier"),)
+    says = "this {who} has been in use for {wait} or more"
+    yield entity.feature("seconds_since_first", age, Subject.FAMILIARITY, says, below=below, telling="low")
 
 
 def _spending(entity: Key, windows: Mapping[str, Past]) -> Iterator[Feature]:
@@ -56,8 +60,8 @@ def _cards(entity: Key, windows: Mapping[str, Past]) -> Iterator[Feature]:
         if name != "7d":
             cards = Aggregate(entity.column, "distinct", Input(Col.CARD), window)
             says = "this {who} was used by {v:,.0f} card(s)" + when
-            yield entity.feature(f"cards_{name}", cards, Subject.CARDS, says, "the {who}", name)
+            yield entity.feature(f"cards_{name}", cards, Subject.CARDS, says, "the {who}", name, telling="high")
         if name != "all":
             new_cards = Aggregate(entity.column, "distinct", Input(Col.CARD), window, unseen_in=windows["all"])
             says = "this {who} was used by {v:,.0f} new card(s)" + when
-            yield entity.feature(f"new_cards_{name}", new_cards, Subject.CARDS, says, "the {who}", name)
+            yield entity.feature(f"new_cards_{name}", new_cards, Subject.CARDS, says, "the {who}", name, telling="high")

@@ -9,6 +9,7 @@ Rows outside `label_applies` do not count at all.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -75,7 +76,11 @@ def label_features(key: Key) -> Iterator[Feature]:
     measures = apply(_measures, spec, tuple(windows.values()), own(key.column), own(Col.TIME), totals)
 
     def known(name: str, value: Value, says: str, missing: str, window: str = "all") -> Feature:
-        feature = key.feature(name, value, Subject.FRAUDS, says, missing, window)
+        # A count of frauds says more to a person than when the last clean day was, or how many rows have labels.
+        more: dict[str, Any] = {"telling": "high"} if name.startswith(("frauds", "share", "run_frauds")) else {}
+        if name in ("count_all", "days_since_clean"):
+            more = {"telling": "never", "plainer": f"known.{key.name}.frauds_all"}
+        feature = key.feature(name, value, Subject.FRAUDS, says, missing, window, **more)
         return replace(feature, name=f"known.{feature.name}")
 
     for number, window in enumerate(windows):

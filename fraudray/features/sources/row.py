@@ -1,8 +1,9 @@
 """Features of the transaction itself."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +15,11 @@ from fraudray.columns import Col
 from fraudray.compiling import compiled
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
-from fraudray.features.feature import Fact, Feature, Subject, Words
+from fraudray.features.feature import Fact, Feature, Habit, Subject, Words, in_words
 from fraudray.features.values import Input, KeyedRows, Own, Value, apply, own
 
 _EARTH_DIAMETER_KM = 12_742.0
+_COMPARISON = re.compile(r"\(c0 (=|!=|IS DISTINCT FROM) c1\)")
 _THURSDAY = 3  # 1 January 1970
 
 
@@ -39,6 +41,7 @@ class Codes(Value):
         return codes
 
 
+HOUR_HABIT = Habit("card.hour_share", "that time of day", "hour")
 CATEGORY_CODES = Codes(Col.CATEGORY, Input(Col.CATEGORY))
 
 
@@ -49,7 +52,9 @@ def row_features(spec: Spec) -> Iterator[Feature]:
     if spec.time:
         wall_clock = apply(clock.wall_clock, own(Col.TIME), spec.timezone)
         if "hour" in spec.calendar:
-            yield _feature("hour", apply(hour_of, wall_clock), "made between {v:02.0f}:00 and {v:02.0f}:59", "the hour")
+            yield _feature(
+                "hour", apply(hour_of, wall_clock), "made between {v:02.0f}:00 and {v:02.0f}:59", "the hour", HOUR_HABIT
+            )
         if "weekday" in spec.calendar:
             yield _feature("weekday", apply(_weekday, wall_clock), "made on a {weekday}", "the weekday")
         if spec.birth_date:
@@ -60,7 +65,7 @@ def row_features(spec: Spec) -> Iterator[Feature]:
         words = Words("{v:,.0f} km from the holder's home", "the distance from home")
         yield Feature("km_from_home", distance, words, Fact(None, Subject.DISTANCE))
     for column in spec.numeric:
-        yield _of_column(f"input.{column}", column, own(f"input.{column}"))
+        yield _as_comparison(spec, column, _of_column(f"input.{column}", column, own(f"input.{column}")))
     if spec.category:
         # The card's features code every row's category anyway.
         codes = Own(CATEGORY_CODES) if spec.uses_history else Codes(Col.CATEGORY, own(Col.CATEGORY))
@@ -69,13 +74,35 @@ def row_features(spec: Spec) -> Iterator[Feature]:
         yield _of_column(role := f"input.{column}", column, Codes(role, own(role)), is_coded=True)
 
 
-def _feature(name: str, value: Value, says: str, missing: str) -> Feature:
-    return Feature(name, value, Words(says, missing), Fact(None, name))
+def _feature(name: str, value: Value, says: str, missing: str, habit: Habit | None = None) -> Feature:
+    return Feature(name, value, Words(says, missing, habit=habit), Fact(None, name))
 
 
 def _of_column(role: str, column: str, value: Value, is_coded: bool = False) -> Feature:
-    words = Words("{column} is {value}", "{column}", {"column": column})
+    words = Words("{column} is {value}", "{column}", {"column": in_words(column)})
+    words = (
+        replace(words, habit=habit_of(role)) if is_coded else replace(words, as_flag=("{column}: no", "{column}: yes"))
+    )
     return Feature(role, value, words, Fact(None, role), vocabulary=role if is_coded else None)
+
+
+def habit_of(role: str) -> Habit:
+    """The card's habit in a categorical column."""
+    share = "card.category_share" if role == Col.CATEGORY else f"card.share_of.{role.removeprefix('input.')}"
+    return Habit(share, own=role)
+
+
+def _as_comparison(spec: Spec, column: str, feature: Feature) -> Feature:
+    """A column that is derived by comparing two others is worded by those, with their values."""
+    derived = spec.lineage.derived(column)
+    if not (derived and (operator := _COMPARISON.fullmatch((expression := spec.lineage.expression(derived)).sql))):
+        return feature
+    first, second = (reference.column for reference in expression.references)
+    same, other = "{first} is the same as {second}", "{first} differs from {second}"
+    false, true = (other, same) if operator[1] == "=" else (same, other)
+    words = Words(true, "whether " + true, {"first": in_words(first), "second": in_words(second)}, below=((1, false),))
+    others = {"left": f"input.{first}", "right": f"input.{second}"}
+    return replace(feature, words=replace(words, fact="{says} ({left_shown} and {right_shown})", others=others))
 
 
 def hour_of(wall_clock: np.ndarray) -> np.ndarray:

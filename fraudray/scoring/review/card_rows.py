@@ -48,7 +48,7 @@ def _shown(rows: pa.Table, features: FeatureSet) -> pd.DataFrame:
         elif name in features.vocabularies and name in features.names:
             vocabulary, column = features.vocabularies[name], features.names.index(name)
             codes = pc.index_in(values, pa.array(keys_of(vocabulary))).fill_null(len(vocabulary)).to_numpy()
-            words = np.array([wording.value(column, code) for code in range(len(vocabulary) + 1)], object)
+            words = np.array([wording.shown(column, code) for code in range(len(vocabulary) + 1)], object)
             columns[name] = np.where(values.to_numpy() == NO_KEY, None, words[codes])
     return pd.DataFrame(columns, range(len(rows)))
 

@@ -109,7 +109,9 @@ def _reasons(bundle: Bundle, destination: Destination, leads: pa.Array, partitio
     staged = (staged_features(destination, partition) for partition in partitions)
     rows = pa.concat_tables(part.filter(pc.is_in(part[Col.ADDRESS], leads)) for part in staged)
     matrix = np.transpose([rows[name].to_numpy() for name in rows.column_names if name.startswith(FEATURE)])
-    reasons = reasons_for(loaded("served", bundle.id, lambda: bundle).predictor, bundle.manifest.features, matrix)
+    reasons = reasons_for(
+        loaded("served", bundle.id, lambda: bundle).predictor, bundle.manifest.features, matrix, bundle.manifest.profile
+    )
     texts = ["; ".join(reason["text"] for reason in top) for top in reasons.to_pylist()]
     return pd.Series(texts, rows[Col.ADDRESS].to_numpy())
 

@@ -107,7 +107,7 @@ def test_a_reason_tells_of_the_best_match():
     values = {"alike.card.rare_details": 9, "alike.card.days_since": 12.3}
     row, column = np.float32([values.get(name, 1) for name in model.names]), model.names.index("alike.card.mean_match")
     reason = Wording(model).of_fact(Fact("card", Subject.LOOKALIKES), column, row)
-    assert reason == "shares 9 rare detail(s) with a fraud on this card 12 day(s) ago"
+    assert reason == "shares 9 rare details with a fraud on this card 12 days ago"
 
 
 def test_a_model_without_lookalikes_stores_no_rarities():
