@@ -65,7 +65,9 @@ class Scorer:
         scored = scored.drop_columns(names).append_column(Col.NODE, node)
         if not self.output.with_reasons:
             return scored
-        reasons = reasons_for(predictor, bundle.manifest.features, matrix(np.flatnonzero(alerts)))
+        reasons = reasons_for(
+            predictor, bundle.manifest.features, matrix(np.flatnonzero(alerts)), bundle.manifest.profile
+        )
         return scored.append_column("reasons", reasons.take(pa.array(np.cumsum(alerts) - 1, mask=~alerts)))
 
     def _stage_for_review(self, scored: pa.Table) -> None:
