@@ -66,6 +66,15 @@ def named_like_data(paths: Collection[str]) -> set[str]:
     return certain or possible
 
 
+def perhaps_data(paths: Collection[str], data: Collection[str]) -> list[list[str]]:
+    """The `.txt` and `.json` files that are no copies of the `data` beside them, grouped by their names less digits."""
+    stems, alike = {_stem(path) for path in data}, defaultdict(list)
+    for path in paths:
+        if _MAYBE_DATA.fullmatch(name := path.rpartition("/")[2]) and _stem(path) not in stems:
+            alike[re.sub(r"\d+", "", name)].append(path)
+    return list(alike.values())
+
+
 def unreadable_data(paths: Collection[str], readable: Collection[str]) -> list[str]:
     """Those of a folder's files that hold rows in a form that cannot be read, with no readable copy beside them."""
     stems = {_stem(path) for path in readable}

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,23 +11,26 @@ from fsspec.utils import glob_translate
 from pyarrow import fs
 
 from fraudray.arguments import PathArg, Paths
+from fraudray.config.specs import normalize_name
 from fraudray.data.reading.file_names import (
     UNFINISHED_OUTPUT,
     is_hidden,
     is_side_file,
     named_like_data,
+    perhaps_data,
     review_files,
     uncommitted,
     unreadable_data,
 )
 from fraudray.data.reading.folders import folder_values, is_calendar
 from fraudray.data.reading.listed import Listed
+from fraudray.data.reading.source import inspect
 from fraudray.data.reading.tables.finder import TableFinder
 from fraudray.data.reading.tables.held_versions import held_versions, hold
 from fraudray.data.reading.tables.snapshot import Snapshot, recorded_versions
 from fraudray.data.storage.location import Location, is_in_catalog
 from fraudray.data.storage.redaction import masked, without_secrets
-from fraudray.errors import FraudrayError
+from fraudray.errors import FraudrayError, RunError
 
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -231,6 +234,7 @@ def _add_from_table(listing: Listing, finder: TableFinder, root: Location, locat
 def _add_folder(listing: Listing, finder: TableFinder, folder: Location) -> None:
     listing.folders.append(folder)
     files = finder.search(folder)
+    finder.refuse_unseen_table(folder, files)
     in_tables, parts = set(), {}
     for path in sorted({name.rpartition("/")[0] for name in files} - {""}):
         if root := finder.root_of(folder / path):
@@ -253,11 +257,27 @@ def _add_folder(listing: Listing, finder: TableFinder, folder: Location) -> None
             f"{_example([folder / unreadable[0]])} seems to hold rows, in a form that fraudray cannot read. Unpack or "
             "convert it, or move it away, or name the other files with a glob."
         )
-    for name, info in loose.items():
-        if name in data:
-            listing.files.append(Listed(folder.at(info.path), *folder.stamp(info)))
-        else:
-            listing.passed_over.append(folder / name)
+    listed = {name: Listed(folder.at(info.path), *folder.stamp(info)) for name, info in loose.items()}
+    data |= _with_columns_of(data, listed)
+    listing.files += [file for name, file in listed.items() if name in data]
+    listing.passed_over += [file.location for name, file in listed.items() if name not in data]
+
+
+def _with_columns_of(data: Collection[str], files: Mapping[str, Listed]) -> set[str]:
+    """The `.txt` and `.json` files that have most of the columns of the `data`, and so are no notes or settings."""
+
+    def columns(names: Collection[str]) -> set[str]:
+        try:
+            source = inspect(max((files[name] for name in sorted(names)), key=lambda file: file.size))
+        except RunError:
+            raise
+        except FraudrayError:
+            return set()
+        return {normalize_name(name) for name in source.header if name not in source.constants}
+
+    groups = perhaps_data(files, data)
+    usual = columns(data) if groups and data else set()
+    return {name for names in groups if usual and 2 * len(columns(names) & usual) > len(usual) for name in names}
 
 
 def _is_clutter(path: str, info: fs.FileInfo) -> bool:

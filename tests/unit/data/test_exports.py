@@ -233,13 +233,22 @@ def test_a_folder_that_the_card_is_derived_from_is_masked(folder):
 def test_side_files_and_empty_parts(folder):
     parts = ["000000_0", "0000_part_00.gz", "data_0_0_0.json.gz", "part-00000-c000.txt", "x-000000000000.json"]
     side = ["_SUCCESS", "manifest", "q.csv.metadata", "q-manifest.csv", "dt_$folder$", "a.crc", "schema.json"]
-    put(folder, dict.fromkeys([*parts, *side, "settings.json"], "id,amount,note,shop\n1,2,x,y\n"))
+    put(folder, dict.fromkeys([*parts, *side], "id,amount,note,shop\n1,2,x,y\n") | {"settings.json": '{"rows": 5}'})
     put(folder, {name: gzip.compress((folder / name).read_bytes()) for name in parts if name.endswith("gz")})
     empty = {"part-00001-c000.csv": "", "0001_part_00.gz": gzip.compress(b"")}
     put(folder, empty)
     assert names_in(folder) == sorted([*parts, *empty]) and len(read(folder, SMALL)) == len(parts)
     assert len(list_files(folder).passed_over) == 1
     assert names_in(folder / "*") == names_in(sorted(folder.iterdir())) == sorted([*parts, *empty, "settings.json"])
+
+
+def test_text_and_json_files_with_the_datas_columns_are_data(folder):
+    table, line = "id,amount,note\n1,2,x\n", '{"id": 3, "amount": 4, "note": "y"}\n'
+    data = {"day=1/a.csv": table, "day=1/late.txt": table, "day=2/late.txt": table, "day=2/eu.json": line}
+    others = {"day=1/a.json": line, "notes.txt": "The id, the amount and a note.", "list.json": "[1]"}
+    put(folder, data | others | {"day=1/control.txt": "id,rows,checksum\n7,1,ab\n"})
+    assert sorted(names_in(folder)) == ["a.csv", "eu.json", "late.txt", "late.txt"]
+    assert len(list_files(folder).passed_over) == 4
 
 
 @pytest.mark.parametrize("name", ["b.csv.zip", "b.csv.gz.gpg", "b.snappy.orc"])

@@ -279,6 +279,23 @@ def test_a_table_that_a_listing_shows_is_one_even_if_its_marker_was_denied(rewri
     assert len(list_files(in_store(rewritten.parent, "AWS Error ACCESS_DENIED", range(1, 4))).files) == 1
 
 
+def test_a_partition_is_refused_if_its_tables_root_may_not_be_listed(tmp_path):
+    class OnePartition(FailingStore):
+        def get_file_info(self, paths):
+            if not all("shop=" in path for path in paths):
+                raise OSError("AWS Error ACCESS_DENIED")
+            return super().get_file_info(paths)
+
+    rows = pa.table({"amount": [1], "shop": ["a"]})
+    for _ in range(2):
+        write_deltalake(tmp_path / "table", rows, mode="overwrite", partition_by=["shop"])
+    pq.write_to_dataset(rows, tmp_path / "plain", ["shop"], basename_template="part-{i}.parquet")
+    store = Location(fs.PyFileSystem(OnePartition("", ())), str(tmp_path), "s3")
+    with pytest.raises(FraudrayError, match=r"may be part of a table.*permission to list s3://.*table or"):
+        list_files(store / "table/shop=a")
+    assert [len(list_files(store / path).files) for path in ("table/shop=a/*.parquet", "plain/shop=a")] == [2, 1]
+
+
 def test_a_file_called_metadata_is_no_table(tmp_path):
     (tmp_path / "metadata").touch()
     pq.write_table(payments(0, 2), tmp_path / "a.parquet")

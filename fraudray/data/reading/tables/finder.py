@@ -1,7 +1,7 @@
 """Recognising tables by their metadata, above a named path or below it."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from pyarrow import fs
@@ -15,7 +15,7 @@ from fraudray.data.reading.tables.snapshot import (
     table_name,
 )
 from fraudray.data.storage.location import CATALOG_SCHEME, Location
-from fraudray.data.storage.redaction import shown_argument
+from fraudray.data.storage.redaction import masked, shown_argument
 from fraudray.data.storage.retries import is_denied
 from fraudray.errors import FraudrayError
 from fraudray.extras import require_extras
@@ -26,6 +26,13 @@ _MARKER_FILES = {
     **{name: re.compile(rf"(|.*?/){re.escape(folder)}/.*") for name, folder in _MARKER_FOLDERS.items()},
     "Iceberg": re.compile(rf"(|.*/)metadata/{ICEBERG_METADATA.pattern}"),
 }
+_UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_PARTITIONS = r"(/[^/]+=[^/]*)"
+# Where the formats put their files: a folder's path, and a file's name.
+_INSIDE_TABLES = (
+    (re.compile(rf"(?P<root>.+?){_PARTITIONS}+"), re.compile(rf".*{_UUID}.*\.parquet")),
+    (re.compile(rf"(?P<root>.+)/data{_PARTITIONS}*"), re.compile(rf"(.*/)?\d{{5}}-\d+-{_UUID}.*\.parquet")),
+)
 _IN_CATALOG = re.compile(rf"(?P<table>{CATALOG_SCHEME}[\w.-]+/[^/?@]+\.[^/?@]+)(?P<partition>/[^?]*)?")
 
 
@@ -36,6 +43,7 @@ class TableFinder:
         self.snapshots: dict[Location, Snapshot] = {}
         self._versions, self._loaded = versions, loaded
         self._formats: dict[Location, str | None] = {}  # None for a folder that is no table
+        self._denied: set[Location] = set()  # the folders that the user may not look into
 
     def search(self, folder: Location) -> dict[str, fs.FileInfo]:
         """Every file below a folder. In an object store the tables among them are noted, to save asking again."""
@@ -52,10 +60,36 @@ class TableFinder:
         """The innermost table that holds a path, also by way of a link."""
         for folder in dict.fromkeys([*_upwards(location), *_upwards(location.resolved())]):
             if folder not in self._formats:
-                self._formats[folder] = _format_of(folder)
+                self._formats[folder] = self._format_of(folder)
             if self._formats[folder]:
                 return folder
         return None
+
+    def _format_of(self, folder: Location) -> str | None:
+        """The format of the table whose root a path is. A store's failure is raised, since it says nothing."""
+        try:
+            for table_format, marker in _MARKER_FOLDERS.items():
+                if (folder / marker).exists():
+                    return table_format
+            if any(map(ICEBERG_METADATA.fullmatch, (folder / "metadata").files(recursive=False))):
+                return "Iceberg"
+        except OSError as error:
+            if is_denied(error):  # the path may be above those that the user may list
+                self._denied.add(folder)
+            elif not isinstance(error, NotADirectoryError | FileNotFoundError):  # `metadata` may be a file
+                raise
+        return None
+
+    def refuse_unseen_table(self, folder: Location, files: Collection[str]) -> None:
+        """Refuse a folder that is laid out like a part of a table whose root the user may not list."""
+        for inside, file_name in _INSIDE_TABLES if self._denied and "_SUCCESS" not in files else ():
+            parts = inside.fullmatch(folder.path)
+            if parts and (root := folder.at(parts["root"])) in self._denied and any(map(file_name.fullmatch, files)):
+                raise FraudrayError(
+                    f"{masked(str(folder))} may be part of a table, whose replaced files must not be read. Get "
+                    f"permission to list {masked(str(root))} or, if these are plain files, name them with a glob that "
+                    "ends in *.parquet."
+                )
 
     @staticmethod
     def path_in(root: Location, location: Location) -> str:
@@ -124,18 +158,3 @@ def _upwards(location: Location) -> list[Location]:
     """A path and the folders above it, from the inside out."""
     ends = [slash.start() for slash in re.finditer("/|$", location.path)]
     return [location.at(location.path[:end]) for end in reversed(ends) if end]
-
-
-def _format_of(folder: Location) -> str | None:
-    """The format of the table whose root a path is. A store's failure is raised, since it says nothing either way."""
-    try:
-        for table_format, marker in _MARKER_FOLDERS.items():
-            if (folder / marker).exists():
-                return table_format
-        if any(map(ICEBERG_METADATA.fullmatch, (folder / "metadata").files(recursive=False))):
-            return "Iceberg"
-    except OSError as error:
-        # The path may be above those that the user may list, or `metadata` may be a file.
-        if not (is_denied(error) or isinstance(error, NotADirectoryError | FileNotFoundError)):
-            raise
-    return None
