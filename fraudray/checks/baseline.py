@@ -1,11 +1,14 @@
 """The training rows, as the reference that the checks compare with."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fraudray.config.specs import Spec
 from fraudray.data.coverage import Activity
+from fraudray.data.reading.folders import folder_values, is_calendar
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.profile import AMOUNTS, EMPTY, ROWS, Counts, Profile
 
@@ -28,6 +31,7 @@ class Baseline:
     rows_a_day: float
     without_card: float
     is_training: bool = False  # whether the rows to check are the training rows themselves
+    files: Sequence[Mapping[str, Any]] = ()  # their fingerprints
 
     @classmethod
     def for_training(cls, features: FeatureSet) -> "Baseline":
@@ -79,7 +83,18 @@ class Baseline:
     def rows_on(self, day: int) -> float | None:
         """The rows of a typical day that fell on the same day of the week. Earlier models did not record it."""
         counts = self._counts(WEEKDAY_ROWS)
-        return None if counts is None else float(min(counts[day % 7] or self.rows_a_day, self.rows_a_day))
+        return None if counts is None else float(counts[day % 7] or self.rows_a_day)
+
+    def share_in(self, paths: Sequence[str]) -> float:
+        """The share of the files' bytes that lay in folders like these, such as `region=eu`. Dates do not count."""
+
+        def folders(path: str) -> set[tuple[str, str | None]]:
+            return {(column, value) for column, value in folder_values(path).items() if not is_calendar(column)}
+
+        if not (parts := [folders(f"{path}/") for path in paths]) or not all(parts):
+            return 1
+        inside = [file["size"] for file in self.files if any(part <= folders(file["path"]) for part in parts)]
+        return float(sum(inside) / max(sum(file["size"] for file in self.files), 1))
 
     def empty_share(self, role: str, column: str) -> float | None:
         """The share of the rows that leave a column empty."""

@@ -1,7 +1,7 @@
 """Deliveries that are not the day's whole dump: one that lacks hours or most rows, and an old one sent again."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
@@ -157,19 +157,16 @@ class CompletenessCheck:
         if self._first_hour(day) or (self._is_part_of_a_day and not self._namesakes):
             return None
         if len(sizes) >= FEWEST_DAYS:
-            # The least of these, so that neither a weekend nor the day after a sale is too small.
-            rows = list(sizes.values())
-            usual = min(np.median(rows), np.median(rows[-WEEK:]), sizes.get(day - WEEK, np.inf))
-            fewest = usual * _TRICKLE
+            usual, share = usual_rows(sizes, day), _TRICKLE
         elif self.baseline.features.reads_past:
             return None  # a cold start, whose cards need not be as many as in training
         elif weekday_rows := self.baseline.rows_on(day):
-            usual, fewest = weekday_rows, weekday_rows * _TRICKLE
+            usual, share = weekday_rows * self.baseline.share_in(self.paths), _TRICKLE
         else:
-            usual, fewest = self.baseline.rows_a_day, self.baseline.rows_a_day * _TRICKLE_ON_ANY_DAY
+            usual, share = self.baseline.rows_a_day * self.baseline.share_in(self.paths), _TRICKLE_ON_ANY_DAY
         # A dump that is cut in mid-day spreads one day's rows over two.
         whole_days, rows_read = max(days - 1, 1), self._rows
-        if rows_read >= fewest * whole_days or usual - rows_read / whole_days < 2 * ENOUGH_EVIDENCE:
+        if rows_read >= usual * share * whole_days or usual - rows_read / whole_days < 2 * ENOUGH_EVIDENCE:
             return None
         return f"has only {rows_read:,} rows for {show_days(self._delivered)}, where {usual:,.0f} a day are usual"
 
@@ -260,6 +257,16 @@ class CompletenessCheck:
     @property
     def _own_hours(self) -> int:
         return _busy_hours(sum(self._delivered.values(), np.zeros(24)))
+
+
+def usual_rows(sizes: Mapping[int, int], day: int) -> float:
+    """The rows to expect on a day, given those of earlier days. A weekend, or the day after a sale, expects few."""
+    by_weekday = [[rows for other, rows in sizes.items() if other % WEEK == weekday] for weekday in range(WEEK)]
+    if len(by_weekday[day % WEEK]) < FEWEST_DAYS:
+        rows = list(sizes.values())
+        return float(min(np.median(rows), np.median(rows[-WEEK:]), sizes.get(day - WEEK, np.inf)))
+    pace = np.median([sizes[other] / np.median(by_weekday[other % WEEK]) for other in sorted(sizes)[-FEWEST_DAYS:]])
+    return float(np.quantile(by_weekday[day % WEEK], 0.5, method="lower") * min(pace, 1))
 
 
 def _at_pace_of(hours: np.ndarray, usual: np.ndarray) -> np.ndarray:

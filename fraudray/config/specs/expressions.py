@@ -33,6 +33,10 @@ _TAKING_APART = re.compile(r"(list|array|struct)_.*|len|length", re.IGNORECASE)
 _TEXT_TYPES = {"VARCHAR", "TEXT", "STRING", "CHAR"}
 _TYPED_LITERAL = re.compile(r"(?!000[01])\d{4}-\d\d-\d\d.*|\d\d?:\d\d.*|true|false", re.IGNORECASE)
 _CHANGING_CASE, _KEEPING_WORDS = {"lower", "upper", "lcase", "ucase"}, {"trim", "ltrim", "rtrim"}
+_LIKE, _ILIKE = {"~~", "!~~"}, {"~~*", "!~~*"}
+# The functions that look for a text, each with the regular expression around it.
+_SEARCHES = {"starts_with": "^{}", "prefix": "^{}", "^@": "^{}", "ends_with": "{}$", "suffix": "{}$", "contains": "{}"}
+_REGULAR = {"regexp_matches": "{}", "regexp_full_match": "^(?:{})$"}
 _ISSUER_DIGITS = 8
 
 
@@ -51,11 +55,13 @@ class Reference:
 
 
 class SqlComparison(NamedTuple):
-    """A test of a column's text for equality: with some words or, if there are none, with another column."""
+    """A test of a column's text: against some words or a pattern or, if there are none, against another column."""
 
     column: str
     words: frozenset[str]
     ignores_case: bool
+    field: tuple[str, ...] = ()  # of a struct
+    pattern: str | None = None  # the one word as a regular expression, if it is a pattern
 
 
 @dataclass(frozen=True)
@@ -203,18 +209,33 @@ def _wanted_of(child: Node, parent: Node, of_parent: Wanted) -> Wanted:
 
 
 def _comparisons(node: Node) -> Iterator[SqlComparison]:
-    if node["type"].removeprefix("COMPARE_") not in _EQUALITIES:
-        return
     operands = children(node)
+    if not (pattern := _pattern(node)) and node["type"].removeprefix("COMPARE_") not in _EQUALITIES:
+        return
     words = frozenset(operand["literal"]["text"] for operand in operands if _is_plain_string(operand)) - {""}
     for operand in operands if words or all(operand["class"] == "COLUMN_REF" for operand in operands) else ():
-        inner, ignores_case = operand, False
+        inner, ignores_case = operand, node.get("function_name") in _ILIKE
         while inner.get("function_name") in _CHANGING_CASE | _KEEPING_WORDS or inner["type"] == "OPERATOR_COALESCE":
             inner, ignores_case = children(inner)[0], ignores_case or inner.get("function_name") in _CHANGING_CASE
-        if inner["class"] == "COLUMN_REF" and len(inner["column_names"]) == 1:
-            yield SqlComparison(
-                inner["column_names"][0], frozenset(map(str.lower, words)) if ignores_case else words, ignores_case
-            )
+        if inner["class"] == "COLUMN_REF" and (words or len(inner["column_names"]) == 1):
+            column, *field = inner["column_names"]
+            own_words = frozenset(map(str.lower, words)) if ignores_case else words
+            yield SqlComparison(column, own_words, ignores_case, tuple(map(str.lower, field)), pattern)
+
+
+def _pattern(node: Node) -> str | None:
+    """The regular expression that a LIKE, or a function such as starts_with, tests a text with."""
+    name, operands = node.get("function_name", ""), children(node)
+    if len(operands) != 2 or not _is_plain_string(operands[1]):
+        return None
+    text: str = operands[1]["literal"]["text"]
+    literals = [character if character.isalnum() else f"\\x{{{ord(character):x}}}" for character in text]
+    if name in _LIKE | _ILIKE:
+        wild = ({"%": ".*", "_": "."}.get(own, literal) for own, literal in zip(text, literals, strict=True))
+        return f"^{''.join(wild)}$"
+    if name in _SEARCHES:
+        return _SEARCHES[name].format("".join(literals))
+    return _REGULAR[name].format(text) if name in _REGULAR else None
 
 
 def _is_plain_string(node: Node) -> bool:

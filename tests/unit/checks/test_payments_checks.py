@@ -10,7 +10,7 @@ import pytest
 from fraudray import clock
 from fraudray.checks.baseline import WEEKDAY_ROWS, Baseline
 from fraudray.checks.counting import Summaries, summarise
-from fraudray.checks.delivery import CompletenessCheck
+from fraudray.checks.delivery import CompletenessCheck, usual_rows
 from fraudray.checks.drift import accepted_columns
 from fraudray.checks.key_order import KeyOrderCheck
 from fraudray.checks.layout import RunLayout
@@ -53,10 +53,10 @@ class Lake:
             run.add(part)
         return run
 
-    def baseline(self, spec=None, profile=None, rows_a_day=0):
+    def baseline(self, spec=None, profile=None, rows_a_day=0, trained_on=()):
         spec = spec or self.spec
         features = FeatureSet.fit(spec, {role: Counter() for role in categorical_roles(spec)})
-        return Baseline(features, profile, rows_a_day, without_card=0)
+        return Baseline(features, profile, rows_a_day, without_card=0, files=trained_on)
 
     def blamed(self, files, history=True, spec=None):
         faults = find_faults(RunLayout(self.run(files, history, spec), {}), self.baseline(spec))
@@ -111,6 +111,28 @@ def test_changes_that_decide_nothing_pass(lake, tonight):
     derive = lake.spec.derive | {"declined": "lower(status) = 'declined'"}
     caseless = lake.spec.model_copy(update={"derive": derive, "label_applies": "upper(trim(status)) = 'APPROVED'"})
     assert lake.blamed({TONIGHT: tonight.assign(status=tonight["status"].str.title())}, False, caseless) == set()
+
+
+@pytest.mark.parametrize("word", ["DECLINED", "refused"])
+@pytest.mark.parametrize(
+    "test",
+    [
+        "status LIKE 'decl_n%'",
+        "starts_with(status, 'decl')",
+        "regexp_matches(status, '^decl')",
+        "result.status = 'declined'",
+    ],
+)
+def test_a_word_in_a_pattern_or_a_struct_is_replaced(test, word, lake):
+    spec = lake.spec.model_copy(update={"derive": lake.spec.derive | {"declined": test}, "label_applies": None})
+
+    def nested(rows):
+        return rows.assign(result=[{"status": status} for status in rows["status"]])
+
+    files = {f"dt={day}/part-0": nested(lake.rows[day]) for day in DAYS[-6:]}
+    assert lake.blamed(files, False, spec) == set()
+    files[TONIGHT] = nested(lake.rows[NIGHT].replace({"status": {"declined": word}}))
+    assert lake.blamed(files, False, spec) == {("result" if "result" in test else "status", TONIGHT)}
 
 
 def test_a_column_that_is_only_compared_with_another(lake, tonight):
@@ -184,6 +206,25 @@ def test_without_history_a_trickle_is_judged_by_training(lake, tonight):
     assert lacks(5, profile=Profile(edges={}, counts={WEEKDAY_ROWS: weekdays})) and lacks(30) and not lacks(5)
     weekdays[clock.day_number(date.fromisoformat(NIGHT)) % 7] //= 5
     assert not lacks(5, profile=Profile(edges={}, counts={WEEKDAY_ROWS: weekdays}))
+
+
+def test_usual_rows_follow_the_day_of_the_week_and_the_latest_days():
+    sizes = {day: 2000 if day % 7 < 2 else 1000 for day in range(28)}
+    assert (usual_rows(sizes, 28), usual_rows(sizes, 30)) == (2000, 1000)
+    assert usual_rows(sizes | {21: 9000, 27: 9000}, 28) == usual_rows(sizes | {21: 800}, 28) == 2000
+    assert usual_rows(sizes | dict.fromkeys([25, 26, 27], 400), 28) == 800
+
+
+def test_without_history_a_region_is_judged_by_its_share_of_training(lake, tonight):
+    no_past = lake.spec.model_copy(update={"card": None, "entities": {}, "tracked": ()})
+    trained_on = [{"path": f"env=a/dt=1/region={name}/a", "size": size} for name, size in (("n", 1), ("s", 7))]
+    profile = Profile(edges={}, counts={WEEKDAY_ROWS: [len(tonight)] * 7})
+
+    def lacks(folder):
+        paths = [f"env=a/dt={NIGHT}{folder}"]
+        return lake.lacks({TONIGHT: tonight[::8]}, paths, False, spec=no_past, profile=profile, trained_on=trained_on)
+
+    assert lacks("") and lacks("/region=s") and not lacks("/region=n") and not lacks("/region=new")
 
 
 def test_a_delivery_of_one_part_is_compared_with_that_part(lake):

@@ -1,5 +1,6 @@
 """The text columns that `derive` and `label_applies` compare with something, read so that their spelling is checked."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.config.specs.names import APPLIES
 from fraudray.data.reading.batch import RawBatch, encoded
+from fraudray.data.reading.nested import field_of
 from fraudray.data.reading.values.file_columns import FileColumns
 from fraudray.data.reading.values.operands import as_text
 
@@ -24,13 +26,23 @@ class ComparedColumn:
     within: str  # a derived column that compares it
     ignores_case: bool
     words: frozenset[str]
+    field: tuple[str, ...] = ()  # of a struct
+    pattern: str | None = None  # the values that match this regular expression count as the one word
 
     def read(self, file: FileColumns, raw: RawBatch) -> pa.DictionaryArray:
         """A batch's values, as the comparison sees them."""
-        values = file.values(raw, self.column, self.within)[0]
+        values = field_of(file.values(raw, self.column, self.within)[0], self.field)
         coded = encoded(pa.nulls(len(values)) if pa.types.is_nested(values.type) else values)
         text = as_text(coded.dictionary)
-        return pa.DictionaryArray.from_arrays(coded.indices, pc.utf8_lower(text) if self.ignores_case else text)
+        text = pc.utf8_lower(text) if self.ignores_case else text
+        return pa.DictionaryArray.from_arrays(coded.indices, self._as_word(text) if self.pattern else text)
+
+    def _as_word(self, text: pa.Array) -> pa.Array:
+        """The word in place of each match, and in another letter case where only that keeps a value from matching."""
+        [word] = self.words
+        nearly = pc.match_substring_regex(text, self.pattern, ignore_case=True)
+        exactly = nearly if self.ignores_case else pc.match_substring_regex(text, self.pattern)
+        return pc.if_else(exactly, word, pc.if_else(nearly, word.lower() if word.isupper() else word.upper(), text))
 
 
 @cache
@@ -38,13 +50,13 @@ def compared_columns(spec: Spec) -> list[ComparedColumn]:
     """The compared columns that a score can depend on."""
     used = [*spec.feature_columns, *spec.naming_columns, *filter(None, [spec.time, spec.label_applies and APPLIES])]
     lineage, checked_already = spec.lineage, {normalize_name(name) for name in (*spec.naming_columns, *spec.numeric)}
-    columns: dict[tuple[str, bool, bool], ComparedColumn] = {}
+    columns: dict[Hashable, ComparedColumn] = {}
     for name in lineage.derived_behind(used):
-        for column, words, ignores_case in lineage.expression(name).comparisons:
+        for column, words, ignores_case, field, pattern in lineage.expression(name).comparisons:
             if words or normalize_name(column) not in checked_already:
-                key = normalize_name(column), bool(lineage.derived(column, name)), ignores_case
+                key = normalize_name(column), bool(lineage.derived(column, name)), ignores_case, field, pattern
                 earlier = columns.get(
-                    key, ComparedColumn(f"{COMPARED}{len(columns)}", column, name, ignores_case, words)
+                    key, ComparedColumn(f"{COMPARED}{len(columns)}", column, name, ignores_case, words, field, pattern)
                 )
-                columns[key] = replace(earlier, words=earlier.words | words)
+                columns[key] = earlier if pattern else replace(earlier, words=earlier.words | words)
     return list(columns.values())
