@@ -56,13 +56,13 @@ class CopyRule:
         problem, rival = rows[Col.PROBLEM].to_numpy(), np.zeros(len(rows), np.int32)
         if not {Col.ID, ID_KEY} & set(rows.column_names):
             return rows.append_column(Col.RIVAL, [rival])
-        groups = find_copies(rows, problem == 0, self.key, self.by_version)
+        groups = find_copies(rows, problem == 0, self.key, self.by_version, self.folder_days)
         if not len(groups.members):
             return rows.append_column(Col.RIVAL, [rival])
 
         copies = rows.take(groups.members)
         files, newest = copies[Col.FILE].to_numpy(), self.newest(copies, groups)
-        names = self._by_file(copies, lambda origins: np.argsort(np.argsort([origin.name for origin in origins])))
+        names = self._by_file(files, lambda origins: np.argsort(np.argsort([origin.name for origin in origins])))
         leading = newest & ((files >= 0) | ~groups.highest(newest & (files >= 0)))
         # Among equals: a row to score, then the newest, then the first by its place.
         preference = ~copies[Col.WANTED].to_numpy(), ~newest, names, copies[Col.ROW].to_numpy()
@@ -85,7 +85,7 @@ class CopyRule:
     def newest(self, copies: pa.Table, groups: Groups, among: np.ndarray | np.bool_ = np.True_) -> np.ndarray:
         """A mask of the members that no other `among` them beats by its version, or else by its folder's date."""
         versions = versions_of(copies)
-        days = self._by_file(copies, lambda origins: np.array([origin.folder_day for origin in origins], np.int64))
+        days = self.folder_days(copies[Col.FILE].to_numpy())
         highest = among & (versions == groups.highest(np.where(among, versions, NO_VERSION)))
         return highest & ((days == _UNDATED) | (days == groups.highest(np.where(highest, days, _UNDATED))))
 
@@ -94,9 +94,13 @@ class CopyRule:
         labels = copies[Col.LABEL].to_numpy()
         return groups.highest(np.where(self.newest(copies, groups, labels >= 0), labels, -1))
 
-    def _by_file(self, copies: pa.Table, values: Callable[[list[Origin]], np.ndarray]) -> np.ndarray:
+    def folder_days(self, files: np.ndarray) -> np.ndarray:
+        """For each number of a file, the ordinal of its folder's date, or 0."""
+        return self._by_file(files, lambda origins: np.array([origin.folder_day for origin in origins], np.int64))
+
+    def _by_file(self, files: np.ndarray, values: Callable[[list[Origin]], np.ndarray]) -> np.ndarray:
         """For each row, its file's entry in the `values` of the different files."""
-        files, place = np.unique(copies[Col.FILE].to_numpy(), return_inverse=True)
+        files, place = np.unique(files, return_inverse=True)
         return values([self.origins[file] for file in files.tolist()])[place]
 
     def _stands_in(self, copies: pa.Table, winner: np.ndarray, delivered: np.ndarray) -> np.ndarray:

@@ -125,3 +125,17 @@ def test_a_later_row_of_the_opposite_sign_is_a_refund_and_one_at_the_same_time_a
     columns = {"row": [0, 0], "id": ["a", "a"], "time": [DAY, DAY + later], "amount": [9.5, -9.5], "wanted": [True] * 2}
     columns |= {"card": np.ones(2, np.uint64), "problem": np.zeros(2, np.int16), "file": np.array([2, 3], np.int32)}
     assert CopyRule("card", False, ORIGINS).apply(pa.table(columns))["problem"].to_pylist() == problems
+
+
+@pytest.mark.parametrize(
+    ("applies", "later", "files", "problems"),
+    [
+        ([False, True], 0, [2, 3], [SUPERSEDED, 0]),
+        ([True, False], 0, [2, 3], [0, 0]),
+        ([False, True], 60, [2, 3], [0, 0]),
+        ([False, True], 0, [3, 3], [0, 0]),
+    ],
+)
+def test_a_pending_row_is_superseded_once_it_is_delivered_as_approved(applies, later, files, problems):
+    columns = {"id": ["a", "a"], "time": [DAY, DAY + later], "applies": applies, "amount": [9.5, 11]}
+    assert problems_of(**columns, file=np.array(files, np.int32)) == problems
