@@ -14,8 +14,10 @@ from fraudray.config.specs import Spec
 from fraudray.errors import FraudrayError
 
 LONGEST_GAP = 48 * HOUR
+_WEEK = 7
 # Shares of a typical day's rows. An absent day still has a few, which came late in other dumps.
 _THIN_DAY, _ABSENT_DAY = 0.1, 0.05
+_NEVER_EMPTY = 100  # rows; a day of this size is not empty by chance
 
 
 class MissingHistoryError(FraudrayError):
@@ -113,6 +115,7 @@ class Coverage:
     allow_gaps: bool
     rows_a_day: float = 0  # in training
     may_lack: float = 0  # the share of the look-back that may be missing at its far end, if that is over a day
+    is_nightly: bool = False  # whether the run can wait for the dump of the day before
 
     def _typical_day(self, available: Activity) -> float:
         """Where most dumps are missing, the median day is no guide; the fullest is, up to the size in training."""
@@ -152,6 +155,8 @@ class Coverage:
         typical, all_days, available = self._typical_day(available), available, self._delivered(available)
         gaps = [*available.gaps(), (available.last, scored.days[max(scored.days)][1])]
         holes = [gap for gap in gaps if gap[1] - gap[0] > self.longest_gap and matters(*gap)]
+        if self.is_nightly and dense and typical >= _NEVER_EMPTY and not holes:
+            holes = _absent_day_before(scored.only(lambda _, count: count >= typical * _THIN_DAY), available)
         if available.first > start + slack:
             if has_older_rows:
                 holes.insert(0, (start, available.first))
@@ -175,10 +180,20 @@ class Coverage:
     ) -> list[str]:
         # A dump's few rows from after midnight are no sign that the next one is missing.
         last = max(scored.days) if len(scored.days) == 1 else max(available.days) - 1
-        thin = [
-            str(clock.day_of(day))
-            for day in range(min(available.days) + 1, last + 1)
-            if available.days.get(day, (0,))[0] < typical * _THIN_DAY and matters(day * DAY, (day + 1) * DAY)
-        ]
+        days = range(min(available.days) + 1, last + 1)
+        quiet = [day for day in days if available.days.get(day, (0,))[0] < typical * _THIN_DAY]
+        # A shop may be closed on one day of every week.
+        weekly = {
+            day for day in quiet if len(days) > 2 * _WEEK and set(days[(day - days[0]) % _WEEK :: _WEEK]) <= {*quiet}
+        }
+        thin = [str(clock.day_of(day)) for day in quiet if day not in weekly and matters(day * DAY, (day + 1) * DAY)]
         listed = ", ".join(thin[:5]) + (f" and {len(thin) - 5} more days" if thin[5:] else "")
         return [f"There are few or no rows on {listed}. Is a dump missing?"] if thin else []
+
+
+def _absent_day_before(scored: Activity, delivered: Activity) -> list[tuple[int, int]]:
+    """The gap that a missing dump leaves just before the scored days, unless that day is absent every week."""
+    days = delivered.days
+    day = min(scored.days.keys() & days.keys(), default=min(days))
+    is_absent = day - 1 not in days and {day - 2, day - 1 - _WEEK} <= days.keys()
+    return [(days[day - 2][2], days[day][1])] if is_absent else []

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from fraudray import clock
 from fraudray.checks.drift import ENOUGH_ROWS
+from fraudray.config.options.scoring import ScoreOptions
 from fraudray.data.coverage import Activity, Coverage, MissingHistoryError
 from fraudray.data.labels.maturity import refuse_known_too_early
 from fraudray.data.reading.span import Span
@@ -50,7 +51,7 @@ def check_input(plan: ScorePlan, history: History) -> CheckedInput:
         warnings.append(list(shared))
         try:
             if reads_past and (usual_days := days.without(late)).days:
-                warnings[-1] += _coverage(setup).check(usual_days, stats.usable, plan.has_older_rows)
+                warnings[-1] += _coverage(plan).check(usual_days, stats.usable, plan.has_older_rows)
             refuse_known_too_early(stats.label_lags)
             warnings[-1] += _check_labels(setup, history, days.days)
         except MissingHistoryError as error:
@@ -62,9 +63,13 @@ def check_input(plan: ScorePlan, history: History) -> CheckedInput:
     return CheckedInput(list(strays), warnings, accepted, uncovered)
 
 
-def _coverage(setup: Setup) -> Coverage:
-    options, training = setup.options, setup.bundle.manifest.training
-    return Coverage(setup.spec, training.longest_gap, options.cold_start, options.allow_gaps, training.rows_a_day)
+def _coverage(plan: ScorePlan) -> Coverage:
+    spec, options, training = plan.setup.spec, plan.setup.options, plan.setup.bundle.manifest.training
+    relaxed, is_nightly = (
+        (options.cold_start, options.allow_gaps),
+        isinstance(options, ScoreOptions) and plan.must_have_rows,
+    )
+    return Coverage(spec, training.longest_gap, *relaxed, training.rows_a_day, is_nightly=is_nightly)
 
 
 def _days_short_of_history(plan: ScorePlan, history: History) -> tuple[set[int], set[int]]:
@@ -72,7 +77,7 @@ def _days_short_of_history(plan: ScorePlan, history: History) -> tuple[set[int],
 
     An archive that keeps just one look-back lacks the first days of a late row's, and that row still needs a score.
     """
-    stats, coverage = history.stats, _coverage(plan.setup)
+    stats, coverage = history.stats, _coverage(plan)
     strays = _days_beyond_reach(plan, stats.wanted)
     if len(plan.targets) > 1:  # in a backfill, each day is asked for by itself
         return strays, set()

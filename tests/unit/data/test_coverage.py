@@ -67,3 +67,14 @@ def test_a_day_with_only_a_few_rows_from_the_dump_before_warns():
         spill, Activity.merged([hourly(range(60)), spill]), False
     )
     assert "few or no rows on 1970-03-02" in warning
+
+
+def test_a_night_needs_the_day_before_unless_that_is_closed_every_week():
+    def night(found):
+        busy = Activity.of(np.add.outer(np.array([*found, 60]) * DAY, np.arange(144) * HOUR // 6).ravel(), "UTC")
+        coverage = Coverage(SPEC, LONGEST_GAP, False, False, is_nightly=True)
+        return coverage.check(Activity({57: (1, 57 * DAY, 57 * DAY), 60: busy.days[60]}), busy, False)
+
+    with pytest.raises(FraudrayError, match=r"found none from 1970-02-28 23:50 to 1970-03-02.*--allow-gaps"):
+        night(without(59))
+    assert night(without(*range(3, 60, 7))) == [] and "few or no rows" in night(without(50))[0]
