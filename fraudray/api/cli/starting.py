@@ -29,7 +29,7 @@ def show_simulated(result: "SimulateResult") -> None:
 
 
 def show_proposed(result: "InitResult") -> None:
-    show_warnings(result.warnings)
+    show_warnings(result.warnings, "To check")  # a proposal is meant to be completed
     out = result.out
     typer.echo(f"Wrote {out}. Read it through, then train with --spec {out}." if out else result.text)
 

@@ -39,6 +39,6 @@ def show_error(message: str) -> None:
     typer.secho(f"Error: {message}", fg="red", err=True)
 
 
-def show_warnings(warnings: Iterable[str]) -> None:
+def show_warnings(warnings: Iterable[str], heading: str = "Warning") -> None:
     for warning in warnings:
-        typer.secho(f"Warning: {warning}", fg="yellow", err=True)
+        typer.secho(f"{heading}: {warning}", fg="yellow", err=True)
