@@ -112,9 +112,8 @@ def money(rows: pd.DataFrame, review_cost: float) -> dict[str, Any]:
     if "day" in rows and len(days := np.sort(rows["day"].unique())) > 1:
         first = days[days > np.median(days)][0]
         later = rows["day"] >= first
-        chosen = _best_threshold(rows.filter(["score", "weight"])[~later], frauds[frauds["day"] < first], review_cost)[
-            0
-        ]
+        earlier = rows.filter(["score", "weight"])[~later]
+        chosen, _ = _best_threshold(earlier, frauds[frauds["day"] < first], review_cost)
         measures["forward"] = {
             "from": str(clock.day_of(first)),
             "threshold": chosen,

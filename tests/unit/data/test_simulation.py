@@ -52,6 +52,15 @@ def test_the_payments_lake_has_late_rows_and_a_feed_with_reversals(tmp_path):
     assert set(spec.rates) == set(rows.currency)
 
 
+def test_fraudsters_return_to_zones_that_many_honest_people_share(payments):
+    rows, feed = (pd.read_parquet(payments / name) for name in ("payments", "chargebacks"))
+    rows = rows.dropna(subset="delivery_zone")
+    frauds = rows[rows.txn_id.isin(feed.txn_id)]
+    assert rows.groupby("delivery_zone").customer_id.nunique().min() > 20
+    returning = frauds.groupby(["delivery_zone", "fonts"]).auth_time.transform(lambda times: times.max() - times.min())
+    assert (returning > pd.Timedelta("7D")).mean() > 0.3
+
+
 @pytest.mark.parametrize(("cards", "days"), [(1, 3), (200, 5)])
 def test_the_payments_lake_follows_its_seed(tmp_path, cards, days):
     for name in "ab":

@@ -1,6 +1,7 @@
 """LightGBM learns from fewer easy rows, and its probabilities do not notice."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -30,6 +31,14 @@ def test_frauds_stay_and_weights_make_up_for_the_rest(chances):
     assert len(kept.labels) < len(rows.labels) / 4
     assert kept.labels.sum() == rows.labels.sum() == kept.weights[kept.labels == 1].sum()
     assert kept.weights.sum() == pytest.approx(len(rows.labels), rel=0.06)
+
+
+def test_heavy_rows_stay_and_the_total_weight_is_kept():
+    rows = examples(0)
+    rows = replace(rows, weights=np.where(rows.features[:, 1] > 2, 100.0, 1))
+    kept = thinned(rows, evenly, np.random.default_rng(1))
+    assert np.sum(kept.features[:, 1] > 2) == np.sum(rows.features[:, 1] > 2)
+    assert kept.weights.sum() == pytest.approx(rows.weights.sum(), rel=0.02)
 
 
 def test_rows_that_all_could_be_fraud_are_not_copied():

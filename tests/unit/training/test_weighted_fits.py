@@ -22,6 +22,7 @@ SETTINGS = {
     "logistic": {},
     "svm": {"max_rows": 1500},
     "adaboost": {"trees": 5},
+    "ngboost": {"trees": 10, "learning_rate": 0.3, "col_sample": 1},
     "mlp": {"epochs": 4},
 }
 
