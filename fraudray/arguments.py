@@ -12,6 +12,7 @@ Tables = Paths | Any
 Names = str | Sequence[str]
 Moment = str | float | date
 Settings = Mapping[str, Any] | None
+LookupPaths = Mapping[str, PathArg] | None
 Progress = Callable[[str, int, int], None]
 
 

@@ -11,6 +11,7 @@ from fraudray.api.public import verb
 from fraudray.arguments import as_names
 from fraudray.config.options.evaluating import EvaluateOptions
 from fraudray.data.labels.files import LabelFiles
+from fraudray.data.lookups.tables import refuse_unknown_lookups
 from fraudray.data.reading.listing import as_list, list_files
 from fraudray.data.storage.location import Location, is_in_catalog
 from fraudray.data.storage.publishing import claim
@@ -108,6 +109,7 @@ def _plan(options: EvaluateOptions, nights: FoundFolders) -> JoinPlan:
     folders = ScoresFolder.open_all(nights.finished, options.settings or {})
     if options.k < 1 or not 0 <= options.review_cost < math.inf:
         raise FraudrayError("--k must be at least 1, and --review-cost a number from 0 up.")
+    refuse_unknown_lookups(options.lookups, [folder.spec for folder in folders])
     check_share("--min-ap", options.min_ap or 0)
     if options.shadow and _has_champion(options):
         raise FraudrayError("With --shadow, the served scores are the champion. Leave out --champion.")
@@ -121,7 +123,9 @@ def _plan(options: EvaluateOptions, nights: FoundFolders) -> JoinPlan:
     labels = LabelFiles.checked(
         options.labels, folders[-1].spec, options.label_time, options.labels_until, options.accepted_faults
     )
-    return JoinPlan(folders, labels, list_files(options.data), list(dict.fromkeys(as_names(options.by))))
+    return JoinPlan(
+        folders, labels, list_files(options.data), list(dict.fromkeys(as_names(options.by))), options.lookups
+    )
 
 
 def _failures(metrics: dict[str, Any], options: EvaluateOptions) -> list[str]:

@@ -8,7 +8,10 @@ import numpy as np
 from fraudray import clock
 from fraudray.api.public import verb
 from fraudray.config.options.auditing import ExplainOptions
+from fraudray.config.specs import Spec
+from fraudray.data.lookups.tables import open_tables, refuse_unknown_lookups
 from fraudray.data.reading.listing import list_files
+from fraudray.data.reading.rows import spec_columns
 from fraudray.data.storage.redaction import without_secrets
 from fraudray.errors import FraudrayError, RunError
 from fraudray.evaluation.finding import find_folders
@@ -67,8 +70,11 @@ def explain(options: ExplainOptions) -> Explanation:
     files = RunFiles.find(recorded, manifest.features.spec, moved, os.fspath(options.scores))
     explanation = replace(explanation, changed=files.changed, gone=files.gone)
     kept = np.array([stored[name] for name in manifest.features.names], np.float32) if stored else None
+    spec = Spec.model_validate(run.model.spec).with_lookups_at(options.lookups)  # with the run's own tables
+    refuse_unknown_lookups(options.lookups, [spec])
     try:
-        replayed = replay(served, bundle, files, options)
+        lookups = open_tables(spec, spec_columns(spec), run.lookups)
+        replayed = replay(served, bundle, files, lookups, options)
     except RunError:
         raise
     except FraudrayError as error:

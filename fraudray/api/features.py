@@ -5,10 +5,13 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from fraudray.api.public import verb
+from fraudray.columns import Col
 from fraudray.config.options.auditing import FeaturesOptions
 from fraudray.config.options.scoring import ScoreOptions
 from fraudray.data.labels.files import LabelFiles
+from fraudray.data.lookups.tables import open_tables
 from fraudray.data.reading.listing import as_list, list_files
+from fraudray.data.reading.rows import spec_columns
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.location import Location
 from fraudray.data.storage.publishing import claim
@@ -96,8 +99,7 @@ def features(options: FeaturesOptions) -> FeaturesResult:
     delivery = list_delivery(scoring)
     archive = list_files(options.history, but_not=delivery)
     inputs = open_inputs(setup, delivery, Span.chosen(setup.spec, options.since, options.until))
-    labels = setup.labels.listing.locations if setup.labels else []
-    read = [Location.parse(options.model), *delivery.locations, *archive.locations, *labels]
+    read = [Location.parse(options.model), *delivery.locations, *archive.locations, *setup.locations]
     with claim(folder, KIND, options.overwrite, read) as staging, ray_session(options.address, options.verbose):
         require("CPU", 1, "--workers", options.progress)
         require_shared(staging.lock, [*delivery.locations[:1], *archive.locations[:1]])
@@ -124,5 +126,7 @@ def _set_up(options: ScoreOptions) -> Setup:
             f"Rows in the data's first {spec.lookback} have only part of their past, as in training. "
             "Give --history, or leave them out with --since."
         )
+    if spec.lineage.lookups_behind(weight := spec_columns(spec, [Col.WEIGHT])):  # which a score does not need
+        setup = replace(setup, lookups=open_tables(spec, [*spec_columns(spec), *weight, *setup.options.keep]))
     cold_start = options.cold_start or is_whole
     return replace(setup, labels=labels, warnings=warnings, options=replace(setup.options, cold_start=cold_start))

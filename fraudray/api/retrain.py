@@ -12,6 +12,7 @@ from fraudray.api.train import train
 from fraudray.config.options.common import LabelOptions, RayOptions
 from fraudray.config.options.retraining import RetrainOptions
 from fraudray.config.specs import Spec
+from fraudray.data.lookups.tables import lookups_of
 from fraudray.data.reading.listing import as_list
 from fraudray.data.storage.location import Location
 from fraudray.data.storage.locks import Confirm, locked
@@ -150,18 +151,22 @@ def _compare(options: RetrainOptions, spec: Spec, champion: Bundle, record: Reco
     alert_rate = champion.manifest.training.alert_rate if options.alert_rate is None else options.alert_rate
     scoring = {"since": record.since, "until": record.until, "reasons": False}
     scoring |= {"allow_gaps": options.allow_gaps}
+    # A model does not record a URI that holds a secret, so the challenger is told again.
+    tables = {name: lookup.path for name, lookup in spec.lookups.items() if lookup.path}
+    champions = lookups_of(champion.manifest.features.spec, options.lookups)
     with ray_session(options.address, options.verbose):
         if trained := step("challenger", train, spec=spec, until=record.since, alert_rate=alert_rate, **training):
             record.challenger_id, record.warnings = trained.model_id, trained.warnings
-        step("challenger-scores", score, model=_inside(options, "challenger"), **scoring)
+        step("challenger-scores", score, model=_inside(options, "challenger"), lookups=tables, **scoring)
         version = f"{SCHEME}{options.name}/{record.champion_version}"
-        step("champion-scores", score, model=version, settings=label_settings(spec), **scoring)
+        step("champion-scores", score, model=version, settings=label_settings(spec), lookups=champions, **scoring)
     record.save(folder)
     labels["labels"] = labels["labels"] or data
     judged = evaluate(
         _inside(options, "challenger-scores"),
         champion=_inside(options, "champion-scores"),
         data=data,
+        lookups=tables,
         out=_inside(options, "evaluation"),
         overwrite=True,
         **labels,

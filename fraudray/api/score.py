@@ -47,8 +47,7 @@ def score(options: ScoreOptions) -> ScoreResult:
     delivery = list_delivery(options)
     archive = list_files(options.history, but_not=delivery)
     inputs = open_inputs(setup, delivery, span)
-    labels = setup.labels.listing.locations if setup.labels else []
-    read = [Location.parse(options.model), *delivery.locations, *archive.locations, *labels]
+    read = [Location.parse(options.model), *delivery.locations, *archive.locations, *setup.locations]
     with claim(folder, KIND, options.overwrite, read) as staging, ray_session(options.address, options.verbose):
         gpus = require_cluster(setup)
         require_shared(staging.lock, [*delivery.locations[:1], *archive.locations[:1]])

@@ -10,7 +10,7 @@ import numpy as np
 from fraudray.checks.search import unused_columns
 from fraudray.columns import Col
 from fraudray.config.specs import Spec, normalize_name
-from fraudray.data.reading.rows import fields
+from fraudray.data.reading.rows import fields, spec_columns
 from fraudray.data.reading.values.compared import compared_columns
 from fraudray.errors import FraudrayError, suggestion
 from fraudray.features.feature_set import FeatureSet
@@ -33,13 +33,19 @@ def accepted_columns(spec: Spec, names: Sequence[str]) -> list[str]:
     known |= {name: field.column for field in inputs for name in (field.role, field.column)}
     known |= {name: column for name, column in spec.entities.items() if name not in known}
     known |= {"age": spec.birth_date} if spec.birth_date else {}
+    lookups = spec.lineage.lookups_behind(spec_columns(spec))
+    known = {name: name for name in lookups} | known
     by_plain = {normalize_name(name): column for name, column in known.items()}
     for name in names:
         if normalize_name(name) not in by_plain:
             raise FraudrayError(f"--accept-drift: the model has no input '{name}'; {suggestion(name, known.values())}")
     named = {by_plain[normalize_name(name)] for name in names}
     plain = set(map(normalize_name, named))
-    sources = {column: {column, *spec.lineage.file_columns([column])} for column in (*known.values(), *compared)}
+    plain |= set(map(normalize_name, names)) & set(map(normalize_name, lookups))  # an entity may have that name too
+    sources = {
+        column: {column, *spec.lineage.file_columns([column]), *spec.lineage.lookups_behind([column])}
+        for column in (*known.values(), *compared, *lookups)
+    }
     return sorted(column for column, parts in sources.items() if plain & set(map(normalize_name, parts)))
 
 

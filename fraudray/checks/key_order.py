@@ -34,6 +34,9 @@ class KeyOrderCheck:
         """What shows that the delivery ends before its keys do."""
         columns = {field.role: field.column for field in fields(self.spec)}
         roles = [role for role in (*key_roles(self.spec), Col.ID) if role in columns]
+        roles = [
+            role for role in roles if not self.spec.lineage.lookups_behind([columns[role]])
+        ]  # no file is sorted so
         last_keys: dict[str, list[str]] = {role: [] for role in roles}
         for source in sorted(self.delivered, key=str)[-_MOST_GROUPS:]:
             last_group = max(group for group, rows in enumerate(source.group_rows) if rows)

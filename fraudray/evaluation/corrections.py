@@ -10,6 +10,7 @@ from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.reading.source import Source
 from fraudray.evaluation.facts import ROLES, Sources, as_stored, folders_by_spec, read_batches
+from fraudray.evaluation.lookups import FactTables
 from fraudray.evaluation.served import ROWS_A_FILE, KeyIndex, ServedScores, contents_of, is_blank
 from fraudray.history.copies import CopyRule, Origin, able_to_correct, has_input_columns
 from fraudray.history.repeated_ids import Groups, group_transactions
@@ -43,7 +44,7 @@ def find_repeats(served: ServedScores) -> tuple[np.ndarray, np.ndarray]:
     return repeated, ambiguous
 
 
-def add_corrected_facts(served: ServedScores, sources: Sources) -> None:
+def add_corrected_facts(served: ServedScores, sources: Sources, tables: FactTables) -> None:
     """Give a row the facts of a correction in its folder's history, where that was what was scored."""
     for spec, numbers in folders_by_spec(served).items():
         read = {}
@@ -60,22 +61,26 @@ def add_corrected_facts(served: ServedScores, sources: Sources) -> None:
             served, {n: source for _, inputs in read.values() for n, source in inputs.items()}, spec
         )
         files = {n: source for inputs, history in read.values() for n, source in (inputs | history).items()}
-        if (rows := read_copies(keys, files, spec, ROLES)) is not None:
+        if (rows := read_copies(keys, files, spec, ROLES, tables)) is not None:
             for number, (inputs, history) in read.items():
                 folder_rows = rows.filter(pc.is_in(rows[Col.FILE], pa.array([*inputs, *history], pa.int64())))
                 _correct(served, number, folder_rows, copy_rule(files, spec))
 
 
-def read_copies(keys: np.ndarray, files: Mapping[int, Source], spec: Spec, roles: tuple[str, ...]) -> pa.Table | None:
+def read_copies(
+    keys: np.ndarray, files: Mapping[int, Source], spec: Spec, roles: tuple[str, ...], tables: FactTables | None = None
+) -> pa.Table | None:
     """The usable rows that have one of the `keys`, each with the number of its `file`. None if there are none."""
-    wanted, tables = KeyIndex(keys), []
+    wanted, parts = KeyIndex(keys), []
     for file, source in files.items() if len(keys) else ():
         if has_input_columns(source, spec):
-            for rows in read_batches(source, spec, list({Col.ID, Col.CARD, Col.TIME, Col.VERSION, *roles})):
+            for rows in read_batches(
+                source, spec, list({Col.ID, Col.CARD, Col.TIME, Col.VERSION, *roles}), tables=tables
+            ):
                 chosen = np.sort(wanted.matches(rows["key"].to_numpy())[0])
                 chosen = chosen[rows[Col.PROBLEM].to_numpy()[chosen] == 0]
-                tables.append(rows.take(chosen).append_column(Col.FILE, [np.full(len(chosen), file)]))
-    return pa.concat_tables(tables, promote_options="permissive") if sum(map(len, tables)) else None
+                parts.append(rows.take(chosen).append_column(Col.FILE, [np.full(len(chosen), file)]))
+    return pa.concat_tables(parts, promote_options="permissive") if sum(map(len, parts)) else None
 
 
 def copy_rule(files: Mapping[int, Source], spec: Spec) -> CopyRule:

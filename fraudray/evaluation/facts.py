@@ -11,9 +11,10 @@ from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.keys import keys_of
 from fraudray.data.reading.listing import Listed, list_again
-from fraudray.data.reading.rows import KEPT, has_role, read_rows
+from fraudray.data.reading.rows import KEPT, has_role, read_rows, spec_columns
 from fraudray.data.reading.source import Source, inspect_all
 from fraudray.errors import FraudrayError
+from fraudray.evaluation.lookups import FactTables
 from fraudray.evaluation.served import ROWS_A_FILE, Content, ServedScores, content_of, contents_of, is_blank
 from fraudray.history.copies import has_input_columns
 
@@ -42,10 +43,25 @@ def folders_by_spec(served: ServedScores) -> dict[Spec, list[int]]:
     return numbers_by_spec
 
 
-def read_batches(source: Source, spec: Spec, roles: Sequence[str], by: Sequence[str] = ()) -> Iterator[pa.Table]:
-    """A file's typed rows, with those of the `roles` and `by` columns that it has. The id becomes a `key`."""
-    file_roles = [role for role in roles if has_role(source, spec, role)]
-    for rows in read_rows(source, range(len(source.group_rows)), spec, file_roles, list(source.find(by))):
+def columns_in(source: Source, spec: Spec, by: Sequence[str]) -> list[str]:
+    """Those of the `by` columns that a file has, or has the key to look up."""
+    needed = {name: spec.lineage.copied_from(name) for name in by}
+    return [name for name, columns in needed.items() if len(source.find(columns)) == len(columns)]
+
+
+def read_batches(
+    source: Source, spec: Spec, roles: Sequence[str], by: Sequence[str] = (), tables: FactTables | None = None
+) -> Iterator[pa.Table]:
+    """A file's typed rows, with those of the `roles` and `by` columns that it has. The id becomes a `key`.
+
+    A column from a lookup needs its table too.
+    """
+    file_roles, kept = [role for role in roles if has_role(source, spec, role)], columns_in(source, spec, by)
+    lookups = tables.behind(spec, [*spec_columns(spec, file_roles), *kept]) if tables and spec.lookups else {}
+    if spec.lookups and not lookups:
+        file_roles = [role for role in file_roles if not spec.lineage.lookups_behind(spec_columns(spec, [role]))]
+        kept = [name for name in kept if not spec.lineage.looked_up(name)]
+    for rows in read_rows(source, range(len(source.group_rows)), spec, file_roles, kept, lookups=lookups):
         if Col.CARD in file_roles:
             rows = rows.drop_columns(Col.CARD).append_column(Col.CARD, [keys_of(rows[Col.CARD].combine_chunks())])
         if Col.ID in file_roles:
@@ -98,7 +114,13 @@ def renew_ids(served: ServedScores, sources: Sources) -> None:
             served["key"][ours] = rows["key"].to_numpy()[theirs]
 
 
-def add_facts(served: ServedScores, sources: Sources, roles: Sequence[str], by: Sequence[str] = ()) -> None:
+def add_facts(
+    served: ServedScores,
+    sources: Sources,
+    roles: Sequence[str],
+    by: Sequence[str] = (),
+    tables: FactTables | None = None,
+) -> None:
     """Fill in each row's facts from its own file, as the spec that scored it reads that file.
 
     Which rows can get a label is a fact of the data, so where a spec does not say, the latest one that does decides.
@@ -109,18 +131,20 @@ def add_facts(served: ServedScores, sources: Sources, roles: Sequence[str], by: 
         for content in sorted(inputs & sources.keys(), key=served.files.__getitem__):
             is_weighed_alike = spec.weight == served.spec.weight
             own_roles = [role for role in roles if role != Col.WEIGHT or is_weighed_alike]
-            batches = read_batches(sources[content], spec, own_roles, by)
+            batches = read_batches(sources[content], spec, own_roles, by, tables)
             if Col.WEIGHT in roles and served.spec.weight and not is_weighed_alike:
-                batches = chain(batches, read_batches(sources[content], served.spec, [Col.WEIGHT]))
+                batches = chain(batches, read_batches(sources[content], served.spec, [Col.WEIGHT], tables=tables))
             if Col.APPLIES in roles and not spec.label_applies and (other := served.spec_with("label_applies")):
-                batches = chain(batches, read_batches(sources[content], other, [Col.APPLIES]))
+                batches = chain(batches, read_batches(sources[content], other, [Col.APPLIES], tables=tables))
             for rows in batches:
                 ours, theirs = rows_of(served, served.files[content], rows)
                 is_of_spec = np.isin(served["folder"][ours], numbers)
                 fill_blanks(served, ours[is_of_spec], rows, theirs[is_of_spec])
 
 
-def add_facts_by_id(served: ServedScores, files: Sequence[Source], roles: Sequence[str], by: Sequence[str]) -> None:
+def add_facts_by_id(
+    served: ServedScores, files: Sequence[Source], roles: Sequence[str], by: Sequence[str], tables: FactTables
+) -> None:
     """Fill in the facts that are still blank from other files that have the rows' ids, such as a newer export."""
     spec, periods = served.spec, np.array([folder.period for folder in served.folders])
     for source in files:
@@ -128,8 +152,8 @@ def add_facts_by_id(served: ServedScores, files: Sequence[Source], roles: Sequen
         file_roles = [
             role for role in roles if role not in (Col.APPLIES, Col.WEIGHT) or has_input_columns(source, spec)
         ]
-        if has_role(source, spec, Col.ID) and (file_roles or source.find(by)):
-            for rows in read_batches(source, spec, [Col.ID, *file_roles], by):
+        if has_role(source, spec, Col.ID) and (file_roles or columns_in(source, spec, by)):
+            for rows in read_batches(source, spec, [Col.ID, *file_roles], by, tables):
                 theirs, ours = served.by_key.matches(rows["key"].to_numpy())
                 if Col.TIME in rows.column_names:  # an id that is used again on another day is another transaction's
                     times, (first, last) = rows[Col.TIME].to_numpy()[theirs], periods[served["folder"][ours]].T

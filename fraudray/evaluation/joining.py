@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fraudray.arguments import LookupPaths
 from fraudray.clock import NO_TIME
 from fraudray.columns import Col
 from fraudray.data.coverage import Activity
@@ -30,6 +31,7 @@ from fraudray.evaluation.facts import (
     read_batches,
     renew_ids,
 )
+from fraudray.evaluation.lookups import FactTables
 from fraudray.evaluation.scores_folder import ScoresFolder
 from fraudray.evaluation.served import ServedScores, content_of, contents_of, read_served
 from fraudray.evaluation.unknown_ids import count_unknown_ids, should_have_been_read
@@ -44,6 +46,7 @@ class JoinPlan:
     labels: LabelFiles
     moved: Listing  # the scored files, if they are no longer where they were
     by: Sequence[str] = ()  # further columns to give results by
+    lookups: LookupPaths = None  # the tables, likewise
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class LabelledScores:
 def join_scores(plan: JoinPlan, scratch: Location) -> LabelledScores:
     """Read the scores, and find each row's facts and label."""
     files, served = plan.labels, read_served(plan.folders, plan.by)
-    sources = _add_all_facts(served, plan)
+    sources = _add_all_facts(served, plan, FactTables(plan.lookups, scratch / "lookups"))
     repeated, ambiguous = find_repeats(served)
     dumps = [
         has_input_columns(source, served.spec) or content_of(source.fingerprint()) in served.files
@@ -93,18 +96,18 @@ def join_scores(plan: JoinPlan, scratch: Location) -> LabelledScores:
     return LabelledScores(plan, served, repeated, ambiguous, replace(findings, newest=newest))
 
 
-def _add_all_facts(served: ServedScores, plan: JoinPlan) -> Sources:
+def _add_all_facts(served: ServedScores, plan: JoinPlan, tables: FactTables) -> Sources:
     """The scored files decide, since a label file's amount may be a chargeback's. Other files fill the blanks."""
     sources, scored = find_sources(served, plan.labels.sources, plan.moved.files), contents_of(served.inputs)
     renew_ids(served, sources)
-    add_facts(served, sources, ROLES, plan.by)
+    add_facts(served, sources, ROLES, plan.by, tables)
     # As few facts as will do, since the label files may spell them in any way.
     roles = ROLES if scored - sources.keys() else ()
     others = [*inspect_all(plan.moved.files if roles else (), served.spec), *plan.labels.sources]
     add_facts_by_id(
-        served, [source for source in others if content_of(source.fingerprint()) not in scored], roles, plan.by
+        served, [source for source in others if content_of(source.fingerprint()) not in scored], roles, plan.by, tables
     )
-    add_corrected_facts(served, sources)
+    add_corrected_facts(served, sources, tables)
     if (spec := served.spec_with("label_applies")) and (unknown := int(np.sum(served[Col.APPLIES] < 0))):
         raise FraudrayError(
             f"{unknown:,} scored row(s) lack a column of label_applies ({spec.label_applies}), which says which rows "

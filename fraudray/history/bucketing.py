@@ -1,5 +1,6 @@
 """Reading a run's files in tasks, and sending all rows of each key to one partition."""
 
+import math
 import secrets
 from collections import Counter
 from collections.abc import Sequence
@@ -8,17 +9,20 @@ from dataclasses import dataclass, field, replace
 from fraudray.arguments import Progress
 from fraudray.columns import Col
 from fraudray.data.coverage import Activity
+from fraudray.data.lookups.index import LookupIndexes
 from fraudray.data.storage.spills import Spill
 from fraudray.data.strays import lateness, stray_days
 from fraudray.history.buckets import Buckets
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY
 from fraudray.history.copies import CopyRule, Origin, able_to_correct
 from fraudray.history.label_index import MatchedLabels, match_labels, read_labels
+from fraudray.history.lookup_index import read_lookups
 from fraudray.history.parsing import Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan, read_tasks
 from fraudray.history.read_stats import ReadStats
 from fraudray.history.reader import Reader
 from fraudray.history.shuffle import Shuffle
+from fraudray.history.splitting import with_large_files_split
 from fraudray.history.versions import PARTITIONS_A_TASK, Settler
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
@@ -32,16 +36,22 @@ class History:
     stats: ReadStats  # its `wanted` and `usable` days are without the strays
     labels: MatchedLabels | None
     strays: Activity = field(default_factory=Activity)  # the wanted ones
+    lookups: LookupIndexes = field(default_factory=dict)  # whose files have gone
+
+    @property
+    def lookup_warnings(self) -> list[str]:
+        return [warning for index in self.lookups.values() for warning in index.warnings]
 
 
 def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
-    """Read the plan's pieces, join their labels, and write their rows to the scratch folder by key."""
+    """Read the plan's pieces, join their lookups and labels, and write their rows to the scratch folder by key."""
     labels = read_labels(plan.labels, plan.scratch, plan.training, progress) if plan.labels else None
+    lookups = read_lookups(plan.lookups, plan.spec, plan.scratch / "lookups", progress)
     shuffle, stats, spills = Shuffle.begun(plan.scratch, plan.partitions), ReadStats(), []
     first = Shuffle.begun(plan.scratch / "by-id", plan.partitions) if plan.spec.version else shuffle
     rule = CopyRule(Col.CARD, bool(plan.spec.version), _origins(plan.pieces), plan.spans)
     history_files = {origin.name: file for file, origin in rule.origins.items() if file < 0}
-    pieces = _with_large_files_split(plan, progress)
+    pieces = with_large_files_split(plan.pieces, progress, MOST_ROWS_AN_ENTRY if plan.cache else math.inf)
     tasks, entries = list(enumerate(read_tasks(pieces, cluster_cpus()))), {}
     if plan.cache:
         groups = ((piece.source, group) for piece in pieces for group in piece.groups)
@@ -49,10 +59,13 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     # Never saved, so the keys in a scratch folder that a crash leaves behind lead to no card.
     salt = plan.cache.salt if plan.cache else secrets.token_urlsafe(12)
     # The tasks get their own pieces, and need not each unpack all the others.
-    reader = Reader(Parser(replace(plan, pieces=()), _correcting(plan), entries, salt), first, labels, history_files)
+    parser = Parser(replace(plan, pieces=()), _correcting(plan), entries, salt, lookups)
+    reader = Reader(parser, first, labels, history_files)
     for task_spills, task_stats in run_tasks(reader, tasks, "Reading", progress):
         spills += task_spills
         stats.add(task_stats)
+    if lookups:
+        (plan.scratch / "lookups").remove()
     matched = match_labels(labels, stats.label_joins, plan.spans, progress) if labels else None
     spills = first.divided(spills, progress)
     if plan.spec.version and spills:
@@ -61,7 +74,7 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     wanted_strays = stats.wanted.only(lambda day, _: day in strays)
     stats.wanted, stats.usable = stats.wanted.without(strays), stats.usable.without(strays)
     buckets = Buckets(plan.spec, rule, plan.reach, shuffle, spills, stats.wanted.rows + stats.history_rows, strays)
-    return History(buckets, stats, matched, wanted_strays)
+    return History(buckets, stats, matched, wanted_strays, lookups)
 
 
 def _origins(pieces: Sequence[Piece]) -> dict[int, Origin]:
@@ -96,18 +109,3 @@ def _stray_days(plan: ReadPlan, stats: ReadStats) -> set[int]:
     asked = [stats.wanted.within(span.start, span.stop) for span in plan.spans]
     ordinary = [days.day_at(0.5) for days in asked if days.days]
     return stray_days(stats.usable, ordinary, plan.longest_gap, behind=0 if plan.training else lateness(plan.spec))
-
-
-def _with_large_files_split(plan: ReadPlan, progress: Progress) -> list[Piece]:
-    """The pieces, with each that is too large for one task or cache entry cut into several, where its format allows."""
-    pieces = plan.pieces
-    most = sum(piece.rows for piece in pieces) / max(cluster_cpus(), 1) / 2
-    most = min(most, MOST_ROWS_AN_ENTRY) if plan.cache else most
-    ranges = [piece.source.split_ranges() if piece.rows > most else [] for piece in pieces]
-    tasks = [(piece.source, span) for piece, spans in zip(pieces, ranges, strict=True) for span in spans]
-    splits, smaller = iter(run_tasks(lambda task: task[0].find_split(*task[1]), tasks, "Finding lines", progress)), []
-    for piece, spans in zip(pieces, ranges, strict=True):
-        source = piece.source.split_at([next(splits) for _ in spans])
-        groups = piece.groups if source is piece.source else range(len(source.group_rows))
-        smaller += [Piece(piece.file, source, (group,)) for group in groups]
-    return smaller

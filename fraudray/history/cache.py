@@ -4,6 +4,7 @@
     _uses/ID.json    the entries that one job needed, and for how long to keep them
 
 Entries are encrypted and authenticated under FRAUDRAY_KEY. One that is missing or does not open is parsed again.
+So is one whose rows could now find other versions in a lookup.
 """
 
 import hashlib
@@ -16,7 +17,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 from uuid import uuid4
 
 import pyarrow as pa
@@ -37,10 +38,19 @@ _STORE_FAILURES = OSError, pa.ArrowException, FraudrayError
 _OWN_FILE = re.compile(rf"\.?[0-9a-f]{{32}}(\.json|{re.escape(UNFINISHED)})?")
 _ENTRIES, _USES = "_entries", "_uses"  # readers of data pass over such names
 _SIZE_BYTES, _NONCE_BYTES = 8, 12
-_SUMMARIES = b"summaries"
+_FACTS = b"facts"
 MOST_ROWS_AN_ENTRY = 3_000_000  # a task holds it whole
-# A row group's batches as narrow history, each with what the checks know about it.
-Entry = list[tuple[pa.Table, Summaries]]
+
+
+class StoredBatch(NamedTuple):
+    """A batch as narrow history."""
+
+    rows: pa.Table
+    summaries: Summaries  # what the checks know about it
+    lookups: dict[str, str]  # for each, a checksum of the versions that these rows could have found
+
+
+Entry = list[StoredBatch]  # of one row group
 
 
 @dataclass(frozen=True)
@@ -81,7 +91,8 @@ class Cache:
         with suppress(OSError):  # reading will say that it has gone
             changed = Path(source.location.path).stat().st_ctime_ns if source.location.is_local else None
         layout = source.header, source.types, source.group_rows
-        reading = self.spec.model_dump_json(exclude={"name"}), with_own_labels, __version__, pa.__version__
+        spec = self.spec.without_lookup_paths().model_dump_json(exclude={"name"})
+        reading = spec, with_own_labels, __version__, pa.__version__
         return self._signed(repr((file, changed, layout, group, reading))).hex()[:32]
 
     def get(self, name: str) -> Entry | None:
@@ -93,8 +104,8 @@ class Cache:
                 place = _place(name, len(entry), is_last=file.tell() == file.size())
                 stream = pa.ipc.open_stream(self._cipher.decrypt(nonce, sealed, place))
                 # Only a holder of the key can have written what opens, so it is as safe to unpickle as a Ray task.
-                summaries = pickle.loads(stream.schema.metadata[_SUMMARIES])
-                entry.append((stream.read_all().replace_schema_metadata(), summaries))
+                facts = pickle.loads(stream.schema.metadata[_FACTS])
+                entry.append(StoredBatch(stream.read_all().replace_schema_metadata(), *facts))
             return entry
         return None
 
@@ -104,17 +115,17 @@ class Cache:
             with (self.folder / _ENTRIES / name).writing(durable=False) as stream:
                 for number, batch in enumerate(entry):
                     nonce, place = os.urandom(_NONCE_BYTES), _place(name, number, is_last=number == len(entry) - 1)
-                    sealed = self._cipher.encrypt(nonce, _bytes_of(self._packed(*batch)), place)
+                    sealed = self._cipher.encrypt(nonce, _bytes_of(self._packed(batch)), place)
                     stream.write(len(sealed).to_bytes(_SIZE_BYTES) + nonce)
                     stream.write(sealed)
             return True
         return False
 
-    def _packed(self, rows: pa.Table, summaries: Summaries) -> pa.Buffer:
-        sink, schema = pa.BufferOutputStream(), rows.schema.with_metadata({_SUMMARIES: pickle.dumps(summaries)})
+    def _packed(self, batch: StoredBatch) -> pa.Buffer:
+        sink, schema = pa.BufferOutputStream(), batch.rows.schema.with_metadata({_FACTS: pickle.dumps(batch[1:])})
         options = pa.ipc.IpcWriteOptions(compression=None if self.folder.is_local else "lz4")
         with pa.ipc.new_stream(sink, schema, options=options) as writer:
-            writer.write_table(rows)
+            writer.write_table(batch.rows)
         return sink.getvalue()
 
     def reserve(self, groups: Iterable[tuple[Source, int]], with_own_labels: bool) -> dict[tuple[str, int], str]:

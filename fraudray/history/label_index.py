@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +19,7 @@ from fraudray.data.labels.indexing import LabelIndex, index_labels
 from fraudray.data.labels.joining import JoinedLabels, Joiner, JoinRecord
 from fraudray.data.labels.matches import Matches
 from fraudray.data.labels.maturity import count_delays
+from fraudray.data.lookups.index import LookupIndexes
 from fraudray.data.reading.rows import read_rows
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.location import Location
@@ -104,20 +104,22 @@ def _joined(files: LabelFiles, join: Joiner, rows: pa.Table, cards: np.ndarray |
     return join(id_keys(rows), times, is_due, cards, applies, usable)
 
 
-def match_without_scoring(files: LabelFiles, pieces: Sequence[Piece], folder: Location, progress: Progress) -> Matches:
-    """What scoring would join to these pieces, from their ids and times alone. It works inside `folder`."""
-    scratch = folder / f".labels-{uuid4().hex}"
-    try:
-        index, tasks = read_labels(files, scratch, False, progress), list(enumerate(read_tasks(pieces, cluster_cpus())))
-        joins = run_tasks(partial(_join_ids, index), tasks, "Comparing labels", progress)
-        return match_labels(index, joins, [], progress).matches
-    finally:
-        scratch.remove()
+def match_without_scoring(
+    files: LabelFiles, pieces: Sequence[Piece], lookups: LookupIndexes, scratch: Location, progress: Progress
+) -> Matches:
+    """What scoring would join to these pieces, from their ids and times alone.
+
+    `lookups` are those that `label_applies` needs. The caller deletes `scratch`.
+    """
+    index, tasks = read_labels(files, scratch, False, progress), list(enumerate(read_tasks(pieces, cluster_cpus())))
+    joins = run_tasks(partial(_join_ids, index, lookups), tasks, "Comparing labels", progress)
+    return match_labels(index, joins, [], progress).matches
 
 
-def _join_ids(index: LabelIndex, task: tuple[int, Sequence[Piece]]) -> JoinRecord:
+def _join_ids(index: LabelIndex, lookups: LookupIndexes, task: tuple[int, Sequence[Piece]]) -> JoinRecord:
+    roles = [Col.ID, Col.TIME, Col.APPLIES]
     with index.joining(str(task[0])) as join:
         for piece in task[1]:
-            for rows in read_rows(piece.source, piece.groups, index.files.spec, [Col.ID, Col.TIME, Col.APPLIES]):
+            for rows in read_rows(piece.source, piece.groups, index.files.spec, roles, lookups=lookups):
                 _joined(index.files, join, rows)
     return join.record

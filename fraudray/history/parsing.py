@@ -7,12 +7,24 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.checks.counting import Summaries, summarise
-from fraudray.clock import LATEST, NO_TIME
+from fraudray.clock import EARLIEST, LATEST, NO_TIME
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, keys_of, with_keys
-from fraudray.data.reading.rows import COUNTED, ENTITY, KEPT, added_roles, fields, has_role, read_rows
+from fraudray.data.lookups.index import LookupIndexes, checksums_during
+from fraudray.data.reading.rows import (
+    COUNTED,
+    ENTITY,
+    KEPT,
+    MATCHED,
+    added_roles,
+    fields,
+    has_role,
+    read_rows,
+    spec_columns,
+)
+from fraudray.data.reading.span import Span
 from fraudray.data.reading.values.compared import COMPARED
-from fraudray.history.cache import MOST_ROWS_AN_ENTRY, Cache, Entry
+from fraudray.history.cache import MOST_ROWS_AN_ENTRY, Cache, Entry, StoredBatch
 from fraudray.history.narrowing import narrowed
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import ReadStats
@@ -29,6 +41,7 @@ class Parser:
     correcting: Collection[str]  # the history files whose copies can beat an input's
     entries: Mapping[tuple[str, int], str]  # the names in the cache, by file and row group
     salt: str = field(repr=False)
+    lookups: LookupIndexes = field(default_factory=dict)
 
     def batches(self, piece: Piece, stats: ReadStats) -> Iterator[Batch]:
         if not self.plan.cache:
@@ -39,7 +52,7 @@ class Parser:
 
     def keyed(self, rows: pa.Table) -> pa.Table:
         secret = [Col.CARD, *(ENTITY + name for name in self.plan.spec.entities), *added_roles(self.plan.spec, COUNTED)]
-        rows = rows.drop_columns([name for name in rows.column_names if name.startswith(COMPARED)])
+        rows = rows.drop_columns([name for name in rows.column_names if name.startswith((COMPARED, MATCHED))])
         return with_keys(rows, dict.fromkeys(secret, self.salt))
 
     def may_be_scored(self, piece: Piece, rows: pa.Table) -> bool:
@@ -58,7 +71,9 @@ class Parser:
             roles.append(Col.LABEL)
         roles += [Col.WEIGHT] if plan.training else []
         keep = [] if piece.file == HISTORY else list(plan.keep)
-        for rows in read_rows(piece.source, groups, spec, roles, keep, plan.training, with_compared=True):
+        for rows in read_rows(
+            piece.source, groups, spec, roles, keep, plan.training, with_compared=True, lookups=self.lookups
+        ):
             route = keys_of(rows[Col.CARD].combine_chunks()) if Col.CARD in roles else np.zeros(len(rows), np.uint64)
             if spec.id and (unplaced := route == NO_KEY).any():
                 route[unplaced] = keys_of(rows[Col.ID].combine_chunks().filter(unplaced))
@@ -66,8 +81,10 @@ class Parser:
 
     def _through_cache(self, cache: Cache, piece: Piece, group: int, stats: ReadStats) -> Iterator[Batch]:
         entry = cache.get(name := self.entries[str(piece.source), group])
-        if entry and all(batches := [self._standing_in(piece, *stored) for stored in entry]):
-            stats.cached.update(reused=sum(len(rows) for rows, _ in entry))
+        if entry and any(stored.lookups != self._lookups_seen(stored.rows) for stored in entry):
+            entry = None
+        if entry and all(batches := [self._standing_in(piece, stored) for stored in entry]):
+            stats.cached.update(reused=sum(len(stored.rows) for stored in entry))
             yield from filter(None, batches)
             return
         made: Entry = []
@@ -77,18 +94,28 @@ class Parser:
                 yield rows, None
                 continue
             made.append(self._as_history(piece, rows))
-            yield self._standing_in(piece, *made[-1]) or (rows, None)
+            yield self._standing_in(piece, made[-1]) or (rows, None)
         if made and not cache.put(name, made):
             stats.cached.update(unwritten=1)
 
-    def _as_history(self, piece: Piece, rows: pa.Table) -> tuple[pa.Table, Summaries]:
+    def _as_history(self, piece: Piece, rows: pa.Table) -> StoredBatch:
         spec, usable = self.plan.spec, rows[Col.PROBLEM].to_numpy() == 0
         summaries = summarise(spec, str(piece.source), rows, np.zeros(len(rows), bool), usable)
         rows = self.keyed(rows.select([name for name in rows.column_names if not name.startswith(KEPT)]))
-        return rows if spec.version else narrowed(rows, spec), summaries
+        return StoredBatch(rows if spec.version else narrowed(rows, spec), summaries, self._lookups_seen(rows))
 
-    def _standing_in(self, piece: Piece, rows: pa.Table, summaries: Summaries) -> Batch | None:
+    def _lookups_seen(self, rows: pa.Table) -> dict[str, str]:
+        """The checksums of the lookups on these rows' days. One that is only kept is no part of an entry."""
+        spec = self.plan.spec
+        if not (self.lookups and (names := spec.lineage.lookups_behind(spec_columns(spec)))):
+            return {}
+        times = rows[Col.TIME].to_numpy()
+        span = Span(int(times.min(where=times != NO_TIME, initial=LATEST)), int(times.max(initial=EARLIEST)) + 1)
+        return checksums_during({name: self.lookups[name] for name in names}, span)
+
+    def _standing_in(self, piece: Piece, stored: StoredBatch) -> Batch | None:
         """A stored batch, if it has all that this run needs. Its summaries are of all its rows, as history."""
+        rows, summaries, _ = stored
         is_whole_history = self.plan.spec.version and piece.file == HISTORY
         if not is_whole_history and self.may_be_scored(piece, rows):
             return None

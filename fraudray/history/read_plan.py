@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fraudray.config.specs import Spec
 from fraudray.data.labels.files import LabelFiles
+from fraudray.data.lookups.tables import LookupTables
 from fraudray.data.reading.rows import fields
 from fraudray.data.reading.source import Source
 from fraudray.data.reading.span import Span
@@ -58,6 +59,7 @@ class ReadPlan:
     longest_gap: int = 0  # between rows, that the model knows to be usual for this table
     narrow_history: bool = False  # whether it may lose its ids, and the columns that only scored rows need
     cache: Cache | None = None  # which holds narrow history
+    lookups: LookupTables = field(default_factory=dict)  # those that the spec's roles and `keep` need
 
 
 def pieces_within(span: Span, inputs: Sequence[Source], history: Sequence[Source]) -> list[Piece]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from fraudray.checks.counting import Summaries
+from fraudray.checks.lookup_matches import MatchCounts
 from fraudray.config.specs import Spec
 from fraudray.data.coverage import Activity
 from fraudray.data.labels.joining import JoinRecord
@@ -40,6 +41,7 @@ class ReadStats:
     categories: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     text_types: dict[str, set[pa.DataType]] = field(default_factory=dict)
     summaries: Summaries = field(default_factory=Summaries)  # for the checks by file and by day
+    matches: MatchCounts = field(default_factory=MatchCounts)  # of the input rows, in each lookup
     # With a cache: the rows `reused` and `parsed`, and the entries left `unwritten`.
     cached: Counter[str] = field(default_factory=Counter)
 
@@ -48,6 +50,7 @@ class ReadStats:
         self.seen.update(other.seen)
         self.cached.update(other.cached)
         self.summaries.add(other.summaries)
+        self.matches.add(other.matches)
         self.by_partition.update(other.by_partition)
         self.history_rows += other.history_rows
         self.history_problems.update(other.history_problems)

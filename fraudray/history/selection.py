@@ -28,6 +28,11 @@ def span_numbers(rows: pa.Table, spans: Sequence[Span], chosen: np.ndarray) -> n
     return between[np.searchsorted(edges, rows[Col.TIME].to_numpy()[chosen], side="right")]
 
 
+def _is_from_text(plan: ReadPlan, piece: Piece, column: str) -> bool:
+    looked_up = plan.spec.lineage.looked_up(column)
+    return (plan.lookups[looked_up.lookup] if looked_up else piece.source).is_text
+
+
 def select_rows(
     plan: ReadPlan, piece: Piece, rows: pa.Table, summaries: Summaries | None
 ) -> tuple[pa.Table, ReadStats]:
@@ -64,8 +69,9 @@ def select_rows(
         for value, size in zip(values.to_pylist(), sizes.to_pylist(), strict=True):
             stats.categories[role][value] += size
         del stats.categories[role][None]
-    for column in rows.column_names if piece.source.is_text and wanted.any() else ():
-        if column == Col.ID or column.startswith(KEPT):
+    stats.matches.count(spec, rows, wanted & usable)
+    for column in rows.column_names if wanted.any() else ():
+        if (column == Col.ID or column.startswith(KEPT)) and _is_from_text(plan, piece, column.removeprefix(KEPT)):
             stats.text_types[column] = types_that_fit(rows[column].filter(wanted).combine_chunks())
     rows = rows.append_column(Col.FILE, [np.full(len(rows), piece.file, np.int32)]).append_column(Col.WANTED, [wanted])
     return (rows if (wanted | history).all() else rows.filter(wanted | history)), stats

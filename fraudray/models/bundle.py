@@ -12,6 +12,7 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from fraudray.arguments import LookupPaths
 from fraudray.config.specs import Spec
 from fraudray.data.labels.lineage import LabelLineage
 from fraudray.data.labels.statuses import LABEL_KEYS, with_label_keys
@@ -45,6 +46,13 @@ READING_KEYS = (
 _DECIDING = ("format_version", "members", "features", "calibration", "threshold", "checksums")
 
 
+class LookupLineage(BaseModel):
+    """A lookup's table as the training read it."""
+
+    files: list[dict[str, Any]]
+    matched_share: float  # of the rows that had its key
+
+
 class Training(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -62,6 +70,7 @@ class Training(BaseModel):
     alert_rate: float | None
     files: list[dict[str, Any]]
     labels: LabelLineage | None = None  # formats 1 and 2 have none
+    lookups: dict[str, LookupLineage] = {}
     settings: dict[str, Any] | None = None  # the parameters that were set or tuned; formats 1 and 2 have none
     choices: dict[str, Any] = {}  # what `train` chose, and what each entity was worth
 
@@ -114,10 +123,10 @@ class Bundle:
     def extras(self) -> list[str]:
         return [extra for name in self._voters for extra in MODELS[name].extras]
 
-    def reading_with(self, settings: Mapping[str, Any]) -> "Bundle":
+    def reading_with(self, settings: Mapping[str, Any], lookups: LookupPaths = None) -> "Bundle":
         """The same model, for files that spell their values in another way. An empty value means the default.
 
-        `rates={EUR: 1.1}` and `rates.EUR=1.1` add to the model's rates, or replace some.
+        `rates={EUR: 1.1}` and `rates.EUR=1.1` add to the model's rates, or replace some. `lookups` moves its tables.
         """
         settings, rates = _without_rates(settings)
         of_labels = {key: settings.pop(key) for key in LABEL_KEYS if key in settings}
@@ -130,7 +139,8 @@ class Bundle:
         keys = {key: value for key, value in (features.spec.model_dump() | dict(settings)).items() if value != ""}
         keys["rates"] = features.spec.rates | rates if keys.get("currency") else rates
         try:
-            features = features.model_copy(update={"spec": with_label_keys(Spec.model_validate(keys), of_labels)})
+            spec = with_label_keys(Spec.model_validate(keys), of_labels).with_lookups_at(lookups)
+            features = features.model_copy(update={"spec": spec})
         except ValidationError as error:
             raise FraudrayError(f"Bad --set value: {explain_invalid(error, ())}.") from None
         return Bundle(self.id, self.manifest.model_copy(update={"features": features}), self.files)
@@ -169,8 +179,11 @@ def _checksum(content: bytes) -> str:
 
 def save_bundle(manifest: Manifest, files: Files, folder: Location) -> Bundle:
     record = manifest.model_dump(mode="json") | {"checksums": {n: _checksum(c) for n, c in files.items()}}
-    # Recorded formats describe the files, and the same rows give the same id in any files.
-    features = manifest.features.model_dump(mode="json", exclude={"spec": {"recorded_formats"}})
+    # Recorded formats and lookups' paths describe the files, and the same rows give the same id in any files.
+    features = manifest.features.model_dump(mode="json")
+    features["spec"] = manifest.features.spec.without_lookup_paths().model_dump(
+        mode="json", exclude={"recorded_formats"}
+    )
     # Without empty keys, so that a key which a later release adds changes the id only where it is used.
     features = {key: value for key, value in features.items() if value != []}
     features["spec"] = {key: value for key, value in features["spec"].items() if value not in (None, [], {})}

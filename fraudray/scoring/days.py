@@ -1,14 +1,19 @@
 """The days of a backfill: the files that each depends on, whether it is done, and the plan for several of them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from functools import cache, partial
+from functools import cached_property
+from typing import Any
+from uuid import uuid4
 
 from fraudray import clock
+from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.labels.matches import Matches
+from fraudray.data.lookups.index import LookupIndexes, checksums_during
 from fraudray.data.reading.formats.base import same_content
+from fraudray.data.reading.rows import spec_columns
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.location import Location
 from fraudray.data.storage.publishing import SUCCESS, Staging
@@ -16,6 +21,7 @@ from fraudray.data.strays import lateness, shows_a_past, stray_days
 from fraudray.history.copy_days import CopyDays, find_copy_days
 from fraudray.history.file_days import days_in_files
 from fraudray.history.label_index import match_without_scoring
+from fraudray.history.lookup_index import read_lookups
 from fraudray.history.read_plan import Piece, pieces_within, rows_before, with_pieces
 from fraudray.scoring.inputs import Inputs
 from fraudray.scoring.manifest import MANIFEST
@@ -39,6 +45,36 @@ class Day:
     stray_rows: int = 0  # a day that has only these is not scored
 
 
+@dataclass
+class _CurrentTables:
+    """What the labels and the lookups would give each day now. They are read only if a day's record shows a change."""
+
+    setup: Setup
+    pieces: Sequence[Piece]
+    scratch: Location
+
+    def are_labels_as_seen(self, published: Mapping[str, Any], day: date) -> bool:
+        """Label files grow every day, but seldom by something that an earlier day could have known."""
+        if not (self.setup.labels and (seen := (published.get("labels_seen") or {}).get(str(day)))):
+            return False
+        return bool(seen == self._matches.seen_on(clock.day_number(day), self.setup.spec))
+
+    def are_lookups_as_seen(self, published: Mapping[str, Any], reach: Span) -> bool:
+        """A table gains versions every day, but seldom one that held on an earlier day."""
+        return bool(published.get("lookups_seen") == checksums_during(self._lookups, reach))
+
+    @cached_property
+    def _lookups(self) -> LookupIndexes:
+        return read_lookups(self.setup.lookups, self.setup.spec, self.scratch, self.setup.options.progress)
+
+    @cached_property
+    def _matches(self) -> Matches:
+        setup = self.setup
+        assert setup.labels
+        lookups = self._lookups if setup.spec.lineage.lookups_behind(spec_columns(setup.spec, [Col.APPLIES])) else {}
+        return match_without_scoring(setup.labels, self.pieces, lookups, self.scratch, setup.options.progress)
+
+
 def find_days(setup: Setup, inputs: Inputs, out: Location, first: date, end: date) -> list[Day]:
     """Each day from `first` up to `end`."""
     spec, progress = setup.spec, setup.options.progress
@@ -50,13 +86,15 @@ def find_days(setup: Setup, inputs: Inputs, out: Location, first: date, end: dat
     if activity.within(inputs.span.start, inputs.span.stop).days:
         compared = pieces_within(Span(), inputs.sources, []) if spec.version else pieces
         copies = find_copy_days(spec, compared, out, progress)
-    matches = cache(partial(match_without_scoring, setup.labels, pieces, out, progress)) if setup.labels else None
-    days = []
-    for day in (first + timedelta(days=number) for number in range((end - first).days)):
-        if (number := clock.day_number(day)) in strays:
-            days.append(replace(_day(setup, inputs, {}, [], matches, out, day), stray_rows=activity.days[number][0]))
-        else:
-            days.append(_day(setup, inputs, held, copies, matches, out, day))
+    tables, days = _CurrentTables(setup, pieces, out / f".tables-{uuid4().hex}"), []
+    try:
+        for day in (first + timedelta(days=number) for number in range((end - first).days)):
+            if (number := clock.day_number(day)) in strays:
+                days.append(replace(_day(setup, inputs, {}, [], tables, out, day), stray_rows=activity.days[number][0]))
+            else:
+                days.append(_day(setup, inputs, held, copies, tables, out, day))
+    finally:
+        tables.scratch.remove()
     return days
 
 
@@ -65,7 +103,7 @@ def _day(
     inputs: Inputs,
     held: Mapping[str, Activity],
     copies: Sequence[CopyDays],
-    matches: Callable[[], Matches] | None,
+    tables: _CurrentTables,
     out: Location,
     day: date,
 ) -> Day:
@@ -90,10 +128,10 @@ def _day(
             for key, value in run_fingerprint(setup, period)
             if not same_content(published.get(key), value)
         ]
-        seen = (published.get("labels_seen") or {}).get(str(day))
-        # Label files grow every day, but seldom by something that an earlier day could have known.
-        if "labels" in changes and matches and seen and seen == matches().seen_on(clock.day_number(day), setup.spec):
+        if "labels" in changes and tables.are_labels_as_seen(published, day):
             changes.remove("labels")
+        if "lookups" in changes and tables.are_lookups_as_seen(published, reach):
+            changes.remove("lookups")
     older_rows = sum(days.within(clock.EARLIEST, reach.start).rows for days in held.values())
     has_older_rows = inputs.has_older_files or shows_a_past(older_rows, setup.options.cold_start)
     return Day(day, folder, period, is_published, " and ".join(changes), has_older_rows, with_copies)

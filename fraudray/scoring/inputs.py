@@ -65,9 +65,10 @@ def open_inputs(setup: Setup, listing: Listing, span: Span) -> Inputs:
     spec = setup.spec
     recent = recent_files(listing.files, spec, span.with_past(spec).start)
     sources = open_files(setup, recent)
+    kept = [own for name in setup.options.keep for own in spec.lineage.copied_from(name)]
     for source in sources:
         source.require(spec.input_columns, NEEDED_BY_MODEL)
-        source.require(setup.options.keep, "--keep must name a column of every input file.")
+        source.require(kept, "--keep must name a column of every input file.")
     refuse_mixed_currencies(sources[-_FILES_SAMPLED:], spec, is_sample=True)
     sources, copies = without_copies(sources) if spec.uses_past and not spec.id else (sources, [])
     return Inputs(span, listing, sources, len(recent) < len(listing.files), listing.warnings + copies + setup.warnings)

@@ -30,6 +30,7 @@ class RunFingerprint(_Record):
     inputs: list[dict[str, Any]]
     history: list[dict[str, Any]]
     labels: dict[str, Any] | None = None
+    lookups: dict[str, list[dict[str, Any]]] | None = None
 
 
 class LabelWait(_Record):
@@ -103,6 +104,8 @@ class ScoreManifest(RunFingerprint):
     rejects: list[RejectCount]
     label_counts: dict[str, int] | None = None
     labels_seen: dict[str, str] | None = None
+    lookups_matched: dict[str, float] | None = None
+    lookups_seen: dict[str, str] | None = None
     first_time: int | None
     last_time: int | None
     warnings: list[str]

@@ -178,8 +178,15 @@ def _where(table: pa.Table, chosen: np.ndarray) -> pa.Table:
     return table if chosen.all() else table.filter(chosen)
 
 
-def stored_type(inputs: Sequence[Source], column: str) -> pa.DataType:
-    """The type that the input files agree on for a column, or else text."""
+def _holders(plan: ScorePlan, column: str) -> tuple[Sequence[Source], str]:
+    """The files that hold a column, which are the inputs or a lookup's, and its name there."""
+    looked_up = plan.setup.spec.lineage.looked_up(column)
+    return (plan.setup.lookups[looked_up.lookup].sources, looked_up.column) if looked_up else (plan.inputs, column)
+
+
+def stored_type(plan: ScorePlan, column: str) -> pa.DataType:
+    """The type that the files agree on for a column, or else text."""
+    inputs, column = _holders(plan, column)
     filled = [source for source in inputs if any(source.group_rows)] or inputs
     return common_type(source.types[place] for source in filled for place in source.find([column]).values())
 
@@ -187,12 +194,13 @@ def stored_type(inputs: Sequence[Source], column: str) -> pa.DataType:
 def output_for(plan: ScorePlan, stats: ReadStats, slices: Sequence[PartitionSlice]) -> Output:
     """A plan's output. Parquet columns keep their type, and text columns become numbers where that loses nothing."""
     spec, options, types = plan.setup.spec, plan.setup.options, {}
-    typed = [source for source in plan.inputs if not source.is_text and any(source.group_rows)]
     for role, column in (({Col.ID: spec.id} if spec.id else {}) | {KEPT + name: name for name in options.keep}).items():
-        kinds = [source.types[place] for source in typed for place in source.find([column]).values()]
+        holders, name = _holders(plan, column)
+        typed = [source for source in holders if not source.is_text and any(source.group_rows)]
+        kinds = [source.types[place] for source in typed for place in source.find([name]).values()]
         if role in stats.text_types:
             kinds.append(narrowest(stats.text_types[role] - ({pa.float64()} if role == Col.ID else set())))
-        kind = common_type(kinds) if kinds else stored_type(plan.inputs, column)
+        kind = common_type(kinds) if kinds else stored_type(plan, column)
         types[role] = kind if role != Col.ID or pa.types.is_integer(kind) else pa.string()
     places = [Destination(staging.result, staging.done, plan.file_numbers(period)) for period, staging in plan.targets]
     spans = [period.span for period, _ in plan.targets]

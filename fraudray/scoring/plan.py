@@ -9,6 +9,7 @@ from fraudray.checks.delivery import date_in
 from fraudray.config.options.scoring import ScoreOptions
 from fraudray.config.specs import Spec
 from fraudray.data.coverage import Activity
+from fraudray.data.lookups.tables import fingerprints
 from fraudray.data.reading.copies import without_copies
 from fraudray.data.reading.listing import Listed, Listing
 from fraudray.data.reading.pruning import recent_files
@@ -76,6 +77,7 @@ def run_fingerprint(setup: Setup, period: Period) -> RunFingerprint:
         inputs=[source.fingerprint() for source in period.inputs],
         history=[source.fingerprint() for source in period.history],
         labels=setup.labels.plan if setup.labels else None,
+        lookups=fingerprints(setup.lookups),
     )
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fraudray.arguments import as_names
 from fraudray.checks.drift import accepted_columns
@@ -12,7 +12,9 @@ from fraudray.config.specs import Spec
 from fraudray.config.specs.composite import parts_of
 from fraudray.config.specs.names import OUTPUT_COLUMNS
 from fraudray.data.labels.files import LabelFiles
+from fraudray.data.lookups.tables import LookupTables, locations, open_tables, refuse_unknown_lookups
 from fraudray.data.reading.listing import as_list
+from fraudray.data.reading.rows import spec_columns
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, check_share
 from fraudray.history.cache import Cache
@@ -34,10 +36,16 @@ class Setup:
     registered: Registered | None = None  # if the model came from MLflow
     shadow: Shadow | None = None
     cache: Cache | None = None
+    lookups: LookupTables = field(default_factory=dict)
 
     @property
     def spec(self) -> Spec:
         return self.bundle.manifest.features.spec
+
+    @property
+    def locations(self) -> list[Location]:
+        """What the run reads beside the transactions and the model."""
+        return (self.labels.listing.locations if self.labels else []) + locations(self.lookups)
 
 
 def set_up(options: ScoringOptions) -> Setup:
@@ -45,7 +53,7 @@ def set_up(options: ScoringOptions) -> Setup:
     started = time.monotonic()
     # A resumed backfill keeps its days' model. A resumed `score` begins anew with another, so a rollback takes effect.
     bundle, registered = open_model(options.model, stays=isinstance(options, BackfillOptions))
-    bundle = bundle.reading_with(options.settings or {})
+    bundle = bundle.reading_with(options.settings or {}, options.lookups)
     spec = bundle.manifest.features.spec
     threshold = bundle.manifest.threshold if options.threshold is None else options.threshold
     check_share("--threshold", threshold)
@@ -73,7 +81,12 @@ def set_up(options: ScoringOptions) -> Setup:
             raise FraudrayError(f"{flag} lies inside --out, which is replaced as a whole. Name a folder outside it.")
     cache = None if options.cache is None else Cache.checked(options.cache, spec)
     warnings = warnings + (registered.warnings if registered else [])
-    return Setup(bundle, options, labels, warnings, started, registered, Shadow.load(options), cache)
+    shadow = Shadow.load(options)
+    if not shadow or shadow.bundle:  # a name may be meant for a shadow that failed to load, which must stop nothing
+        models = [bundle, *([shadow.bundle] if shadow and shadow.bundle else [])]
+        refuse_unknown_lookups(options.lookups, [model.manifest.features.spec for model in models])
+    lookups = open_tables(spec, [*spec_columns(spec), *keep])
+    return Setup(bundle, options, labels, warnings, started, registered, shadow, cache, lookups)
 
 
 def require_cluster(setup: Setup) -> int:

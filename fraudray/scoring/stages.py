@@ -50,10 +50,19 @@ def begin_reading(plan: ScorePlan) -> ReadPlan:
     for period, staging in plan.targets:
         staging.begin(plan.resume_key(period, partitions))
     spans, scratch = [period.span for period, _ in plan.targets], plan.targets[0][1].scratch
-    keep = {name: stored_type(plan.inputs, name) for name in setup.options.keep}
+    keep = {name: stored_type(plan, name) for name in setup.options.keep}
     gap = setup.bundle.manifest.training.longest_gap
     return ReadPlan(
-        setup.spec, plan.pieces, spans, plan.reach, scratch, partitions, setup.labels, keep, longest_gap=gap
+        setup.spec,
+        plan.pieces,
+        spans,
+        plan.reach,
+        scratch,
+        partitions,
+        setup.labels,
+        keep,
+        longest_gap=gap,
+        lookups=setup.lookups,
     )
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fraudray.checks.drift import Drift
 from fraudray.data.coverage import Activity
+from fraudray.data.lookups.index import checksums_during
 from fraudray.data.reading.folders import private_columns
 from fraudray.data.storage.batches import on_local_disk, read_batch, read_each
 from fraudray.data.storage.location import Location
@@ -81,6 +82,7 @@ def publish(
         without_past = sum(record.without_past for record in records) if setup.spec.uses_history else 0
         rejects = _rejects(records)
         warnings = [*plan.warnings, *checked.warnings[number], *scored.warnings, *_reject_warnings(rejects)]
+        warnings += history.lookup_warnings
         warnings += [f"Drift: {text}" for text in (drift or {}).get("changes", ())]
         warnings += [f"{item.finding} Accepted." for item in accepted]
         if setup.cache and stats.cached["unwritten"]:
@@ -106,6 +108,8 @@ def publish(
             rejects=[RejectCount(column=column, reason=why, rows=n) for (column, why), n in rejects.most_common()],
             label_counts=history.labels.counts if history.labels else None,
             labels_seen=history.labels.seen_on(days.days, setup.spec) if history.labels else None,
+            lookups_matched=stats.matches.shares(days.days if setup.spec.time else None) or None,
+            lookups_seen=checksums_during(history.lookups, period.span.with_past(setup.spec)) or None,
             first_time=days.first if days.days else None,
             last_time=last_time,
             warnings=warnings + new_card_warnings(setup, without_past, rows),

@@ -75,6 +75,9 @@ def judge(plan: ScorePlan, history: History, checked: CheckedInput) -> Verdicts:
     baseline = baseline_of(setup)
     layout, has_times = RunLayout(summaries, model.features.vocabularies), bool(setup.spec.time)
     faults = without_corrected(find_faults(layout, baseline), history, setup.options.progress)
+    faults += history.stats.matches.faults(
+        {name: lookup.matched_share for name, lookup in model.training.lookups.items()}
+    )
     accepted, stopped, refused = [], [], set()
     for number, (period, _) in enumerate(plan.targets):
         days = None if len(plan.targets) == 1 else _days_of(period.span.with_past(setup.spec), setup)

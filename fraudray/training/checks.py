@@ -18,6 +18,7 @@ def check_training_rows(
     """Refuse a broken file or day that has rows up to the time `until`. Return a warning for each accepted column."""
     spec = features.spec
     layout, faults = find_training_faults(history.stats.summaries, Baseline.for_training(features))
+    faults += history.stats.matches.training_faults()
     if spec.time and until < clock.LATEST - 1:
         last_day = clock.day_number(clock.to_datetime(until, spec.timezone).date())
         faults = [fault for fault in faults if fault.spoils(range(min(layout.days), last_day + 1))]

@@ -56,6 +56,7 @@ def _split(rows: TrainingRows, drop_entities: bool) -> ValidationSplit:
         "frauds": fold.frauds,
         "labelled_share": rows.labelled_share,
         "labels": rows.lineage,
+        "lookups": rows.lookups,
     }
     entities = choose_entities(FoldRows(rows.store, fold), rows.features) if drop_entities else EntityChoice()
     kept = replace(

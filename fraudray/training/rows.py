@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -19,10 +19,11 @@ from fraudray.data.coverage import Activity
 from fraudray.data.labels.files import LabelFiles
 from fraudray.data.labels.lineage import LabelLineage
 from fraudray.data.labels.maturity import Maturity, maturity_of
+from fraudray.data.lookups.tables import LookupTables, fingerprints, locations, open_tables, refuse_unknown_lookups
 from fraudray.data.reading.aggregate_check import refuse_unusable_aggregates
 from fraudray.data.reading.copies import without_copies
 from fraudray.data.reading.listing import Listing, as_list, list_files
-from fraudray.data.reading.rows import WHERE, require_role
+from fraudray.data.reading.rows import WHERE, require_role, spec_columns
 from fraudray.data.reading.source import Source, detect_spec, inspect_all
 from fraudray.data.reading.span import Span
 from fraudray.data.reading.unit_check import refuse_minor_units
@@ -42,6 +43,7 @@ from fraudray.history.file_days import days_in_files
 from fraudray.history.label_index import MatchedLabels
 from fraudray.history.read_plan import Piece, ReadPlan, partition_count, pieces_within, with_pieces
 from fraudray.history.recount import recount
+from fraudray.models.bundle import LookupLineage
 from fraudray.models.contract import Family
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
@@ -65,6 +67,7 @@ class TrainingRows:
     labelled_share: float
     warnings: list[str]
     lineage: LabelLineage
+    lookups: dict[str, LookupLineage]
 
     def refuse_unreported_frauds(self) -> None:
         if self.features.spec.time:
@@ -86,6 +89,7 @@ class LabelledData:
     max_rejects: float
     warnings: list[str]
     accepted_columns: Sequence[str] = ()  # by --accept-drift
+    lookups: LookupTables = field(default_factory=dict)
 
     @classmethod
     def checked(cls, options: LabelledDataOptions, listing: Listing | None = None) -> "LabelledData":
@@ -93,6 +97,8 @@ class LabelledData:
         listing = listing or list_files(options.data)
         check_share("--max-rejects", options.max_rejects)
         spec = detect_spec(listing.files) if options.spec is None else load_spec(options.spec)
+        refuse_unknown_lookups(options.lookups, [spec])
+        spec = spec.with_lookups_at(options.lookups)
         if not spec.label and as_list(options.labels):  # a list of frauds has no such column, so a spec need name none
             spec = spec.model_copy(update={"label": "label"})
         if not spec.label:
@@ -108,6 +114,7 @@ class LabelledData:
             source.require(spec.lineage.file_columns([WEIGHT] if spec.weight else []), "The spec's weight reads it.")
             if not label_files:
                 require_role(source, spec, Col.LABEL, "Add it, or give the labels with --labels.")
+        lookups = open_tables(spec, spec_columns(spec) + spec_columns(spec, [Col.WEIGHT]))
         refuse_mixed_currencies(inputs, spec)
         spec = with_recorded_formats(spec, inputs)
         refuse_minor_units(inputs, spec)
@@ -118,11 +125,11 @@ class LabelledData:
         if spec.label_delay and not spec.uses_labels:
             warnings.append("label_delay makes no features, since those need a time, and a card or a merchant.")
         accepted = accepted_columns(spec, as_names(options.accept_drift))
-        return cls(listing, spec, span, inputs, label_files, options.max_rejects, warnings, accepted)
+        return cls(listing, spec, span, inputs, label_files, options.max_rejects, warnings, accepted, lookups)
 
     @property
     def locations(self) -> list[Location]:
-        return self.listing.locations + (self.labels.listing.locations if self.labels else [])
+        return self.listing.locations + locations(self.lookups) + (self.labels.listing.locations if self.labels else [])
 
     @property
     def plan(self) -> dict[str, Any]:
@@ -131,6 +138,7 @@ class LabelledData:
             "inputs": [source.fingerprint() for source in self.inputs],
             "spec": self.spec.model_dump(mode="json"),
             "labels": self.labels and self.labels.plan,
+            "lookups": fingerprints(self.lookups),
             "span": [self.span.start, self.span.stop],
             "code_version": __version__,
         }
@@ -149,7 +157,9 @@ class LabelledData:
         steps = max(family.steps_read for family in families)
         width = len(list(all_features(spec, steps))) + lookalike_width(spec)
         partitions = partition_count(spec, pieces, Span(), width, cluster_cpus())
-        plan = ReadPlan(spec, pieces, [self.span], reach, scratch, partitions, self.labels, training=True)
+        plan = ReadPlan(
+            spec, pieces, [self.span], reach, scratch, partitions, self.labels, training=True, lookups=self.lookups
+        )
         history = bucket_rows(plan, progress)
         history.stats.refuse_too_many_rejects(spec, [str(source) for source in self.inputs], self.max_rejects)
         counted = recount(history, self.max_rejects, progress)
@@ -191,7 +201,7 @@ class LabelledData:
             )
         if lineage.outside:
             warnings.append(f"{lineage.outside:,} label(s) are of rows outside label_applies, and were not used.")
-        warnings = [*self.warnings, *warnings, *maturity.warnings, *findings]
+        warnings = [*self.warnings, *history.lookup_warnings, *warnings, *maturity.warnings, *findings]
         warnings += [f"{finding} Accepted." for finding in lineage.accepted]
         labelled = min(stats.labelled.typical_day / max(stats.applying.typical_day, 1), 1)
         inputs = added(counts for _, counts in built) | weekday_rows(stats.wanted)
@@ -200,7 +210,11 @@ class LabelledData:
             for name in spec.filters.values()
             if inputs.get(WHERE + name) == [0]
         ]
-        return TrainingRows(self, store, features, stats.wanted, inputs, labelled, warnings, lineage)
+        lookups = {
+            name: LookupLineage(files=files, matched_share=stats.matches.shares().get(name, 0))
+            for name, files in (fingerprints(self.lookups) or {}).items()
+        }
+        return TrainingRows(self, store, features, stats.wanted, inputs, labelled, warnings, lineage, lookups)
 
     def _lineage(self, labels: MatchedLabels | None, maturity: Maturity, left_out: Counter[str]) -> LabelLineage:
         facts: dict[str, Any] = {}

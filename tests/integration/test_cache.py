@@ -20,7 +20,7 @@ from fraudray.data.reading.listing import list_files
 from fraudray.data.reading.source import inspect_all
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.location import Location
-from fraudray.history.cache import Cache
+from fraudray.history.cache import Cache, StoredBatch
 from fraudray.history.parsing import Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.reader import Reader
@@ -81,7 +81,7 @@ def test_a_cold_warm_or_damaged_cache_gives_the_same_night(score, out, night, re
 def test_an_entry_of_several_batches_opens_whole_or_not_at_all(tmp_path, monkeypatch):
     monkeypatch.setenv("FRAUDRAY_KEY", KEY)
     cache = Cache.checked(tmp_path, Spec(time="t", card="card", amount="amount"))
-    entry = [(pa.table({"n": [number]}), Summaries()) for number in range(3)]
+    entry = [StoredBatch(pa.table({"n": [number]}), Summaries(), {}) for number in range(3)]
     assert cache.put("name", entry) and cache.get("name") == entry
     [file] = files_in(tmp_path)
     whole, third = file.read_bytes(), len(file.read_bytes()) // 3

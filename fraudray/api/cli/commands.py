@@ -11,13 +11,14 @@ import typer
 import fraudray
 from fraudray.api.cli.terminal import progress_bar
 from fraudray.api.cli.value_lists import command_with_lists
-from fraudray.arguments import Names, Paths, Settings, Tables
+from fraudray.arguments import LookupPaths, Names, Paths, Settings, Tables
 from fraudray.config.options.common import OutputOptions
 from fraudray.config.options.declaring import Help, declared
 
 _NUMBERS_AND_FLAGS = (bool, int, float, int | None, float | None)
 _PATHS = (Paths, Tables)  # these also take the words after their value: `--labels A B`
-_REPEATABLE = (*_PATHS, Names, Settings)
+_PAIRS = (Settings, LookupPaths)
+_REPEATABLE = (*_PATHS, Names, *_PAIRS)
 
 
 def examples_text(*commands: str) -> str:
@@ -25,10 +26,10 @@ def examples_text(*commands: str) -> str:
     return "\n\n".join(["Examples:", *(f"fraudray {command}" for command in commands)])
 
 
-def pairs(settings: Sequence[str] | None) -> dict[str, str]:
-    """The values of `--set` as a mapping."""
+def pairs(settings: Sequence[str] | None, flag: str = "--set", form: str | None = "KEY=VALUE") -> dict[str, str]:
+    """The values of an option such as `--set` as a mapping."""
     if any("=" not in setting for setting in settings or ()):
-        raise typer.BadParameter("write it as KEY=VALUE", param_hint="--set")
+        raise typer.BadParameter(f"write it as {form}", param_hint=flag)
     return dict(setting.split("=", 1) for setting in settings or ())
 
 
@@ -55,7 +56,9 @@ class Command:
 
         def call(**given: Any) -> None:
             as_json = given.pop("as_json", False)
-            given = {name: pairs(value) if name == "settings" else value for name, value in given.items()}
+            for option, described in declared(self.options):
+                if option.annotation in _PAIRS:
+                    given[option.name] = pairs(given[option.name], described.flags[0], described.metavar)
             given = {name: value for name, value in given.items() if value is not None}
             verb = getattr(fraudray, self.name.replace("-", "_"))
             with progress_bar() as progress:

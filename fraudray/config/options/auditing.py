@@ -10,6 +10,7 @@ from fraudray.config.options.common import (
     Data,
     Keep,
     LabelOptions,
+    Lookups,
     OutputOptions,
     PeriodOptions,
     RayOptions,
@@ -26,6 +27,7 @@ class FeaturesOptions(PeriodOptions, LabelOptions, RejectOptions, OutputOptions,
     data: Data = field(kw_only=False)
     model: Annotated[PathArg, Help("The model whose features to write.", "DIR")]
     history: Annotated[Tables, Help("Earlier dumps, read but not written.", "PATH")] = ()
+    lookups: Lookups = None
     keep: Keep = ()
     cold_start: ColdStart = False
     allow_gaps: AllowGaps = False
@@ -40,5 +42,6 @@ class ExplainOptions(RayOptions):
     scores: Annotated[PathArg, Help("A folder from `score`, or the parent of nightly folders.", "DIR")]
     model: Annotated[PathArg | None, Help("The model that gave the score, if it has moved.", "DIR")] = None
     data: Annotated[Tables, Help("The scored files, their history and labels, if they have moved.", "PATH")] = ()
+    lookups: Lookups = None
     rows: Annotated[int, Help("How many earlier rows to list for the card and for each entity.")] = 20
     scratch: Annotated[PathArg | None, Help("A folder for temporary files that every node can reach.", "DIR")] = None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, cast
 
-from fraudray.arguments import Moment, Names, PathArg, Progress, Settings, Tables, no_progress
+from fraudray.arguments import LookupPaths, Moment, Names, PathArg, Progress, Settings, Tables, no_progress
 from fraudray.config.options.declaring import Help
 
 Data = Annotated[Tables, Help("Parquet, CSV, JSON Lines, Delta or Iceberg: files, folders, globs or URIs.", "DATA...")]
@@ -14,6 +14,9 @@ ColdStart = Annotated[bool, Help("The data really begins here, so missing histor
 AllowGaps = Annotated[bool, Help("Accept a hole in the history, as after an outage.")]
 ReadingSettings = Annotated[
     Settings, Help("How to read these files: time_format, decimal, label_status...", "KEY=VALUE", ("--set",))
+]
+Lookups = Annotated[
+    LookupPaths, Help("Where a lookup's table is, if not where the spec says.", "NAME=PATH", ("--lookup",))
 ]
 Verbose = Annotated[bool, Help("Show Ray's own logs.", flags=("--verbose", "-v"))]
 OnProgress = Annotated[Progress, Help("Called with a stage's name, its steps done, and their total (0 if unknown).")]

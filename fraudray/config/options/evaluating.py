@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from fraudray.arguments import Names, Paths, Settings, Tables
-from fraudray.config.options.common import LabelOptions, OutputOptions
+from fraudray.config.options.common import LabelOptions, Lookups, OutputOptions
 from fraudray.config.options.declaring import Help
 
 
@@ -15,6 +15,7 @@ class EvaluateOptions(LabelOptions, OutputOptions):
     scores: Annotated[Paths, Help("Score folders, a glob, or their parent.", "SCORES...")] = field(kw_only=False)
     labels: Annotated[Tables, Help("Labelled transactions, or ids and labels.", "DATA...")] = field()
     data: Annotated[Tables, Help("The scored files, if they have moved or are remote.", "PATH")] = ()
+    lookups: Lookups = None
     by: Annotated[Names, Help("Also give results by this column.", "COLUMN")] = ()
     k: Annotated[int, Help("How many cards the team can check a day.")] = 100
     review_cost: Annotated[float, Help("The cost of reviewing one alert, in the amounts' unit.")] = 5.0

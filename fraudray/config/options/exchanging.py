@@ -38,8 +38,10 @@ class ImportOptions(LabelledDataOptions, OutputOptions, RayOptions):
             )
         if self.alert_rate is not None and not 0 < self.alert_rate < 1:
             raise FraudrayError(f"--alert-rate is a share between 0 and 1, such as 0.005; got {self.alert_rate}.")
-        if not self.data and any((self.alert_rate, self.labels, self.since, self.until)):
-            raise FraudrayError("--alert-rate, --labels, --since and --until are about --data. Give that too.")
+        if not self.data and any((self.alert_rate, self.labels, self.lookups, self.since, self.until)):
+            raise FraudrayError(
+                "--alert-rate, --labels, --lookup, --since and --until are about --data. Give that too."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from fraudray.arguments import Moment, Names, PathArg, Paths, Settings
-from fraudray.config.options.common import LabelOptions, RayOptions, RejectOptions
+from fraudray.config.options.common import LabelOptions, Lookups, RayOptions, RejectOptions
 from fraudray.config.options.declaring import Help
 from fraudray.config.options.training import DropEntities, Workers
 from fraudray.errors import FraudrayError
@@ -23,6 +23,7 @@ class RetrainOptions(LabelOptions, RejectOptions, RayOptions):
     since: Annotated[Moment | None, Help("Train on rows from here on.", "TIME")] = None
     until: Annotated[Moment | None, Help("Judge on rows before this day; else by --labels-until.", "DATE")] = None
     spec: Annotated[PathArg | None, Help("The challenger's spec; else the champion's.", "NAME|FILE")] = None
+    lookups: Lookups = None
     model: Annotated[str | None, Help("The challenger; else the champion's family and parameters.", "NAME")] = None
     settings: Annotated[
         Settings, Help("A model parameter, or statuses such as reported=opened,lost.", "KEY=VALUE", ("--set",))

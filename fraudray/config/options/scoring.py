@@ -11,6 +11,7 @@ from fraudray.config.options.common import (
     Data,
     Keep,
     LabelOptions,
+    Lookups,
     OutputOptions,
     PeriodOptions,
     RayOptions,
@@ -47,6 +48,7 @@ class ScoringOptions(RecordedOptions, LabelOptions, RayOptions):
 
     data: Data = field(kw_only=False)
     model: Annotated[PathArg, Help("A model folder, or models:/NAME@ALIAS in MLflow.", "MODEL")]
+    lookups: Lookups = None
     accept_drift: Annotated[Names, Help("Publish although this column looks broken in a file or a day.", "COLUMN")] = ()
     accept_delivery: Annotated[bool, Help("Score a dump that looks cut short, or like an old one.")] = False
     cache: Annotated[

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any
 
 from fraudray.arguments import Names, PathArg, Settings
-from fraudray.config.options.common import Data, LabelOptions, OutputOptions, PeriodOptions, RayOptions, RejectOptions
+from fraudray.config.options.common import (
+    Data,
+    LabelOptions,
+    Lookups,
+    OutputOptions,
+    PeriodOptions,
+    RayOptions,
+    RejectOptions,
+)
 from fraudray.config.options.declaring import Help
 from fraudray.errors import FraudrayError
 
@@ -26,6 +34,7 @@ class LabelledDataOptions(PeriodOptions, LabelOptions, RejectOptions):
 
     data: Data = field(kw_only=False)
     spec: SpecOption = None
+    lookups: Lookups = None
     accept_drift: Annotated[Names, Help("Go on although this column looks broken in a file or a day.", "COLUMN")] = ()
 
 

@@ -1,15 +1,17 @@
 """The keys of a spec. Each one's `Help` is its entry in docs/reference/spec-keys.md, which `make reference` writes."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from fraudray import clock
+from fraudray.arguments import PathArg
 from fraudray.config.options.declaring import Help
 from fraudray.config.specs.aggregates import AggregateName, DeclaredAggregate
 from fraudray.config.specs.composite import with_lists_derived
 from fraudray.config.specs.lineage import Lineage
+from fraudray.config.specs.lookups import Lookup, LookupName, absolute
 from fraudray.config.specs.names import APPLIES, WEIGHT, filter_column, normalize_name
 from fraudray.config.specs.values import (
     Duration,
@@ -98,6 +100,13 @@ class SpecKeys(BaseModel):
     ] = None
     derive: Annotated[
         dict[str, str], Help("Columns computed from the row, each by a SQL expression. Any other key may name one.")
+    ] = {}
+    lookups: Annotated[
+        dict[LookupName, Lookup],
+        Help(
+            "Dimension tables by name, such as `{shop: {from: merchants.parquet, key: merchant_id, as_of: "
+            "valid_from}}`. Other keys can then name `shop.risk`, which is read as it stood at the row's time."
+        ),
     ] = {}
     merchant: Annotated[
         str | None,
@@ -204,6 +213,21 @@ class SpecKeys(BaseModel):
     def _derive_composite_keys(cls, keys: Any) -> Any:
         return with_lists_derived(keys) if isinstance(keys, Mapping) else keys
 
+    def with_lookups_at(self, paths: Mapping[str, PathArg] | None) -> Self:
+        """This spec with some of its lookups' tables in other places. A name that it lacks is ignored."""
+        places = {normalize_name(name): absolute(path) for name, path in (paths or {}).items()}
+        return self._with_lookup_paths(
+            {name: places.get(normalize_name(name), lookup.path) for name, lookup in self.lookups.items()}
+        )
+
+    def without_lookup_paths(self) -> Self:
+        """This spec as it is wherever its tables lie."""
+        return self._with_lookup_paths(dict.fromkeys(self.lookups))
+
+    def _with_lookup_paths(self, paths: Mapping[str, str | None]) -> Self:
+        lookups = {name: lookup.model_copy(update={"path": paths[name]}) for name, lookup in self.lookups.items()}
+        return self.model_copy(update={"lookups": lookups})
+
     @property
     def feature_columns(self) -> list[str]:
         """The columns whose values a model can see, apart from `time`."""
@@ -245,8 +269,8 @@ class SpecKeys(BaseModel):
 
     @property
     def lineage(self) -> Lineage:
-        """The derived columns, and what each is computed from."""
-        return Lineage(self.derived_columns)
+        """The derived and looked-up columns, and what each comes from."""
+        return Lineage(self.derived_columns, self.lookups, self.time)
 
     @property
     def currency_column(self) -> str | None:

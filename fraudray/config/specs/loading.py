@@ -59,7 +59,7 @@ def _read(path: Path) -> Spec:
             raise FraudrayError(f"Spec {path} has the key '{repeated[0]}' more than once. Keep one.")
     filled = {key: value for key, value in keys.items() if value is not None}
     try:
-        return Spec.model_validate({"name": path.stem, **filled})
+        return Spec.model_validate({"name": path.stem, **filled}, context={"folder": path.parent})
     except ValidationError as error:
         finding = error.errors()[0]
         place = place_in(path, getattr(finding.get("ctx", {}).get("error"), "path", finding["loc"]))

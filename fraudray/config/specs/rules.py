@@ -29,7 +29,7 @@ def check_rules(spec: SpecKeys) -> None:
     for name, declared in spec.aggregates.items():
         for key, problem in _aggregate_problems(spec, name, declared):
             raise BadEntryError(("aggregates", name, *key), problem)
-    for check in (_no_column_leaks, _no_derived_column_leaks, _entities, _label_status, _currency, _roles):
+    for check in (_no_column_leaks, _no_derived_column_leaks, _lookups, _entities, _label_status, _currency, _roles):
         check(spec)
 
 
@@ -81,7 +81,7 @@ def _no_column_leaks(spec: SpecKeys) -> None:
 def _no_derived_column_leaks(spec: SpecKeys) -> None:
     lineage = spec.lineage
     harmless = [name for name in (spec.time, spec.amount) if name and not lineage.derived(name)]
-    for key, secret in _secrets(spec) if spec.derived_columns else ():
+    for key, secret in _secrets(spec) if spec.derived_columns or spec.lookups else ():
         for column in [*spec.feature_columns, *filter(None, [spec.time])]:
             if lineage.reveals(column, secret, harmless, is_key=key != "label"):
                 raise ValueError(f"'{column}' would reveal the {key}, '{secret}', so it cannot be a feature")
@@ -89,6 +89,15 @@ def _no_derived_column_leaks(spec: SpecKeys) -> None:
     for key, column in needed.items():
         if spec.label and lineage.reveals(column, spec.label, harmless, is_key=False):
             raise ValueError(f"{key} cannot use the label, '{spec.label}', which is not known when a row is scored")
+
+
+def _lookups(spec: SpecKeys) -> None:
+    for name, lookup in spec.lookups.items():
+        if lookup.has_versions and not spec.time:
+            raise ValueError(f"the lookup '{name}' has an as_of, which needs 'time'")
+    for key in ("id", "time", "version", "card", "label") if spec.lookups else ():
+        if (column := getattr(spec, key)) and spec.lineage.lookups_behind([column]):
+            raise ValueError(f"the {key} must be the transaction's own, so '{column}' cannot come from a lookup")
 
 
 def _entities(spec: SpecKeys) -> None:

@@ -18,6 +18,7 @@ from fraudray.data.reading.rows import (
     problems,
     read_rows,
     role_of,
+    spec_columns,
 )
 from fraudray.errors import FraudrayError
 
@@ -51,6 +52,8 @@ def _roles_to_try(spec: Spec, declared: DeclaredAggregate) -> dict[str, str]:
 
 def _refuse_unreadable(source: Source, spec: Spec, role: str) -> None:
     """Refuse a role that most of a file's first rows with a value cannot give."""
+    if spec.lineage.lookups_behind(spec_columns(spec, [role])):  # no table has been read yet
+        return
     rows = next(read_rows(source, range(len(source.group_rows)), spec, [role]), None)
     if rows is None or role.startswith(COUNTED):
         return

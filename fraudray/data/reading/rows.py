@@ -7,10 +7,10 @@ Where the spec has them: `id`, `time`, `card`, `amount`, `label`, `version`, `me
 `counted.NAME` and `where.NAME`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -46,10 +46,14 @@ from fraudray.data.reading.values.versions import to_versions
 from fraudray.data.reading.values.whole_column import WholeColumn
 from fraudray.errors import FraudrayError
 
+if TYPE_CHECKING:
+    from fraudray.data.lookups.index import LookupIndexes
+
 LARGEST_AMOUNT = 1e12
 RAGGED, DUPLICATE = 1, 2
 KEPT, ENTITY, TRACKED = "kept.", "entity.", "tracked."
 COUNTED, WHERE = "counted.", "where."  # for aggregates: a column whose values are only told apart, and a filter
+MATCHED = "matched."  # before a lookup's name: whether the row found a version there; null without a key
 _CENTURY = 36_525 * DAY
 _NO_RATE = "not a currency that has one of the spec's rates"
 _NOT_DERIVED = "not computable from the row's values"
@@ -136,6 +140,20 @@ def added_roles(spec: Spec, prefix: str) -> dict[str, str]:
     return {role: column for role, column in roles.items() if role.startswith(prefix) and role not in tracked}
 
 
+def spec_columns(spec: Spec, roles: Collection[str] | None = None) -> list[str]:
+    """The columns that these roles are read from, as the spec names them. By default, all that a score needs."""
+    chosen = (
+        fields(spec)
+        if roles is None
+        else [field for field in (*fields(spec), *_weight_fields(spec)) if field.role in roles]
+    )
+    # A filter may compare the amount.
+    is_converted = spec.currency_column and any(
+        field.role == Col.AMOUNT or field.role.startswith(WHERE) for field in chosen
+    )
+    return [field.column for field in chosen] + ([str(spec.currency_column)] if is_converted else [])
+
+
 def problems(spec: Spec) -> list[tuple[str | None, str]]:
     """The column and reason behind each problem code, from code 1."""
     reasons = [(None, "wrong number of fields"), (spec.id, "duplicate of another row")]
@@ -146,8 +164,8 @@ def problems(spec: Spec) -> list[tuple[str | None, str]]:
 
 def has_role(source: Source, spec: Spec, role: str) -> bool:
     """Whether the spec has a role, and the file has all the columns that it is read or derived from."""
-    named = [field.column for field in (*fields(spec), *_weight_fields(spec)) if field.role == role]
-    needed = _as_written_in(source, spec).lineage.file_columns(_with_currency(spec, named, [role]))
+    named = spec_columns(spec, [role])
+    needed = _as_written_in(source, spec).lineage.file_columns(named)
     return bool(named) and len(source.find(needed)) == len(needed)
 
 
@@ -165,24 +183,29 @@ def read_rows(
     keep: Sequence[str] = (),
     needs_label: bool = True,
     with_compared: bool = False,
+    lookups: "LookupIndexes | None" = None,
 ) -> Iterator[pa.Table]:
     """Typed rows with the given roles, and the `keep` columns as they are, under `kept.NAME`.
 
-    `with_compared` adds the `compared_columns`, for the checks.
+    `with_compared` adds the `compared_columns` and the MATCHED ones, for the checks. `lookups` has the index of each
+    lookup that the roles or `keep` need.
     """
     coded = [(code, field) for code, field in enumerate(fields(spec), DUPLICATE + 1) if field.role in roles]
     # Where the label is only history, an unreadable one is unknown, and costs no row its score.
     coded = [(code * (needs_label or field.role != Col.LABEL), field) for code, field in coded]
     coded += [(0, field) for field in _weight_fields(spec) if field.role in roles]  # checked only where it counts
-    file = FileColumns(
-        source, _as_written_in(source, spec), _with_currency(spec, [field.column for _, field in coded], roles)
-    )
+    named, looked_up = spec_columns(spec, roles), list(filter(spec.lineage.looked_up, keep))
+    file = FileColumns(source, _as_written_in(source, spec), [*named, *looked_up], lookups)
+    matched = list(spec.lineage.lookups_behind(named)) if with_compared else []
     repetitive = {field.column for _, field in coded if field.repetitive}
+    repetitive |= {key for lookup in spec.lookups.values() for key in lookup.row_key} - {spec.id}
     compared = compared_columns(spec) if with_compared else []
-    for raw in file.read(groups, keep, repetitive):
+    for raw in file.read(groups, [name for name in keep if name not in looked_up], repetitive):
         try:
             columns = _typed(file, raw, spec, coded)
             columns |= {column.role: column.read(file, raw) for column in compared}
+            columns |= {MATCHED + name: file.matches(raw, name).outcomes for name in matched}
+            kept = raw.columns | {name: file.values(raw, name)[0] for name in looked_up}
         except ColumnError as error:
             raise FraudrayError(f"Cannot use {source}. {error}") from None
         _mask_card_numbers(columns, spec, [field for _, field in coded if field.is_category])
@@ -190,7 +213,7 @@ def read_rows(
             # A two-digit year takes the century that puts it before the row's own time.
             born = columns[Col.BIRTH_DATE]
             born[born > columns[Col.TIME]] -= _CENTURY
-        yield pa.table(columns | {KEPT + name: decoded(raw.columns[name]) for name in keep})
+        yield pa.table(columns | {KEPT + name: decoded(kept[name]) for name in keep})
 
 
 def _as_written_in(source: Source, spec: Spec) -> Spec:
@@ -201,11 +224,6 @@ def _as_written_in(source: Source, spec: Spec) -> Spec:
         if source.find([name]) and len(source.find(parts)) < len(parts):
             del derive[name]
     return spec.model_copy(update={"derive": derive})
-
-
-def _with_currency(spec: Spec, columns: list[str], roles: Sequence[str]) -> list[str]:
-    converts = any(role == Col.AMOUNT or role.startswith(WHERE) for role in roles)  # a filter may compare the amount
-    return [*columns, spec.currency_column] if spec.currency_column and converts else columns
 
 
 def _typed(file: FileColumns, raw: RawBatch, spec: Spec, coded: list[tuple[int, Field]]) -> dict[str, Any]:

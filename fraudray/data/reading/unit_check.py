@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
 from fraudray.data.reading.formats.base import Source
-from fraudray.data.reading.rows import read_rows
+from fraudray.data.reading.rows import read_rows, spec_columns
 from fraudray.data.reading.values.minor_units import decimals_of
 from fraudray.errors import FraudrayError
 
@@ -23,6 +23,8 @@ _TOLERANCE = 0.3  # of the orders of magnitude by which minor units would set tw
 def refuse_minor_units(sources: Sequence[Source], spec: Spec) -> None:
     """Refuse amounts that differ between two currencies, once converted, as the currencies' minor units do."""
     if spec.minor_units is not None or not spec.currency_column or len(set(map(decimals_of, spec.rates))) < 2:
+        return
+    if spec.lineage.lookups_behind(spec_columns(spec, [Col.AMOUNT])):  # no table has been read yet
         return
     medians = _median_amounts([source for source in sources if any(source.group_rows)], spec)
     for small, large in combinations(sorted(medians, key=decimals_of), 2):

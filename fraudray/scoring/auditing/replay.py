@@ -19,6 +19,7 @@ from fraudray.config.options.common import LabelOptions
 from fraudray.config.options.scoring import ScoringOptions
 from fraudray.config.specs import Spec
 from fraudray.data.labels.files import UNCLASSED, LabelFiles
+from fraudray.data.lookups.tables import LookupTables
 from fraudray.data.reading.formats.json_lines import share_keys
 from fraudray.data.reading.listing import Listing
 from fraudray.data.reading.rows import read_rows
@@ -56,7 +57,7 @@ class Replayed:
     related: dict[str, dict[str, Any]]
 
 
-def replay(served: Served, bundle: Bundle, files: RunFiles, options: ExplainOptions) -> Replayed:
+def replay(served: Served, bundle: Bundle, files: RunFiles, lookups: LookupTables, options: ExplainOptions) -> Replayed:
     """Read what is left of the run's files, and build the row's features."""
     features, manifest, progress = bundle.manifest.features, served.manifest, options.progress
     if not (source := files.sources.get(served.source_file)):
@@ -65,7 +66,7 @@ def replay(served: Served, bundle: Bundle, files: RunFiles, options: ExplainOpti
     number = list(map(str, sources)).index(str(source))
     row, span = _locate(served, sources[number], spec)
     scoring = ScoringOptions((), model=bundle.id, progress=progress)
-    setup = Setup(bundle, scoring, _labels(served, files, spec), [], time.monotonic())
+    setup = Setup(bundle, scoring, _labels(served, files, spec), [], time.monotonic(), lookups=lookups)
     inputs, archive = Inputs(span, Listing(), sources, False, []), files.listing(manifest.history)
     with ray_session(options.address, options.verbose), _scratch(served, options) as staging:
         require("CPU", 1, "--workers", progress)

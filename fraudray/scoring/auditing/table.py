@@ -78,7 +78,7 @@ def write_table(plan: ScorePlan) -> TableCounts:
     writer = _Writer(pipeline, files, types, maturity, staging.result)
     parts = run_tasks(writer, range(len(slices)), "Writing features", options.progress)
     labels, problems, faults, history_faults = (sum(counts, Counter[Any]()) for counts in zip(*parts, strict=True))
-    warnings = [*plan.warnings, *checked.warnings[0], *maturity.warnings]
+    warnings = [*plan.warnings, *checked.warnings[0], *history.lookup_warnings, *maturity.warnings]
     warnings += refuse_too_many_faults(features.spec, history.stats, [faults], history_faults, options.max_rejects)
     warnings += [f"{maturity.sentence} Their labels are empty."] if maturity.sentence else []
     known = causes(features.spec)

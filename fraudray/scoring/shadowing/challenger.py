@@ -35,7 +35,7 @@ class Shadow:
         try:
             bundle, registered = open_model(options.shadow, stays=isinstance(options, BackfillOptions))
             reference = f"{SCHEME}{registered.name}/{registered.version}" if registered else options.shadow
-            return cls(bundle.reading_with(options.settings or {}), reference=reference)
+            return cls(bundle.reading_with(options.settings or {}, options.lookups), reference=reference)
         except Exception as error:
             return cls(None, described(error))
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fraudray.checks.drift import accepted_columns
+from fraudray.data.lookups.tables import lookups_of
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
 from fraudray.models.bundle import Bundle
@@ -48,6 +49,7 @@ def _options(plan: ScorePlan, challenger: Bundle) -> dict[str, Any]:
         cases=None,
         reasons=False,
         keep=(),
+        lookups=lookups_of(challenger.manifest.features.spec, options.lookups),
         threshold=1,
         accept_drift=accepted,
         gpus=options.gpus if challenger.is_neural else None,

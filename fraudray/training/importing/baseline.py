@@ -89,7 +89,9 @@ def measured(
     reading = features.model_copy(update={"spec": data.spec})
     rows = data.build(scratch, [LightGBM.model_validate({})], options.progress, reading)
     [baseline] = run_tasks(partial(_measure, files, options.alert_rate), [rows], "Scoring --data", options.progress)
-    spec = features.spec.model_copy(update={"recorded_formats": data.spec.recorded_formats})
+    spec = features.spec.model_copy(
+        update={"recorded_formats": data.spec.recorded_formats, "lookups": data.spec.lookups}
+    )
     return replace(baseline, features=features.model_copy(update={"spec": spec}))
 
 
@@ -131,6 +133,7 @@ def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Impo
         alert_rate=alert_rate,
         files=rows.data.plan["inputs"] if is_fitted else [],
         labels=rows.lineage if frauds else None,
+        lookups=rows.lookups,
     )
     profile = Profile.of(features, np.asfortranarray(sample.features), rows.input_counts).with_scores(scores, threshold)
     if not has_both:

@@ -8,6 +8,7 @@ import numpy as np
 from fraudray.config.options.retraining import RetrainOptions
 from fraudray.config.specs import Spec, load_spec
 from fraudray.data.labels.statuses import LABEL_KEYS, STATUS_KEYS, with_label_keys
+from fraudray.data.lookups.tables import refuse_unknown_lookups
 from fraudray.models.bundle import Bundle
 from fraudray.models.cascade import Screen
 from fraudray.models.ensemble import WEIGHTS_FILE
@@ -20,6 +21,8 @@ def challenger_spec(options: RetrainOptions, champion: Bundle) -> Spec:
     """`--spec`, or the champion's without what only its own weights need; with the label keys from `--set`."""
     inherited = spec_to_inherit(champion.manifest.features.spec, champion.manifest.format_version)
     spec = inherited.model_copy(update={"thresholds": {}}) if options.spec is None else load_spec(options.spec)
+    refuse_unknown_lookups(options.lookups, [spec, inherited])
+    spec = spec.with_lookups_at(options.lookups)
     return with_label_keys(spec, {key: value for key, value in (options.settings or {}).items() if key in LABEL_KEYS})
 
 

@@ -35,7 +35,10 @@ class Record(BaseModel):
 
 
 def options_digest(options: RetrainOptions) -> str:
-    return digest_of({name: str(value) for name, value in vars(options).items() if name not in _HOW_IT_RUNS})
+    unused = () if options.lookups else ("lookups",)  # so that a record from before this option still fits
+    return digest_of(
+        {name: str(value) for name, value in vars(options).items() if name not in (*_HOW_IT_RUNS, *unused)}
+    )
 
 
 def read_record(folder: Location) -> Record | None:

@@ -1,11 +1,11 @@
-"""One file's columns as a spec names them: its own, and those derived from them."""
+"""One file's columns as a spec names them: its own, those of its lookups, and those derived from them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,9 @@ from fraudray.data.reading.values.operands import as_text, as_type, own_type
 from fraudray.data.reading.values.placeholders import without_placeholder_words
 from fraudray.data.reading.values.whole_column import CHUNK_ROWS, WholeColumn
 
+if TYPE_CHECKING:
+    from fraudray.data.lookups.index import JoinedVersions, LookupIndexes
+
 _SHORTEST_CARD_NUMBER = 12
 
 
@@ -38,16 +41,24 @@ def _findings(file: str, spec: str) -> defaultdict[tuple[str, bool], dict[Any, A
 
 
 class FileColumns:
-    """Reads some of a spec's `columns` from a file, batch by batch, and any one of them as a whole."""
+    """Reads some of a spec's `columns` from a file, batch by batch, and any one of them as a whole.
 
-    def __init__(self, source: Source, spec: Spec, columns: Sequence[str]) -> None:
+    `lookups` must have the index of each lookup that those columns need.
+    """
+
+    def __init__(
+        self, source: Source, spec: Spec, columns: Sequence[str], lookups: "LookupIndexes | None" = None
+    ) -> None:
         self._source, self._spec, self._lineage = source, spec, spec.lineage
         self._needed = self._lineage.file_columns(columns)
         self._recorded = {normalize_name(name): form for name, form in spec.recorded_formats.items()}
-        self._findings = _findings(repr((source.fingerprint(), source.header)), spec.model_dump_json())
+        self._lookups = lookups or {}
+        salts = [index.salt for index in self._lookups.values()]  # which differ in each run, as the tables may
+        self._findings = _findings(repr((source.fingerprint(), source.header, salts)), spec.model_dump_json())
         self._opening: list[RawBatch] | None = None  # the file's first batches, which settle most questions
         self._has_more = True
         self._derived: dict[str, tuple[RawBatch, pa.Array, np.ndarray]] = {}
+        self._matches: dict[str, tuple[RawBatch, JoinedVersions]] = {}
 
     def read(self, groups: Sequence[int], keep: Sequence[str], repetitive: Collection[str]) -> Iterator[RawBatch]:
         """The records of some row groups, with the file's own columns that are needed, and those to `keep`."""
@@ -62,14 +73,28 @@ class FileColumns:
 
     def values(self, raw: RawBatch, column: str, within: str | None = None) -> tuple[pa.Array, np.ndarray | None]:
         """A column of a batch and, if it is derived, a mask of the rows on which that failed."""
+        if looked_up := self._lineage.looked_up(column, within):
+            return self.matches(raw, looked_up.lookup).column(looked_up.column), None
         if not (name := self._lineage.derived(column, within)):
             return raw.columns[column], None
         if name not in self._derived or self._derived[name][0] is not raw:
             self._derived[name] = (raw, *self._derive(raw, name))
         return self._derived[name][1:]
 
+    def matches(self, raw: RawBatch, name: str) -> "JoinedVersions":
+        """The version that each row of a batch finds in a lookup."""
+        if name not in self._matches or self._matches[name][0] is not raw:
+            spec, lookup, times = self._spec, self._spec.lookups[name], None
+            if lookup.has_versions and spec.time:
+                times = to_times(self.values(raw, spec.time)[0], TimeRules.of(spec), self.whole(spec.time))
+            key = [self.values(raw, column)[0] for column in lookup.row_key]
+            self._matches[name] = raw, self._lookups[name].join(key, times, spec)
+        return self._matches[name][1]
+
     def whole(self, column: str, within: str | None = None) -> WholeColumn:
         """A column over the whole file, whichever groups are being read."""
+        if looked_up := self._lineage.looked_up(column, within):
+            return self._lookups[looked_up.lookup].whole(looked_up.column)
         key = normalize_name(column), bool(self._lineage.derived(column, within))
         return WholeColumn(partial(self._batches_of, column, within), self._recorded.get(key[0]), self._findings[key])
 
@@ -92,7 +117,7 @@ class FileColumns:
         name = ".".join([normalize_name(reference.column), *reference.field])
 
         def batches() -> Iterator[pa.Array]:
-            return (field_of(values, reference.field) for values in self._batches_of(reference.column, within))
+            return (field_of(values, reference.field) for values in self.whole(reference.column, within).batches())
 
         return WholeColumn(batches, None, self._findings[name, bool(self._lineage.derived(reference.column, within))])
 

@@ -44,9 +44,11 @@ def with_recorded_formats(spec: Spec, sources: Sequence[Source]) -> Spec:
     """The spec with `recorded_formats` for what some of the files show. Where they disagree, a column has none."""
     parsed = [spec.time, spec.amount, spec.birth_date, spec.version, *spec.numeric, *spec.tracked]
     parsed += [*(spec.home_location or ()), *(spec.merchant_location or ())]
-    named = [name for name in (*parsed, *added_roles(spec, TRACKED).values()) if name]
+    parsed += added_roles(spec, TRACKED).values()
+    named = [name for name in parsed if name and not spec.lineage.lookups_behind([name])]
     filled = [source for source in sources if any(source.group_rows)]
-    keys = [key for key in (spec.card, *spec.entities.values()) if key and not spec.lineage.derived(key)]
+    keys = [key for key in (spec.card, *spec.entities.values()) if key]
+    keys = [key for key in keys if not (spec.lineage.derived(key) or spec.lineage.looked_up(key))]
     seen = defaultdict(set)
     for source in filled[:: len(filled) // _MOST_FILES + 1]:
         places = source.find(spec.lineage.file_columns(named))

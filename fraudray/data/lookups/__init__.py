@@ -1,0 +1,1 @@
+"""Dimension tables, joined to each transaction as they stood at its time."""
