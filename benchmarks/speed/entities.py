@@ -1,6 +1,6 @@
 """The parts that score a simulated payments lake, with the features of four entities and with the card's alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ import yaml
 import fraudray
 from benchmarks.speed.bench import SMALL_STORE, Bench, Job
 from benchmarks.speed.layouts import made
+from tools.timings import Run
 
 CARDS, DAYS, START = 620_000, 31, date(2025, 1, 1)  # about 20M rows
 HISTORY_DAYS = 20  # which gives the night the size of Sparkov's
@@ -43,32 +44,41 @@ def _lake(folder: Path, cards: int, days: int) -> Path:
     return folder
 
 
-def _model(bench: Bench, kind: str) -> Path:
+def training_lake(bench: Bench) -> Path:
+    return _lake(bench.out / "payments-training", max(round(_TRAINING_CARDS * bench.scale), 600), _TRAINING_DAYS)
+
+
+def scoring_lake(bench: Bench) -> Path:
+    return _lake(bench.out / "payments", round(CARDS * bench.scale), DAYS)
+
+
+def _model(bench: Bench, kind: str, changes: Mapping[str, object] | None = None) -> Path:
     """Trained on a small lake. It keeps every entity, whether or not that helps."""
     if not (model := bench.out / f"payments-{kind}").exists():
-        lake = _lake(bench.out / "payments-training", max(round(_TRAINING_CARDS * bench.scale), 600), _TRAINING_DAYS)
+        lake = training_lake(bench)
         spec = yaml.safe_load((lake / "spec.yaml").read_text())
-        spec = fraudray.Spec.model_validate(spec | _MODELS[kind])
+        spec = fraudray.Spec.model_validate(spec | dict(changes or _MODELS[kind]))
         labels = {"labels": lake / "chargebacks", "labels_until": START + timedelta(_TRAINING_DAYS + 30)}
         fraudray.train(lake / "payments", spec=spec, out=model, drop_entities=False, **labels)  # type: ignore[arg-type]
     return model
 
 
-def _scoring(bench: Bench, kind: str) -> tuple[Callable[..., Job], Path]:
+def _scoring(bench: Bench, kind: str, changes: Mapping[str, object] | None = None) -> tuple[Callable[..., Job], Path]:
     """A maker of jobs, and the lake's payments."""
-    lake = _lake(bench.out / "payments", round(CARDS * bench.scale), DAYS)
-    return partial(bench.job, model=_model(bench, kind), cold_start=True), lake / "payments"
+    return partial(bench.job, model=_model(bench, kind, changes), cold_start=True), scoring_lake(bench) / "payments"
+
+
+def cached_night(bench: Bench, kind: str, changes: Mapping[str, object] | None = None) -> Callable[[], Run]:
+    """The lake's last night, with the cache of the night before. A new `kind` of model needs its `changes`."""
+    job, payments = _scoring(bench, kind, changes)
+    days = sorted(payments.iterdir())[-HISTORY_DAYS - 2 :]
+    tonight = partial(job, days[-1], history=days[1:-1])
+    return partial(bench.running, bench.cached(tonight, job(days[-2], history=days[:-2])))
 
 
 def payments_night(bench: Bench) -> None:
-    works = {}
     models = {"The card alone": "card", "With four entities": "entities", "And ten declared aggregates": "aggregates"}
-    for name, kind in models.items():
-        job, payments = _scoring(bench, kind)
-        days = sorted(payments.iterdir())[-HISTORY_DAYS - 2 :]
-        tonight = partial(job, days[-1], history=days[1:-1])
-        works[name] = partial(bench.running, bench.cached(tonight, job(days[-2], history=days[:-2])))
-    bench.compare("payments_night", works)
+    bench.compare("payments_night", {name: cached_night(bench, kind) for name, kind in models.items()})
 
 
 def _with_busy_merchant(payments: Path, folder: Path) -> None:
