@@ -19,6 +19,7 @@ nav:
       - how-to/your-table.md
       - how-to/train.md
       - how-to/own-features.md
+      - how-to/lookups.md
       - how-to/nightly.md
       - how-to/fix-a-night.md
       - how-to/backfill.md
@@ -39,6 +40,7 @@ nav:
       - reference/files.md
       - reference/input.md
       - reference/labels.md
+      - reference/lookups.md
       - reference/corrections.md
       - reference/checks.md
       - reference/init.md

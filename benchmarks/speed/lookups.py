@@ -25,10 +25,10 @@ def _customers(lakes: tuple[Path, ...], rows: int, folder: Path) -> None:
     paying = paying.unique().drop_null().cast(pa.string())
     idle = pc.binary_join_element_wise("cus_idle", pa.arange(0, rows // VERSIONS - len(paying)).cast(pa.string()), "_")
     customers = pa.concat_arrays([paying, idle])
-    for version, days in enumerate([(-700, -1), (0, 100)]):
+    for version, (first, last) in enumerate([(-700, -1), (0, 100)]):
         columns = {
             "customer_id": customers.take(random.permutation(len(customers))),
-            "valid_from": np.datetime64(START, "s") + random.integers(*np.multiply(days, 86_400), len(customers)),
+            "valid_from": np.datetime64(START, "s") + random.integers(first * 86_400, last * 86_400, len(customers)),
             "risk": random.random(len(customers)),
             "tier": pa.array(["new", "regular", "business"]).take(random.integers(0, 3, len(customers))),
         }
