@@ -31,7 +31,8 @@ _TOLERANCE, _ON_CPUS, _ON_GPUS = 1e-9, 1e-5, 1e-3
 def explain(options: ExplainOptions) -> Explanation:
     """Show why a transaction got its score, and check that score against the files that it came from.
 
-    If the files have changed or gone, an alert is explained from the features that were stored with it.
+    If the files have changed or gone, an alert is explained from the features that were stored with it. With
+    `in_full=False` it always is, which reads no input and needs no Ray.
 
     Returns
     -------
@@ -65,11 +66,13 @@ def explain(options: ExplainOptions) -> Explanation:
         return explanation.with_values(stored, "stored") if stored else explanation
     manifest, run = bundle.manifest, served.manifest
     explanation.model.update(path=path, created=manifest.created, calibration=manifest.calibration.model_dump())
+    kept = np.array([stored[name] for name in manifest.features.names], np.float32) if stored else None
+    if not (options.in_full or options.data) and kept is not None and _gives_served_score(served, bundle, kept):
+        return explanation.with_features(bundle, kept, "stored")
     recorded = [*run.inputs, *run.history, *(run.labels or {}).get("files", [])]
     moved = list_files(options.data, with_reviews=True).files
     files = RunFiles.find(recorded, manifest.features.spec, moved, os.fspath(options.scores))
     explanation = replace(explanation, changed=files.changed, gone=files.gone)
-    kept = np.array([stored[name] for name in manifest.features.names], np.float32) if stored else None
     spec = Spec.model_validate(run.model.spec).with_lookups_at(options.lookups)  # with the run's own tables
     refuse_unknown_lookups(options.lookups, [spec])
     try:
@@ -111,7 +114,9 @@ def _as_served(served: Served, warnings: list[str]) -> Explanation:
     run = served.manifest
     row = served.id, served.source_file, served.source_row, str(served.folder), served.score, served.alert
     model = {"id": run.model_id, "name": run.model.name}
-    return Explanation(*row, run.options["threshold"], model, served.reasons, warnings=warnings)
+    return Explanation(
+        *row, run.options["threshold"], model, served.reasons, warnings=warnings, action=served.action, rule=served.rule
+    )
 
 
 def _score(bundle: Bundle, row: np.ndarray) -> float:

@@ -121,7 +121,7 @@ class CaseViews:
             columns["amount"] = [Cell(f"{amount:,.2f}") for amount in own[Col.AMOUNT]]
         columns["score"] = [Cell(f"{score:.4f}") for score in own["score"]]
         columns |= {name: [Cell(text or "") for text in own[name]] for name in decided}
-        titles = self._keys | self._categories | self._kept
+        titles = self._kept | self._keys | self._categories
         cells = [*columns.values(), *(self._cells(role, own, past) for role in titles)]
         transactions = list(map(list, zip(*cells, strict=True)))
         usual = self._usual(past) if spec.uses_history else []
@@ -148,8 +148,8 @@ class CaseViews:
             shares = (past[role].value_counts() / len(past)).sort_index().sort_values(ascending=False, kind="stable")
             commonest = ", ".join(f"{value} ({share:.0%})" for value, share in shares[:2].items())
             facts += [f"{title}: {commonest}"] if commonest else []
-        counts = ", ".join(f"{title} {past[role].nunique():,}" for role, title in self._keys.items())
-        return facts + [f"different ones: {counts}"] * bool(counts)
+        counts = ", ".join(f"{past[role].nunique():,} {title}" for role, title in self._keys.items())
+        return facts + [f"distinct keys: {counts}"] * bool(counts)
 
     def _timeline(self, card: pd.DataFrame, own: pd.DataFrame, last: int) -> Chart:
         is_own = card[Col.ADDRESS].isin(own[Col.ADDRESS]).to_numpy()

@@ -162,7 +162,7 @@ def test_the_command_shows_text_or_json_and_says_which_of_several_scores(small_n
     shutil.copytree(tmp_path / "scores", tmp_path / "nights/a")
     shutil.copytree(tmp_path / "scores", tmp_path / "nights/b")
     row = pd.read_parquet(tmp_path / "scores").set_index("trans_num").loc[small_night[1]]
-    shown = CliRunner().invoke(app, ["explain", row.name, "--scores", str(tmp_path / "nights")])
+    shown = CliRunner().invoke(app, ["explain", row.name, "--scores", str(tmp_path / "nights"), "--all"])
     assert f"{row.name} scored {row.score:.6g}: no alert" in shown.stdout
     assert "The card has" in shown.stdout
     assert "made no difference" in shown.stdout and not re.search(r"[+-]0\.000 ", shown.stdout)
@@ -174,6 +174,16 @@ def test_the_command_shows_text_or_json_and_says_which_of_several_scores(small_n
     assert (told["id"], told["score"]) == (row.name, row.score)
     with pytest.raises(FraudrayError, match="No row '3' was scored"):
         fraudray.explain(3, scores=tmp_path / "nights")
+
+
+def test_the_command_explains_an_alert_in_one_screen_without_its_inputs(small_night, tmp_path):
+    recomputed = fraudray.explain(small_night[0], scores=tmp_path / "scores")
+    shutil.rmtree(tmp_path / "dumps")
+    shown = CliRunner().invoke(app, ["explain", small_night[0], "--scores", str(tmp_path / "scores")])
+    lines = [line.strip() for line in shown.stdout.splitlines()]
+    assert (shown.exit_code, shown.stderr) == (0, "") and len(lines) <= 24
+    assert lines[3:6] == [reason["text"] for reason in recomputed.reasons] == recomputed.facts
+    assert lines[8].startswith(f"this card made {recomputed.related['card']['earlier_count']} transaction")
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import yaml
 import fraudray
 from fraudray.history import read_plan
 from fraudray.scoring import summary
-from tests.support.helpers import QUICK
+from tests.support.helpers import FIXTURES, QUICK
 
 SINCE, CASES = "2025-02-03", 60
 KEYS = ["card_token", "device_id", "ip", "customer_id", "merchant_id"]
@@ -114,6 +114,29 @@ def test_each_day_of_a_backfill_has_its_own(payments, payments_model, out):
     fraudray.backfill(payments / "payments", model=payments_model, out=out, cases=9, **days)
     for day in ("2025-02-05", "2025-02-06"):
         assert_top_cards(out / f"date={day}", payments, 9)
+
+
+def test_a_filled_review_file_makes_its_frauds_known_the_next_day(ray, tmp_path):
+    fixture = FIXTURES / "format-3"
+    options = {"model": fixture / "label-features/model", "labels_until": "2025-04-15", "cases": 500}
+
+    def score(day, name, *reviews):
+        labels = [fixture / "chargebacks.parquet", *reviews]
+        fraudray.score(fixture / "rows.parquet", date=day, labels=labels, out=tmp_path / name, **options)
+        return pd.read_parquet(tmp_path / name / "_features").set_index("txn_id").sort_index()
+
+    first = score("2025-02-26", "first")
+    (reviews := tmp_path / "reviews").mkdir()
+    review = pd.read_csv(tmp_path / "first/_review.csv")
+    review.assign(outcome="Fraud").to_csv(reviews / "_review.csv", sep=";", index=False)
+    pd.testing.assert_frame_equal(score("2025-02-26", "again", reviews), first)
+    assert pd.read_csv(tmp_path / "again/_review.csv").equals(review)
+
+    rows = pd.read_parquet(fixture / "rows.parquet").drop_duplicates("txn_id").set_index("txn_id")
+    confirmed = rows.loc[review["txn_id"]].query("status == 'approved' and type == 'purchase'")
+    before, after = (score("2025-02-27", *given)["known.card.frauds_all"] for given in (["a"], ["b", reviews]))
+    expected = rows["card_token"][after.index].map(confirmed["card_token"].value_counts()).fillna(0)
+    assert list(after - before) == list(expected) and expected.sum() > 0
 
 
 def test_without_a_card_an_amount_or_a_row(ray, payments, tmp_path, out):

@@ -1,6 +1,6 @@
 """The commands that show what a model saw: `features` and `explain`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -30,21 +30,34 @@ def show_features(result: "FeaturesResult") -> None:
 
 
 def show_explained(result: "Explanation") -> None:
+    _show(result, [*_summary(result), "", "--all adds every feature and the earlier rows, recomputed from the files."])
+
+
+def show_explained_in_full(result: "Explanation") -> None:
+    _show(result, [*_summary(result), *_feature_lines(result), *_related_lines(result)])
+
+
+def _show(result: "Explanation", lines: Iterable[str]) -> None:
     show_warnings(result.warnings)
-    for line in (*_heading(result), *_feature_lines(result), *_related_lines(result)):
+    for line in lines:
         # An id or a category is the user's text, and must not steer the terminal.
         typer.echo("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line))
 
 
-def _heading(result: "Explanation") -> Iterator[str]:
+def _summary(result: "Explanation") -> Iterator[str]:
     model, verdict = result.model, "an alert" if result.alert else "no alert"
-    yield f"{result.id or 'The row'} scored {result.score:.6g}: {verdict}, at a threshold of {result.threshold:.4g}."
+    cause = f"at a threshold of {result.threshold:.4g}"
+    if result.action:
+        cause = f"with the action '{result.action}'" + (f" by the rule '{result.rule}'" if result.rule else "")
+    yield f"{result.id or 'The row'} scored {result.score:.6g}: {verdict}, {cause}."
+    reasons = [reason["text"] for reason in result.reasons] or result.facts
+    for title, lines in (("Reasons:", reasons), ("The card's history:", result.history)):
+        yield from ("", title, *(f"  {line}" for line in lines)) if lines else ()
+    yield ""
     yield f"  Row: {result.source_file}:{result.source_row}" + _time_and_amount(vars(result), ", ")
     yield f"  Scores: {result.scores}"
     yield f"  Model: {model['name']}, id {model['id']}" + (f", in {model['path']}" if "path" in model else "")
     yield f"  Check: {_CHECKS[result.source] if result.verified else 'none was possible'}"
-    for reason in result.reasons:
-        yield f"  Reason: {reason['text']}"
 
 
 def _feature_lines(result: "Explanation") -> Iterator[str]:
@@ -84,8 +97,20 @@ _FEATURES = [
     "features dumps --model model --out features",
     "features dumps --since 2025-02-01 --labels chargebacks --labels-until 2025-06-01 --model model --out features",
 ]
-_EXPLAIN = ["explain t-1042 --scores scores", "explain 2025-04-30.parquet:17 --scores scores/2025-04-30 --json"]
+_EXPLAIN = [
+    "explain t-1042 --scores scores",
+    "explain t-1042 --scores scores --all",
+    "explain 2025-04-30.parquet:17 --scores scores/2025-04-30 --json",
+]
 COMMANDS = [
     Command("features", FeaturesOptions, show_features, "Write the features that a model sees.", _FEATURES),
-    Command("explain", ExplainOptions, show_explained, "Show why a row got its score.", _EXPLAIN, has_json=True),
+    Command(
+        "explain",
+        ExplainOptions,
+        show_explained,
+        "Show why a row got its score.",
+        _EXPLAIN,
+        has_json=True,
+        show_in_full=show_explained_in_full,
+    ),
 ]

@@ -43,6 +43,7 @@ class Command:
     summary: str
     examples: Sequence[str]
     has_json: bool = False  # whether `--json` prints the result's `to_dict()`
+    show_in_full: Callable[[Any], None] | None = None  # for a verb with `in_full`, which text does only if asked
 
     def add_to(self, app: typer.Typer) -> None:
         """Register the command with Typer, which reads its options from a function's signature."""
@@ -50,12 +51,15 @@ class Command:
         if issubclass(self.options, OutputOptions) and options["out"].default is None:  # only Python may leave it out
             options["out"] = options["out"].replace(default=Parameter.empty)
         shows_progress = options.pop("progress", None) is not None
+        if self.show_in_full:
+            options["in_full"] = options["in_full"].replace(default=False)
         if self.has_json:
             flag = Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=bool)
             options[flag.name] = _for_typer(flag, Help("Print one JSON object.", flags=("--json",)))
 
         def call(**given: Any) -> None:
             as_json = given.pop("as_json", False)
+            given |= {"in_full": True} if as_json and self.show_in_full else {}
             for option, described in declared(self.options):
                 if option.annotation in _PAIRS:
                     given[option.name] = pairs(given[option.name], described.flags[0], described.metavar)
@@ -65,6 +69,8 @@ class Command:
                 result = verb(**given | ({"progress": progress} if shows_progress else {}))
             if as_json:
                 typer.echo(json.dumps(result.to_dict(), indent=1, allow_nan=False))
+            elif self.show_in_full and given["in_full"]:
+                self.show_in_full(result)
             else:
                 self.show(result)
 

@@ -43,5 +43,13 @@ class ExplainOptions(RayOptions):
     model: Annotated[PathArg | None, Help("The model that gave the score, if it has moved.", "DIR")] = None
     data: Annotated[Tables, Help("The scored files, their history and labels, if they have moved.", "PATH")] = ()
     lookups: Lookups = None
+    in_full: Annotated[
+        bool,
+        Help(
+            "Recompute even stored features from the run's files, and give them all, with the earlier rows. "
+            "Python and --json do so by default.",
+            flags=("--all",),
+        ),
+    ] = True
     rows: Annotated[int, Help("How many earlier rows to list for the card and for each entity.")] = 20
     scratch: Annotated[PathArg | None, Help("A folder for temporary files that every node can reach.", "DIR")] = None

@@ -190,7 +190,7 @@ class SpecKeys(BaseModel):
     ] = None
     encoding: Annotated[
         Encoding,
-        Help("The encoding of CSV files. A file that begins with a UTF-8 byte order mark is always read as UTF-8."),
+        Help("The encoding of CSV files. A file that begins with a byte order mark is read as that mark says."),
     ] = "utf-8"
     columns: Annotated[tuple[str, ...], Help("All the columns, in order, of text files that have no header.")] = ()
     recorded_formats: Annotated[

@@ -35,8 +35,9 @@ def pair_features(entity: Key) -> Iterator[Feature]:
             yield familiarity(f"pair_count_{name}", uses(window), says, name, never, **more)
             choices = Aggregate(Col.CARD, "distinct", keys, window)
             says = "this card used {v:,.0f} different {who}(s) in the last {w}"
+            below = ((2, says.replace("different ", "")),)
             feature = entity.feature(
-                f"pair_choices_{name}", choices, Subject.CHOICES, says, "the card", name, telling="high"
+                f"pair_choices_{name}", choices, Subject.CHOICES, says, "the card", name, below=below, telling="high"
             )
             yield replace(feature, by=Col.CARD)
         if name != "all":

@@ -6,11 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fraudray.columns import Col
 from fraudray.features.wording import Wording
 from fraudray.models.bundle import Bundle
+from fraudray.models.reasons import reasons_for
+from fraudray.scoring.auditing.related import short
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_HISTORY = ("count_all", "mean_all", "max_all", "count_24h", "sum_24h")
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Explanation:
         The folder that holds its score.
     score, alert, threshold
         As they were served.
+    action, rule
+        With a policy, what it decided, and by which rule.
     model
         Its `id` and `name`. If it was found, also its `path`, when it was `created`, and its `calibration`.
     reasons
@@ -41,6 +48,8 @@ class Explanation:
     features, words, contributions
         By each feature's name: its value (None if missing, and a code for a category), a sentence, and its part in the
         model's log-odds.
+    facts, history
+        Sentences for what raised the score most, whether or not it is an alert, and for the card's past.
     baseline
         The log-odds of a typical row. The contributions are added to it, and the sum is calibrated to the score.
     related
@@ -74,6 +83,10 @@ class Explanation:
     changed: list[str] = field(default_factory=list)
     gone: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    action: str | None = None
+    rule: str | None = None
+    facts: list[str] = field(default_factory=list)
+    history: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"Explanation(id={self.id!r}, score={self.score:.6g}, source={self.source!r}, verified={self.verified})"
@@ -104,12 +117,32 @@ class Explanation:
     def with_features(self, bundle: Bundle, row: np.ndarray, source: str) -> "Explanation":
         """With a row of features that gives the served score, and the model's account of each."""
         features, batch = bundle.manifest.features, bundle.batch(row[None])
-        parts, wording = bundle.predictor.attributions(batch)[0].astype(float), Wording(features)
+        parts, wording = (
+            bundle.predictor.attributions(batch)[0].astype(float),
+            Wording(features, bundle.manifest.profile),
+        )
+        reasons = reasons_for(bundle.predictor, features, row[None], bundle.manifest.profile)[0].as_py()
         values = dict(zip(features.names, row.tolist(), strict=True))
         return replace(
             self.with_values(values, source),
             verified=True,
+            amount=short(values[Col.AMOUNT]) if Col.AMOUNT in values else self.amount,
+            facts=[reason["text"] for reason in reasons],
+            history=_history(wording, values),
             words={name: wording.in_row(column, row) for column, name in enumerate(values)},
             contributions=dict(zip(features.names, parts.tolist(), strict=True)),
             baseline=float(bundle.predictor.log_odds(batch)[0] - parts.sum()),
         )
+
+
+def _history(wording: Wording, values: dict[str, float]) -> list[str]:
+    """The card's past as the features tell it: its totals, and then its last three transactions."""
+    known = {name: (column, value) for column, (name, value) in enumerate(values.items()) if not math.isnan(value)}
+    lines = [wording.sentence(*known[name]) for name in (f"card.{measure}" for measure in _HISTORY) if name in known]
+    for lag in (1, 2, 3):
+        wait, amount, category = (f"card.{name}_{lag}_back" for name in ("seconds_since", "amount", "category"))
+        if wait in known:
+            line = wording.sentence(*known[wait])
+            line += f", for {wording.forms['money'](values[amount])}" if amount in known else ""
+            lines.append(line + (f", in {wording.shown(*known[category])}" if category in known else ""))
+    return lines

@@ -28,6 +28,8 @@ class Served:
     score: float
     alert: bool
     reasons: list[dict[str, Any]]
+    action: str | None = None  # with a policy
+    rule: str | None = None
 
     @property
     def place(self) -> str:
@@ -74,6 +76,7 @@ def _find_in(folder: Location, manifest: ScoreManifest, name: str, by_id: bool) 
             manifest,
             None if row.get(id_column) is None else str(row[id_column]),
             reasons=row.get("reasons") or [],
+            **{name: row.get(name) for name in ("action", "rule") if name not in manifest.options.get("keep", ())},
             **{column: row[column] for column in ("source_file", "source_row", "score", "alert")},
         )
         for rows in read_each(lambda part: _read(part, matches), parts)
