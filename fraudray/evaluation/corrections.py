@@ -91,7 +91,7 @@ def group_copies(rows: pa.Table, rule: CopyRule) -> tuple[pa.Table, Groups]:
     """Those of the rows that have a copy among them, and their groups."""
     names = () if rule.by_version else rows.column_names
     keys = [rows[name].to_numpy() for name in ("key", Col.CARD) if name == "key" or name in names]
-    groups = group_transactions(rows, np.arange(len(rows)), keys, rule.by_version)
+    groups = group_transactions(rows, np.arange(len(rows)), keys, rule.by_version, rule.folder_days)
     return rows.take(groups.members), groups
 
 

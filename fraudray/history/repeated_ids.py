@@ -62,7 +62,7 @@ def group_transactions(
     positions: np.ndarray,
     keys: list[np.ndarray],
     by_id_alone: bool,
-    folder_days: FolderDays = np.zeros_like,
+    folder_days: FolderDays,
 ) -> Groups:
     """The copies among the rows at some positions, given their `keys`.
 

@@ -63,8 +63,8 @@ def _shown(plan: ScorePlan, periods: Collection[int]) -> str:
 
 def baseline_of(setup: Setup) -> Baseline:
     """What the model records about its training rows."""
-    model = setup.bundle.manifest
-    return Baseline(model.features, model.profile, model.training.rows_a_day, model.training.without_card)
+    model, training = setup.bundle.manifest, setup.bundle.manifest.training
+    return Baseline(model.features, model.profile, training.rows_a_day, training.without_card, files=training.files)
 
 
 def judge(plan: ScorePlan, history: History, checked: CheckedInput) -> Verdicts:

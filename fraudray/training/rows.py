@@ -191,16 +191,14 @@ class LabelledData:
         built = run_tasks(builder, range(partitions), "Building features", progress)
         for left_out, _ in built:
             counts.update(left_out)
-        warnings = [f"Left out {rows:,} {kind} row(s)." for kind, rows in counts.items() if rows] + counted.warnings
         lineage = self._lineage(history.labels, maturity, counts)
+        warnings = lineage.warnings + counted.warnings
         period = (stats.usable.first, stats.usable.last) if spec.time else None
         if history.labels and (unexplained := history.labels.matches.unexplained(period, self.span == Span())):
             warnings.append(
                 f"{unexplained:,} of {history.labels.feed.labels:,} label(s) match no transaction that was read. "
                 f"Unless they belong to other files, check how they spell '{spec.id}'."
             )
-        if lineage.outside:
-            warnings.append(f"{lineage.outside:,} label(s) are of rows outside label_applies, and were not used.")
         warnings = [*self.warnings, *history.lookup_warnings, *warnings, *maturity.warnings, *findings]
         warnings += [f"{finding} Accepted." for finding in lineage.accepted]
         labelled = min(stats.labelled.typical_day / max(stats.applying.typical_day, 1), 1)

@@ -210,7 +210,8 @@ def test_strays_and_copies_change_no_model(until, ray, early, tmp_path):
     assert manifests[0]["id"] == manifests[1]["id"]
     for key in ("first_time", "last_time", "rows", "rows_a_day", "longest_gap"):
         assert manifests[0]["training"][key] == manifests[1]["training"][key]
-    assert f"Left out {1 if until else 3} stray row(s)." in set(trained.warnings) - set(plain.warnings)
+    left_out = f"Left out {1 if until else 3} row(s) dated far from all others."
+    assert left_out in set(trained.warnings) - set(plain.warnings)
 
 
 def test_training_refuses_a_conflict_and_evaluation_ignores_a_stray(ray, early, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 import fraudray
 from fraudray import FraudrayError, Spec
-from fraudray.data.labels import shards
+from fraudray.data.labels import indexing, shards
 from tests.support.helpers import QUICK, assert_same_scores, manifest_of, scores_by_id
 
 KEYS = {"id": "trans_num", "time": "time", "card": "card", "merchant": "shop", "amount": "amount", "lookback": "10d"}
@@ -156,3 +156,14 @@ def test_labels_of_rows_outside_the_period_are_no_fault_and_a_hole_before_it_is_
         train(folder, out, **options)
     trained = train(folder, out, **options, since="2025-01-20", until="2025-02-05")
     assert not [warning for warning in trained.warnings if "match no" in warning]
+
+
+def test_a_run_from_before_statuses_had_to_be_classed_is_explained(score, events, monkeypatch):
+    worded = events.assign(
+        status=events["status"].mask((events["status"] == "opened") & (events.index % 2 == 0), "lost")
+    )
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(indexing, "refuse_unclassed", lambda *_: None)
+        scored = score(worded)
+    explained = fraudray.explain(scored.to_pandas()["trans_num"].iloc[-1], scores=scored.out)
+    assert explained.recomputed_score == pytest.approx(explained.score) and not explained.warnings

@@ -4,6 +4,20 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+# Why rows were not trained on, by their key in `rows_left_out`.
+_EXPECTED = {
+    "outside label_applies": "outside label_applies",
+    "too young": "too young to have a label",
+    "duplicate": "delivered twice",
+    "superseded": "corrected later",
+}
+_FAULTY = {
+    "unlabelled": "that have no label",
+    "unusable": "that cannot be read",
+    "conflicting": "whose copies disagree",
+    "stray": "dated far from all others",
+}
+
 
 class LabelLineage(BaseModel):
     """The `training.labels` of a model's manifest. docs/reference/labels.md describes its keys."""
@@ -32,4 +46,15 @@ class LabelLineage(BaseModel):
             f"Labels from {len(self.files):,} file(s): {self.frauds:,} fraud(s), {self.reversed:,} reversed, "
             f"{self.pending:,} pending, {self.unmatched:,} unmatched."
         )
-        return list(filter(None, [counts if self.files else "", self.maturity]))
+        outside = f"{self.outside:,} label(s) were not used, since their rows are outside label_applies."
+        causes = [f"{self.rows_left_out[key]:,} {why}" for key, why in _EXPECTED.items() if key in self.rows_left_out]
+        left_out = f"Rows left out: {'; '.join(causes)}."
+        sentences = {counts: self.files, outside: self.outside, self.maturity: self.maturity, left_out: causes}
+        return [sentence for sentence, is_due in sentences.items() if is_due]
+
+    @property
+    def warnings(self) -> list[str]:
+        """The rows that were left out for a fault of the data."""
+        return [
+            f"Left out {rows:,} row(s) {_FAULTY[key]}." for key, rows in self.rows_left_out.items() if key in _FAULTY
+        ]
