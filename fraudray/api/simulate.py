@@ -1,6 +1,7 @@
 """`simulate`: labelled transactions to try fraudray on."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow.parquet as pq
 
@@ -35,7 +36,8 @@ def simulate(options: SimulateOptions) -> SimulateResult:
     """Write labelled transactions for trials, one Parquet file a day.
 
     The `payments` layout is a folder with `payments/`, a late feed in `chargebacks/`, and their `spec.yaml`. As
-    `data` or `history`, its result stands for the payments, and as `labels` for the feed.
+    `data` or `history`, its result stands for the payments, and as `labels` for the feed. The `people` layout has the
+    same rows, with a delivery zone that many people share and details of the browser, by which fraudsters return.
 
     Returns
     -------
@@ -53,9 +55,9 @@ def simulate(options: SimulateOptions) -> SimulateResult:
     60
     """
     cards, days, seed = options.cards, options.days, options.seed
-    is_lake = options.layout == "payments"
+    is_lake = options.layout in ("payments", "people")
     if not is_lake and options.layout != "sparkov":
-        raise FraudrayError(f"--layout must be sparkov or payments, not '{options.layout}'.")
+        raise FraudrayError(f"--layout must be sparkov, payments or people, not '{options.layout}'.")
     is_too_big = cards > _MOST_PAYMENTS_CARDS if is_lake else cards * days > MOST_CARD_DAYS
     if min(cards, days) < 1 or seed < 0 or is_too_big:
         limit = f"up to {_MOST_PAYMENTS_CARDS:,} cards" if is_lake else f"a product up to {MOST_CARD_DAYS:,}"
@@ -63,7 +65,8 @@ def simulate(options: SimulateOptions) -> SimulateResult:
     first_day, folder, count, frauds = to_day("--start", options.start), Location.parse(options.out), 0, 0
     with claim(folder, "simulated data", options.overwrite) as staging:
         staging.begin({"layout": options.layout, "cards": cards, "days": days, "start": str(first_day), "seed": seed})
-        for path, rows, file_frauds in (lake if is_lake else dumps).daily_files(cards, days, first_day, seed):
+        files = partial(lake.daily_files, with_people=options.layout == "people") if is_lake else dumps.daily_files
+        for path, rows, file_frauds in files(cards, days, first_day, seed):
             with (staging.result / path).writing(durable=False) as stream:
                 pq.write_table(rows, stream)
             if not path.startswith(lake.FEED):

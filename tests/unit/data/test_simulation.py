@@ -52,8 +52,11 @@ def test_the_payments_lake_has_late_rows_and_a_feed_with_reversals(tmp_path):
     assert set(spec.rates) == set(rows.currency)
 
 
-def test_fraudsters_return_to_zones_that_many_honest_people_share(payments):
-    rows, feed = (pd.read_parquet(payments / name) for name in ("payments", "chargebacks"))
+def test_fraudsters_return_to_zones_that_many_honest_people_share(payments, out):
+    fraudray.simulate(out=out, layout="people", cards=600, days=40, seed=3)
+    rows, feed = (pd.read_parquet(out / name) for name in ("payments", "chargebacks"))
+    plain = pd.read_parquet(payments / "payments")
+    assert rows[plain.columns].equals(plain)
     rows = rows.dropna(subset="delivery_zone")
     frauds = rows[rows.txn_id.isin(feed.txn_id)]
     assert rows.groupby("delivery_zone").customer_id.nunique().min() > 20

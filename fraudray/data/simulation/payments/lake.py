@@ -21,7 +21,9 @@ _FALSE_CLAIM_SHARE = 0.001  # of honest online purchases
 _LONGEST_CHARGEBACK_DAYS = 60
 
 
-def daily_files(cards: int, days: int, first_day: date, seed: int) -> Iterator[tuple[str, pa.Table, int]]:
+def daily_files(
+    cards: int, days: int, first_day: date, seed: int, with_people: bool = False
+) -> Iterator[tuple[str, pa.Table, int]]:
     """Each file's path and rows, and its count of lasting chargebacks. The feed goes on after the payments end."""
     market, first = Market(np.random.default_rng(seed), cards, days), clock.day_number(first_day)
     due: defaultdict[int, list[Payments]] = defaultdict(list)
@@ -37,6 +39,8 @@ def daily_files(cards: int, days: int, first_day: date, seed: int) -> Iterator[t
         arrived = Payments.joined(due.pop(day))
         arrived = arrived.where(np.argsort(arrived.day))
         rows = _payment_rows(arrived, market, first, written)
+        for name, values in traces_of(arrived, cards).items() if with_people else ():
+            rows = rows.append_column(name, pc.if_else(arrived.is_online, values, None))
         written += len(rows)
         events, frauds = _chargebacks(market.random, arrived, rows["txn_id"], first + day)
         for when in events["chargeback_date"].unique():
@@ -74,7 +78,6 @@ def _payment_rows(payments: Payments, market: Market, first_day: int, first_numb
             "currency": pa.array(currencies).take(country),
             "status": pc.if_else(payments.is_declined, "declined", "approved"),
             "type": pc.if_else(payments.is_refund, "refund", "purchase"),
-            **{name: if_online(values) for name, values in traces_of(payments, market.cards).items()},
         }
     )
 
