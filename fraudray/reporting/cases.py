@@ -97,7 +97,7 @@ class CaseViews:
         drawn = ties[ties["rank"].isin(ties["rank"].unique()[:_CASES_DRAWN])]
         uses = drawn.groupby(["entity", "key"], sort=False)["rank"].agg(list)
         commonest = sorted(uses.items(), key=lambda use: -len(use[1]))[:_VALUES_DRAWN]
-        named = {f"{in_words(name)} {self._alias(ENTITY + name, key)}": ranks for (name, key), ranks in commonest}  # type: ignore[misc]
+        named = {f"{in_words(name)} {self._alias(ENTITY + name, key)}": ranks for (name, key), ranks in commonest}
         return GroupView(cases, number, ties["rank"].nunique(), named)
 
     def _alias(self, role: str, key: int) -> str:
