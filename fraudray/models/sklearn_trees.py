@@ -111,8 +111,8 @@ class AdaBoost(Subsampled):
             raise FraudrayError(f"adaboost cannot learn from these rows: {error}") from None
         weights = 2 * booster.estimator_weights_ / booster.estimator_weights_.sum()
         trees = [
-            ordinals.nodes(one.tree_, np.where(one.tree_.value[:, 0].argmax(axis=1), weight, -weight))
-            for one, weight in zip(booster.estimators_, weights, strict=False)  # it may stop early
+            ordinals.nodes(stump.tree_, np.where(stump.tree_.value[:, 0].argmax(axis=1), weight, -weight))
+            for stump, weight in zip(booster.estimators_, weights, strict=False)  # it may stop early
         ]
         return {FOREST_FILE: Forest.of(trees, fitting.layout.own, shift).to_bytes()}
 

@@ -109,7 +109,7 @@ def test_a_missing_or_damaged_challenger(score_night, model, tmp_path, out):
 )
 def test_a_challenger_that_fails_in_the_workers(failure, message, score_night, model, monkeypatch):
     class Failing(Bundle):
-        def scores(self, features, device="cpu"):
+        def scores(self, features):
             if failure == "dies":
                 os._exit(1)
             return 1 / 0 if failure == "raises" else np.where(np.arange(len(features)) % 2, np.nan, 0.5)
@@ -127,10 +127,10 @@ def test_a_challenger_that_hangs_is_given_up(shares, score_night, model, monkeyp
         def reading_with(self, settings):
             return self
 
-        def scores(self, features, device="cpu"):
+        def batch(self, features):
             while not (tmp_path / "ended").exists():
                 time.sleep(0.01)
-            return np.zeros(len(features))
+            return super().batch(features)
 
     bundle = load_bundle(Location.parse(model))
     hanging, open_model = Hanging("hangs", bundle.manifest, bundle.files), setup.open_model

@@ -109,7 +109,7 @@ def test_the_private_ray_is_quiet_and_ends_alone(model, dumps, night, reference,
 
     (home := tmp_path / "home").mkdir()
     done = cli("score", dumps, "--date", NIGHT, "--model", model, "--out", out, env={"HOME": str(home)})
-    assert (done.returncode, done.stderr) == (0, "Reading...\nScoring...\n")
+    assert (done.returncode, done.stderr) == (0, "Finding dates...\nReading...\nScoring...\n")
     assert_same_scores(out, reference, len(night))
     assert list(home.iterdir()) == []
     assert not [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("HOME") == str(home)]

@@ -21,7 +21,10 @@ class DemoOptions(OutputOptions):
 class SimulateOptions(OutputOptions):
     """The options of `simulate`."""
 
-    layout: Annotated[str, Help("sparkov, or payments: a lake with many keys and a late feed.", "NAME")] = "sparkov"
+    layout: Annotated[
+        str,
+        Help("sparkov; payments, a lake with many keys and a late feed; or people, which adds a shared key.", "NAME"),
+    ] = "sparkov"
     cards: Annotated[int, Help("Cards, each making one or two payments a day.")] = 1000
     days: Annotated[int, Help("Days, one file each.")] = 120
     start: Annotated[Moment, Help("The first day.", "DATE")] = "2025-01-01"
