@@ -19,7 +19,10 @@ from fraudray.evaluation.served import ROWS_A_FILE, Content, ServedScores, conte
 from fraudray.history.copies import has_input_columns
 
 ROLES = (Col.TIME, Col.CARD, Col.AMOUNT, Col.CATEGORY, Col.APPLIES, Col.WEIGHT)
-WHERE_FACTS_ARE = "The scored files have it; if they have moved or were rewritten, name them with --data."
+WHERE_FACTS_ARE = (
+    "The scored files have it; if they have moved or were rewritten, name them with --data. "
+    "Name a lookup's table with --lookup."
+)
 Sources = Mapping[Content, Source]
 
 

@@ -12,7 +12,7 @@ from deltalake import write_deltalake
 
 import fraudray
 from fraudray import FraudrayError
-from tests.support.helpers import NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, manifest_of, scores_by_id
+from tests.support.helpers import NIGHT, QUICK, TRAIN_UNTIL, assert_same_scores, cli, manifest_of, scores_by_id
 
 SPEC = {
     "id": "trans_num",
@@ -26,6 +26,8 @@ SPEC = {
     "numeric": ["shop.risk"],
     "tracked": ["shop.risk"],
     "entities": {"owner": "shop.owner"},
+    "aggregates": {"riskiest": {"by": "card", "op": "max", "of": "shop.risk", "last": "1d", "where": "shop.risk < 1"}},
+    "weight": "coalesce(shop.size, 1)",
 }
 DAYS = {"since": "2025-03-03", "until": "2025-03-06"}
 
@@ -79,9 +81,11 @@ def test_every_verb_sees_the_table_as_it_stood(shop_model, dumps, shops, night, 
 
     shops.assign(band=np.where(shops["size"] > 1, "large", "small")).to_csv(moved := tmp_path / "shops.csv")
     shutil.rmtree(table)
+    rows_by_weight = scored.to_pandas()["shop.size"].fillna(1).sum()
     judged = fraudray.evaluate(scored.out, labels=dumps, by="shop.band", lookups={"shop": moved})
-    assert '"large"' in json.dumps(judged.metrics) and judged.metrics["rows"] == scored.rows_scored
-    assert fraudray.evaluate(scored.out, labels=dumps).metrics["rows"] == scored.rows_scored
+    assert '"large"' in json.dumps(judged.metrics) and judged.metrics["rows"] == rows_by_weight
+    with pytest.raises(FraudrayError, match="--lookup"):
+        fraudray.evaluate(scored.out, labels=dumps)
 
 
 def test_only_versions_that_could_have_been_used_make_days_and_the_cache_stale(
@@ -124,5 +128,9 @@ def test_a_table_that_matches_far_fewer_rows_is_refused_until_accepted(shop_mode
     assert not out.exists()
     manifest = fraudray.score(dumps, accept_drift="shop", **options).manifest
     assert "shop" in [item["column"] for item in manifest["accepted"]] and manifest["lookups_matched"]["shop"] < 0.6
-    with pytest.raises(FraudrayError, match="no lookup 'shops'; did you mean 'shop'"):
-        fraudray.score(dumps, **options | {"lookups": {"shops": table}})
+
+
+def test_a_misspelt_lookup_is_refused_without_its_secret(shop_model, dumps, out):
+    refused = cli("score", dumps, "--model", shop_model, "--out", out, "--lookup", "shops=s3://me:hunter2@bucket/shops")
+    assert refused.returncode == 2 and "no lookup 'shops'; did you mean 'shop'" in refused.stderr
+    assert "hunter2" not in refused.stderr
