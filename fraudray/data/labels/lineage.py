@@ -10,6 +10,7 @@ _EXPECTED = {
     "too young": "too young to have a label",
     "duplicate": "delivered twice",
     "superseded": "corrected later",
+    "weightless": "without a weight",
 }
 _FAULTY = {
     "unlabelled": "that have no label",
