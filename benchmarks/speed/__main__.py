@@ -6,7 +6,7 @@ The data and models that it makes stay in OUT and are used again. At full scale 
 import argparse
 from pathlib import Path
 
-from benchmarks.speed import backfills, entities, forest, lookups, nights
+from benchmarks.speed import backfills, entities, forest, lookups, nights, tuning
 from benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -15,7 +15,7 @@ PARTS = {
         *(nights.night, nights.spark, nights.s3, nights.two_passes, nights.long_archive, nights.ten_nights),
         *(entities.payments_night, entities.payments_backfill, lookups.lookup_night, forest.forest, forest.compilers),
         *(backfills.backfill, backfills.large_backfill, backfills.nodes, backfills.shapes, backfills.growth),
-        *(backfills.train, backfills.large_train),
+        *(backfills.train, backfills.large_train, tuning.tune),
     )
 }
 
