@@ -1,8 +1,8 @@
-"""Prove a GPU host: train and score every neural model on it, check the scores against its CPUs', and time it.
+"""Prove a GPU host: train every neural model and XGBoost on it, check them against its CPUs, and time them.
 
 ray job submit --working-dir . -- python jobs/gpu_check.py --out /shared/gpu-check
 
-It exits with 1 if any score differs by over 1e-3.
+It exits with 1 if any score differs by over 1e-3, or if XGBoost learns less on the GPU.
 """
 
 import shutil
@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from fraudray.runtime.session import output_folder
 
 DAYS, TRAIN_UNTIL, COMPARED_SINCE = 80, "2025-03-08", "2025-03-12"
 TOLERANCE = 1e-3
+PRECISION_TOLERANCE = 0.02  # a GPU draws other columns for each tree, as another seed would
 # Only `clst` trains in full. Three epochs are enough to give the others weights that a wrong kernel would show in.
 BRIEF = {"epochs": 3}
 CHECKS: dict[str, dict[str, Any]] = {
@@ -41,6 +42,7 @@ CHECKS: dict[str, dict[str, Any]] = {
     "xgb-lstm": BRIEF | {"trees": 100},
     "gan-bert": BRIEF | {"sampler": "none"},
     "cascade": BRIEF | {"screen.trees": 100},
+    "xgboost": {},
 }
 COLUMNS = ("Model", "From the CPU", "Alerts that differ", "Rows/s, whole run", "GPU busy", "Rows/s, network", "Train")
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -90,9 +92,23 @@ class Host:
     out: Location
     gpus: int
     progress: Progress
+    gpu_names: set[str] = field(default_factory=set)
 
-    def check(self, name: str, options: dict[str, Any]) -> tuple[str, bool, list[str]]:
-        """The GPU's name, whether it agrees with the CPU, and the model's line of the table."""
+    def check_trees(self, name: str, options: dict[str, Any]) -> bool:
+        """Print a line on trees from the GPU and from the CPUs, and say whether they are as good. CPUs score both."""
+        common: dict[str, Any] = {"overwrite": True, "progress": self.progress}
+        precisions, results = [], []
+        for place, gpus in (("gpu", self.gpus), ("cpu", 0)):
+            out = str(self.out / name / f"on-{place}")
+            trained = fraudray.train(str(self.out / "data"), out=out, until=TRAIN_UNTIL, gpus=gpus, **options | common)
+            seconds = sum(spent for stage, spent in trained.seconds.items() if stage.startswith("Fitting"))
+            precisions.append(trained.validation["average_precision"])
+            results.append(f"{precisions[-1]:.4f} after {seconds:.0f} s of fitting on the {place.upper()}")
+        typer.echo(f"{name:>8}  Held-out average precision {', and '.join(results)}")
+        return bool(precisions[0] >= precisions[1] - PRECISION_TOLERANCE)
+
+    def check_network(self, name: str, options: dict[str, Any]) -> bool:
+        """Print the model's line of the table, and say whether the GPU agrees with the CPU."""
         import ray
 
         data, model = str(self.out / "data"), str(self.out / name / "model")
@@ -121,7 +137,9 @@ class Host:
         for warning in scored.warnings:
             if "GPU" in warning:
                 typer.echo(warning, err=True)
-        return gpu_name, bool(difference <= TOLERANCE), [name, f"{difference:.1e}", alerts, *figures]
+        self.gpu_names.add(gpu_name)
+        show([name, f"{difference:.1e}", alerts, *figures])
+        return bool(difference <= TOLERANCE)
 
 
 def show(cells: Sequence[str]) -> None:
@@ -142,22 +160,24 @@ def check(
     if unknown := [name for name in families if name not in CHECKS]:
         raise fraudray.FraudrayError(f"There is no check of '{unknown[0]}'. Choose from {', '.join(CHECKS)}.")
     require_extras(sorted({extra for family in families.values() for extra in MODELS[family].extras}), "This check")
-    results = []
+    wrong = []
     with progress_bar() as progress, fraudray.ray_session(), tempfile.TemporaryDirectory() as scratch:
         require("GPU", gpus, "--gpus", progress)
         host = Host(output_folder(out), gpus, progress)
         fraudray.simulate(out=str(host.out / "data"), cards=cards, days=DAYS, overwrite=True)
+        show(COLUMNS)
         for name, family in families.items():
             own = {"encoder": encoder or untrained_encoder(scratch)} if name == "gan-bert" else {}
             options = {"model": family, "cascade": name == "cascade", "settings": CHECKS[name] | own | pairs(settings)}
-            results.append(host.check(name, options))
-    typer.echo(results[0][0])
-    for line in (COLUMNS, *(cells for _, _, cells in results)):
-        show(line)
-    if wrong := [cells[0] for _, agrees, cells in results if not agrees]:
-        typer.echo(f"The GPU's scores are NOT the CPU's, within {TOLERANCE:g}, for {', '.join(wrong)}.")
+            if not (host.check_network if MODELS[family].is_neural else host.check_trees)(name, options):
+                wrong.append(name)
+    for gpu_name in sorted(host.gpu_names):
+        typer.echo(gpu_name)
+    limits = f"within {TOLERANCE:g} in a network's scores and {PRECISION_TOLERANCE:g} in XGBoost's average precision"
+    if wrong:
+        typer.echo(f"The GPU's results are NOT the CPU's for {', '.join(wrong)}, {limits}.")
         raise typer.Exit(1)
-    typer.echo(f"The GPU's scores are the CPU's, within {TOLERANCE:g}.")
+    typer.echo(f"The GPU's results are the CPU's, {limits}.")
 
 
 if __name__ == "__main__":

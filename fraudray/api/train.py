@@ -1,11 +1,14 @@
 """`train`: from labelled transactions to a model folder."""
 
+from dataclasses import replace
+
 from fraudray.api.public import verb
 from fraudray.config.options.training import TrainOptions
 from fraudray.models.registry import configure
 from fraudray.models.tracking.runs import log_model
 from fraudray.training.holding_out import hold_out
 from fraudray.training.model_folder import KIND, TrainResult, fit_model, publish_model
+from fraudray.training.progress import Stopwatch
 from fraudray.training.resources import TrainingResources
 from fraudray.training.rows import LabelledData
 
@@ -34,6 +37,7 @@ def train(options: TrainOptions) -> TrainResult:
     >>> trained = fraudray.train("dumps", until="2025-02-15", out="model")
     >>> trained.validation["average_precision"]
     """
+    options = replace(options, progress=(stopwatch := Stopwatch(options.progress)))
     members = configure(options.model, options.settings or {}, options.cascade)
     resources = TrainingResources.checked(members, options.workers, options.gpus)
     data = LabelledData.checked(options)
@@ -43,5 +47,6 @@ def train(options: TrainOptions) -> TrainResult:
         split = hold_out(rows, options)
         model = fit_model(members, rows, split, resources, options)
         trained = publish_model(model, staging)
+    trained.seconds.update(stopwatch.seconds())
     trained.warnings.extend(log_model(trained.out))
     return trained

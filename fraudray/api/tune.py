@@ -1,6 +1,6 @@
 """`tune`: search a model's settings on the training rows, and publish the best as a model folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -13,6 +13,7 @@ from fraudray.results import Result
 from fraudray.training.experiments.spaces import extremes
 from fraudray.training.holding_out import hold_out
 from fraudray.training.model_folder import KIND, TrainResult, fit_model, publish_model
+from fraudray.training.progress import Stopwatch
 from fraudray.training.resources import TrainingResources
 from fraudray.training.rows import LabelledData
 from fraudray.training.searching import SearchPlan, write_trials
@@ -74,6 +75,7 @@ def tune(options: TuneOptions) -> TuneResult:
     >>> tuned = fraudray.tune("dumps", until="2025-02-15", trials=4, out="tuned")
     >>> tuned.best["settings"]
     """
+    options = replace(options, progress=(stopwatch := Stopwatch(options.progress)))
     plan = SearchPlan.checked(options)
     possible = extremes(plan.model, plan.settings, plan.search.space)
     resources = TrainingResources.checked(possible, options.workers, options.gpus, options.cpus)
@@ -89,5 +91,6 @@ def tune(options: TuneOptions) -> TuneResult:
         model = fit_model(best, rows, split, resources, options)
         model.warnings.extend(search.warnings)
         trained = publish_model(model, staging)
+    trained.seconds.update(stopwatch.seconds())
     trained.warnings.extend(log_model(trained.out, search.trials))
     return TuneResult(trained, search.best, search.trials)

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, Self
 
@@ -88,6 +88,10 @@ def in_probability(member: BatchPredictor, batch: Batch, device: str) -> tuple[n
     return probabilities, rescaled(parts, probabilities - typical)
 
 
+def _make_anew(key: Hashable, make: Callable[[], Any], size: int) -> Any:
+    return make()
+
+
 @dataclass(frozen=True)
 class Fitting:
     """One worker's part in a fit: its own shard of the training rows, and all of the validation rows."""
@@ -106,6 +110,9 @@ class Fitting:
     peers: Mapping[str, Any] = field(default_factory=dict)  # how to reach the other workers
     checkpoint: bytes | None = None  # the last that was saved, if a worker has died
     save_checkpoint: Callable[[bytes], None] = lambda _: None
+    on_step: Callable[[int, int], None] = lambda done, total: None  # after each tree or epoch
+    # (key, make, its bytes): what an earlier fit on the same rows made under this key, if it was kept; else `make()`
+    reuse: Callable[[Hashable, Callable[[], Any], int], Any] = _make_anew
 
     @property
     def validation_batch(self) -> Batch:
@@ -187,6 +194,11 @@ class Family(Model, SamplingOptions):
         return [self]
 
     @property
+    def trains_on_gpu(self) -> bool:
+        """Whether `--gpus` gives its fit a GPU."""
+        return self.is_neural
+
+    @property
     def steps_read(self) -> int:
         """How many of the card's earlier transactions it reads."""
         return 0
@@ -224,7 +236,9 @@ class Family(Model, SamplingOptions):
         on_gpu, seed = fitting.device == "cuda", self.seed + fitting.rank  # each worker makes other synthetic rows
         resampling = Resampling(self, fitting.layout, fitting.all_frauds, fitting.workers, seed, on_gpu)
         train, report = resampling.run(fitting.train, self.synthetic_draws)
-        return self._fit(replace(fitting, train=train), natural_odds) | {SAMPLING_FILE: json_file(report)}
+        return self._fit(replace(fitting, train=train, reuse=_make_anew), natural_odds) | {
+            SAMPLING_FILE: json_file(report)
+        }
 
     @abstractmethod
     def _fit(self, fitting: Fitting, natural_odds: float) -> Files: ...

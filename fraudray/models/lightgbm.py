@@ -61,10 +61,19 @@ class LightGBM(BoostedTrees):
             random = np.random.default_rng(self.seed)  # every worker keeps the same held-out rows
             held_out, rows = thinned(fitting.validation, chances, random), thinned(fitting.train, chances, random)
             coded, params = fitting.layout.categorical, self._parameters(fitting)
-            train = lightgbm.Dataset(
-                rows.features, rows.labels, weight=rows.weights, categorical_feature=coded, params=params
-            )
-            return rows, train, train.create_valid(held_out.features, held_out.labels, held_out.weights, params=params)
+
+            def datasets() -> tuple[Any, Any]:
+                train = lightgbm.Dataset(
+                    rows.features, rows.labels, weight=rows.weights, categorical_feature=coded, params=params
+                )
+                return train, train.create_valid(held_out.features, held_out.labels, held_out.weights, params=params)
+
+            is_for_pilot = chances is evenly
+            if not is_for_pilot and (rows is not fitting.train or held_out is not fitting.validation):
+                return rows, *datasets()  # this fit's own pilot has chosen them
+            size = rows.features.nbytes // 2 + held_out.features.nbytes  # at most; a refit never bins the latter
+            train, validation = fitting.reuse(("lightgbm", is_for_pilot, self.max_bin, self.seed), datasets, size)
+            return rows, train, validation
 
         def attempt(changes: Mapping[str, Any]) -> Attempt:
             changes = self._unset(changes)
@@ -98,15 +107,17 @@ class LightGBM(BoostedTrees):
         family = self.model_copy(update=changes)
         booster = lightgbm.Booster(family._parameters(fitting), train)
         if fitting.is_refit:
-            for _ in range(family.trees):
+            for tree in range(family.trees):
                 booster.update()
+                fitting.on_step(tree + 1, family.trees)
             trees, measures = family.trees, (math.nan, math.nan)
         else:
             booster.add_valid(validation, "held out")
             fewest = fewest_trees(family.trees, family.learning_rate)
             stopping = Stopping(family.patience, int(fitting.validation.labels.sum()), fewest)
-            for _ in range(family.trees):
+            for tree in range(family.trees):
                 booster.update()
+                fitting.on_step(tree + 1, family.trees)
                 if not stopping.add(*(evaluation[2] for evaluation in booster.eval_valid())):
                     break
             trees = stopping.trees

@@ -127,7 +127,8 @@ class NeuralFamily(Family):
         schedule = Schedule(**{field.name: getattr(self, field.name) for field in fields(Schedule)})
         epoch = EpochSizes(self.synthetic_wanted(frauds, drawn), drawn)
         odds = natural_odds if self.natural_rate else None
-        fit = NetworkFit(new_network, fitting.train, fitting.validation, epoch, schedule, odds, fitting.save_checkpoint)
+        callbacks = fitting.save_checkpoint, fitting.on_step
+        fit = NetworkFit(new_network, fitting.train, fitting.validation, epoch, schedule, odds, *callbacks)
         network, curve = fit.run(Device.usable(fitting.device), fitting.checkpoint)
         return {
             # Copies, since safetensors refuses layers that share their weights.

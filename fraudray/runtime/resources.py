@@ -2,7 +2,8 @@
 
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -44,6 +45,14 @@ def cluster_cpus() -> int:
 def largest_node(resource: str) -> int:
     """The most of a resource that any one node has."""
     return max(_nodes_with(resource).values(), default=1)
+
+
+def memory_for_each_cpu() -> float:
+    """The bytes that this node has for its workers, over its CPUs."""
+    import ray
+
+    [resources] = [node["Resources"] for node in ray.nodes() if node["NodeID"].startswith(this_node())]
+    return float(resources.get("memory", 0) / max(resources.get("CPU", 0), 1))
 
 
 def is_loopback_cluster() -> bool:
@@ -93,7 +102,22 @@ def require(resource: str, needed: int, option: str, progress: Progress) -> None
         remove_placement_group(demand)
 
 
-def device_for(gpus: int) -> str:
+@contextmanager
+def reserved_gpu(cpus: int, gpus: float, wait_seconds: float) -> Iterator[dict[str, Any]]:
+    """Hold a GPU, or a share of one, and CPUs beside it. Yields Ray's options for a task that runs there."""
+    import ray
+    from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+    group = ray.util.placement_group([{"CPU": cpus, "GPU": gpus}])
+    try:
+        if not ray.wait([group.ready()], timeout=wait_seconds)[0]:
+            raise never_came("GPU")
+        yield {"num_gpus": gpus, "scheduling_strategy": PlacementGroupSchedulingStrategy(group)}
+    finally:
+        ray.util.remove_placement_group(group)
+
+
+def device_for(gpus: float) -> str:
     """torch's name for what a worker computes on. Ray shows each worker only its own GPU."""
     return _GPU_DEVICE if gpus else "cpu"
 

@@ -20,12 +20,18 @@ class WorkerError(RunError):
 
 
 def run_tasks(
-    work: Callable[[Item], Outcome], items: Sequence[Item], stage: str, progress: Progress, cpus: int = 1
+    work: Callable[[Item], Outcome],
+    items: Sequence[Item],
+    stage: str,
+    progress: Progress,
+    cpus: int = 1,
+    **options: Any,
 ) -> list[Outcome]:
     """The outcome of `work` for each item, in order. Rows stay in the tasks: only small summaries come back.
 
     Ray retries a task whose worker or node dies, so `work` must be safe to repeat. After a failure no further task
     starts, and those under way end by themselves, since cancelling a task as it ends can abort the whole process.
+    `options` are Ray's, for each task.
     """
     import ray
 
@@ -33,7 +39,8 @@ def run_tasks(
         return []
     progress(stage, 0, len(items))
     # "DEFAULT" lets the tasks of a Tune trial run outside the trial's own placement group, which has no CPU for them.
-    task = ray.remote(name=stage, num_cpus=cpus, max_retries=RETRIES, scheduling_strategy="DEFAULT")(_attempt)
+    options = {"scheduling_strategy": "DEFAULT"} | options
+    task = ray.remote(name=stage, num_cpus=cpus, max_retries=RETRIES, **options)(_attempt)
     shared = ray.put(work)
     names = [f"part {number} of the stage '{stage}'" for number in range(len(items))]
     waiting = list(enumerate(items))[::-1]

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -20,6 +21,17 @@ def workers_for(family: Family, asked: int) -> int:
     """
     can_join = family.is_neural or (isinstance(family, BoostedTrees) and not is_loopback_cluster())
     return asked if family.is_distributed and can_join else 1
+
+
+def lone_worker_notes(families: Sequence[Family], asked: int) -> list[str]:
+    """A sentence for each family that gets one worker although more were asked for."""
+    loopback = "this Ray keeps to loopback, and its workers would listen on the network"
+    reasons = {
+        family.name: loopback if family.is_distributed and isinstance(family, BoostedTrees) else "it cannot share a fit"
+        for family in families
+        if workers_for(family, asked) < asked
+    }
+    return [f"{name} was fitted by one worker, not {asked}: {reason}." for name, reason in reasons.items()]
 
 
 def trainer_for(family: Family, device: str) -> Any:

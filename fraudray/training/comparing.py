@@ -105,7 +105,9 @@ class Comparison:
         workspace = replace(workspace, done=workspace.done / f"runs-{digest_of(list(map(asdict, tuned)))}")
         # Votes come last, and find their members fitted.
         runs = _Runs(self, sorted(tuned, key=lambda candidate: len(candidate.families)), folds, stores, workspace)
-        plan = TrialPlan("Training and judging", workspace, runs.judge, len(tuned) * self.design.runs)
+        plan = TrialPlan(
+            "Training and judging", workspace, runs.judge, len(tuned) * self.design.runs, name_of=runs.name
+        )
         summaries: dict[str, list[dict[str, Any]]] = {candidate.name: [] for candidate in tuned}
         failed: dict[str, str] = {}
         for trial in run_trials(plan, progress):
@@ -166,6 +168,10 @@ class _Runs:
     folds: list[list[Fold]]
     stores: dict[Fold, FeatureStore]  # without the entities that each fold drops
     workspace: Workspace
+
+    def name(self, number: int) -> str:
+        candidate, run = divmod(number, self.comparison.design.runs)
+        return f"{self.candidates[candidate].name}, run {run + 1} of {self.comparison.design.runs}"
 
     def judge(self, trial: Trial) -> float:
         """Do one run, write its summary, and return its average precision."""

@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,14 @@ from fraudray.errors import FraudrayError, RunError
 from fraudray.features.examples import Period
 from fraudray.models.batch import Batch
 from fraudray.models.contract import SAMPLING_FILE, Family, Fitted, Predictor
-from fraudray.runtime.resources import device_for, largest_node, this_node, threads_for
+from fraudray.runtime.resources import device_for, largest_node, reserved_gpu, this_node, threads_for
 from fraudray.runtime.signals import restoring_handlers
 from fraudray.runtime.tasks import WorkerError, run_tasks
 from fraudray.runtime.threads import PASSIVE_WAITING
 from fraudray.training.backends import peers_of, trainer_for, workers_for
 from fraudray.training.experiments.shards import Sharding
 from fraudray.training.experiments.trainers import FoldRows, FoldTrainer, files_in, write_files
+from fraudray.training.progress import StepFile
 from fraudray.training.resources import TrainingResources
 
 _RESTARTS = 2
@@ -44,21 +46,21 @@ class RayTrainer(FoldTrainer):
     def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
         folder = self.rows.store.folder / f"fit-{uuid4().hex[:8]}"
         write_files(folder / "pretrained", self.resources.pretrained[family.starts_from])
-        on_gpu = bool(self.resources.gpus) and family.is_neural
-        workers = workers_for(family, self.resources.workers)
+        gpus, workers = self.resources.gpus_for(family), workers_for(family, self.resources.workers)
         shards = self._shards(workers) if workers > 1 else [self.rows]
-        if self.cpus:  # a lone worker gets the others' CPUs too
+        if self.cpus and gpus:
+            threads = self.cpus
+        elif self.cpus:  # a lone worker gets the others' CPUs too
             threads = min(self.cpus * self.resources.workers // workers, largest_node("CPU"))
         else:
-            threads = threads_for(workers, on_gpu)
-        fit = _Fit(family, shards, period, lead, folder, threads, device_for(on_gpu))
+            threads = threads_for(workers, bool(gpus))
+        fit = _Fit(family, shards, period, lead, folder, threads, device_for(gpus))
         stage = f"Fitting {family.name}" + (" again, on all rows" if period == "with held-out" else "")
-        self.progress(stage, 0, 0)
-        if workers == 1 and not family.is_neural:
-            # No peer to meet and no checkpoint to keep, and Ray Train takes longer to start than most of these to fit.
-            run_tasks(fit.run, [0], stage, no_progress, threads)
-        else:
-            self._on_ray_train(fit, on_gpu)
+        with fit.steps.shown(stage, self.progress):
+            if workers == 1 and not family.is_neural:
+                self._in_one_task(fit, gpus, stage)
+            else:
+                self._on_ray_train(fit, gpus)
         self.reports = [report for report in self.reports if report["fitted"] != family.name]
         self.reports += [(folder / f"worker-{rank}.json").read_json() for rank in range(workers)]
         margins = [np.frombuffer((folder / f"margins-{rank}").read_bytes()) for rank in range(workers)]
@@ -71,7 +73,13 @@ class RayTrainer(FoldTrainer):
         run_tasks(sharding.write, parts, "Sharding the training rows", self.progress)
         return [sharding.shard(rank) for rank in range(workers)]
 
-    def _on_ray_train(self, fit: "_Fit", on_gpu: bool) -> None:
+    def _in_one_task(self, fit: "_Fit", gpus: float, stage: str) -> None:
+        """For a fit with no peer to meet and no checkpoint to keep. Ray Train takes longer to start than most do."""
+        with ExitStack() as stack:
+            place = stack.enter_context(reserved_gpu(fit.threads, gpus, self.resources.wait_seconds)) if gpus else {}
+            run_tasks(fit.run, [0], stage, no_progress, fit.threads, **place)
+
+    def _on_ray_train(self, fit: "_Fit", gpus: float) -> None:
         from ray import train
 
         seconds_a_start = min(self.resources.wait_seconds, _SECONDS_A_START)
@@ -79,7 +87,7 @@ class RayTrainer(FoldTrainer):
         trainer = trainer_for(fit.family, fit.device)(
             lambda: fit.run_in_train_worker(),
             scaling_config=train.ScalingConfig(
-                num_workers=len(fit.shards), use_gpu=on_gpu, resources_per_worker={"CPU": fit.threads}
+                num_workers=len(fit.shards), use_gpu=bool(gpus), resources_per_worker={"CPU": fit.threads, "GPU": gpus}
             ),
             run_config=train.RunConfig(
                 name=f"ray-train-{fit.folder.name}",
@@ -123,6 +131,10 @@ class _Fit:
     threads: int
     device: str
 
+    @property
+    def steps(self) -> StepFile:
+        return StepFile(self.folder / "steps.json")
+
     def run_in_train_worker(self) -> None:
         import ray.train
 
@@ -152,7 +164,7 @@ class _Fit:
             checkpoint=state,
             save_checkpoint=_save_checkpoint,
         )
-        files = self.family.fit(fitting)
+        files = self.family.fit(fitting if rank else replace(fitting, on_step=self.steps.write))
         if rank == 0:
             write_files(self.folder / "weights", files)
         held_out = Batch.of(np.array_split(fitting.validation.features, workers)[rank], fitting.layout)

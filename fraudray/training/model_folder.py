@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
@@ -23,6 +23,7 @@ from fraudray.reporting.card import CARD, Assessment, render_card
 from fraudray.reporting.measures.metrics import measure
 from fraudray.results import Result, one_row
 from fraudray.training.assessing import assess
+from fraudray.training.backends import lone_worker_notes
 from fraudray.training.experiments.trainers import FoldRows
 from fraudray.training.fitting import RayTrainer
 from fraudray.training.holding_out import ValidationSplit
@@ -69,6 +70,10 @@ class TrainResult(Result):
         each set of parameters that was tried, and which was `chosen`.
     hindsight
         `"day"` if the features see the rest of each row's day, so that the measures do not compare with real-time ones.
+    notes
+        Sentences on how it ran, such as that a member was fitted by fewer workers than were asked for.
+    seconds
+        The time that each stage took.
     """
 
     out: str
@@ -84,6 +89,8 @@ class TrainResult(Result):
     labels: list[str]
     choices: dict[str, Any]
     hindsight: str | None
+    notes: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict, compare=False)
 
     _in_repr = ("model", "model_id", "rows", "frauds", "threshold", "out")
 
@@ -101,6 +108,7 @@ class FittedModel:
     files: Files
     warnings: list[str]
     assessment: Assessment
+    notes: list[str] = field(default_factory=list)
 
 
 def fit_model(
@@ -143,11 +151,12 @@ def fit_model(
         versions=_versions(_LIBRARIES | _NEURAL_LIBRARIES if any(m.is_neural for m in members) else _LIBRARIES),
     )
     warnings = rows.warnings + cascade_warnings(fitted.files)
-    warnings += subsampling_warnings([family for member in members for family in member.families], fold.rows)
+    families = [family for member in members for family in member.families]
+    warnings += subsampling_warnings(families, fold.rows)
     if (frauds := int(trainer.labels.sum())) < _FEW_FRAUDS:
         warnings.append(f"The threshold and calibration rest on only {frauds} fraud(s).")
     assessment = assess(Bundle("", manifest, fitted.files), split, scores, options.progress)
-    return FittedModel(manifest, fitted.files, warnings, assessment)
+    return FittedModel(manifest, fitted.files, warnings, assessment, lone_worker_notes(families, resources.workers))
 
 
 def publish_model(model: FittedModel, staging: Staging) -> TrainResult:
@@ -170,6 +179,7 @@ def publish_model(model: FittedModel, staging: Staging) -> TrainResult:
         labels=manifest.training.labels.sentences if manifest.training.labels else [],
         choices=manifest.training.choices,
         hindsight=manifest.features.spec.hindsight,
+        notes=model.notes,
     )
 
 

@@ -1,5 +1,6 @@
 """A search for a model's best settings, in which each trial is judged on later and later folds."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -10,7 +11,8 @@ from fraudray.arguments import Progress
 from fraudray.config.options.training import TuneOptions
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
-from fraudray.models.registry import configure, parameters_named
+from fraudray.models.contract import Model
+from fraudray.models.registry import configure, parameters_named, settings_of
 from fraudray.reporting.tuning import render_tuning
 from fraudray.runtime.tasks import run_tasks
 from fraudray.training.experiments.search import Search
@@ -21,7 +23,8 @@ from fraudray.training.trials import Trial, TrialPlan, Workspace
 
 _USUAL_TRIALS = 30
 _MOST_FOLDS = 20
-_FIRST_LOOK = 0.125  # of the legitimate rows
+# What ASHA's first look gets: a share of the legitimate rows, or for a network, which draws its own, of the epochs.
+_FIRST_ROWS, _FIRST_EPOCHS = 0.125, 0.25
 
 
 class NoTrialError(FraudrayError):
@@ -83,7 +86,7 @@ class SearchPlan:
             progress,
         )
         if self.asha:
-            folds.insert(0, replace(folds[0], share=_FIRST_LOOK))
+            folds.insert(0, replace(folds[0], share=1 if parameters_named(self.model, "epochs") else _FIRST_ROWS))
         next_value = partial(self._next_value, workspace, folds, final)
         count = min(filter(None, [self.trials, self.search.size]), default=None)
         stage = f"Tuning {self.model}"
@@ -94,11 +97,19 @@ class SearchPlan:
             raise NoTrialError(f"No trial of {self.model} ran to its end. The first: {trials[0]['error']}")
         return SearchResult(max(complete, key=lambda trial: trial["average_precision"]), trials)
 
+    def members_for(self, trial: Trial) -> list[Model]:
+        """What a trial's next step fits."""
+        once = dict.fromkeys(parameters_named(self.model, "refit"), False)  # the first fit ranks settings as well
+        settings = {**self.settings, **trial.settings, **once}
+        if self.asha and not trial.rungs:
+            changed = settings_of(configure(self.model, settings))
+            for name, default in parameters_named(self.model, "epochs").items():
+                settings[name] = math.ceil(changed.get(name, default) * _FIRST_EPOCHS)
+        return configure(self.model, settings)
+
     def _next_value(self, workspace: Workspace, folds: Sequence[Fold], final: Fold, trial: Trial) -> float:
         """The average precision of ASHA's first look, and after that the mean over the folds so far."""
-        once = dict.fromkeys(parameters_named(self.model, "refit"), False)  # the first fit ranks settings as well
-        members = configure(self.model, {**self.settings, **trial.settings, **once})
-        members = [member.sized_for(final.rows, final.frauds) for member in members]
+        members = [member.sized_for(final.rows, final.frauds) for member in self.members_for(trial)]
         precision = workspace.run(members, folds[len(trial.rungs)]).average_precision
         before = len(trial.rungs) - self.asha
         return (trial.rungs[-1] * before + precision) / (before + 1) if before > 0 else precision

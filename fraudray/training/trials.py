@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, RunError
 from fraudray.models.contract import Model, Trainer
-from fraudray.runtime.resources import device_for
+from fraudray.runtime.resources import memory_for_each_cpu
 from fraudray.runtime.tasks import WorkerError
+from fraudray.training.experiments.cache import FitCache
 from fraudray.training.experiments.feature_store import FeatureStore
 from fraudray.training.experiments.runs import Run
 from fraudray.training.experiments.search import Search
@@ -17,6 +19,14 @@ from fraudray.training.experiments.trainers import FoldRows, LocalTrainer, Shari
 from fraudray.training.fitting import RayTrainer
 from fraudray.training.folds import Fold
 from fraudray.training.resources import TrainingResources
+
+_SHARE_FOR_CACHE = 0.25  # of a trial's part of its node's memory
+
+
+@cache
+def _actor_cache(cpus: int) -> FitCache:
+    """The cache of this process. Tune gives an actor one trial after another, and ends it with the last."""
+    return FitCache(int(_SHARE_FOR_CACHE * cpus * memory_for_each_cpu()))
 
 
 @dataclass
@@ -42,10 +52,12 @@ class Workspace:
     def run(self, members: Sequence[Model], fold: Fold, shared: Sequence[str] = ()) -> Run:
         """Train a model on a fold and judge it. The `shared` families are fitted once for all runs on that fold."""
         rows, resources = FoldRows(self.store, fold), self.resources
-        device = device_for(resources.gpus if resources.workers == 1 else 0)
-        trainer: Trainer = LocalTrainer(rows, resources.pretrained, resources.cpus, device)
+        trainer: Trainer
         if resources.workers > 1:
-            trainer = RayTrainer(rows, resources, cpus=resources.cpus)
+            device, trainer = "cpu", RayTrainer(rows, resources, cpus=resources.cpus)
+        else:
+            rows, device = replace(rows, cache=_actor_cache(resources.cpus)), resources.device
+            trainer = LocalTrainer(rows, resources.pretrained, resources.cpus, device)
         sharing = SharingTrainer(rows, trainer, shared)
         run = Run.of(members, rows, sharing, device)
         run.training_seconds += sharing.seconds_spared
@@ -75,6 +87,7 @@ class TrialPlan:
     search: Search | None = None
     asha: bool = False
     seconds: float | None = None
+    name_of: Callable[[int], str] = "Trial {}".format  # in the log, from its number
 
     def trial_for(self, config: dict[str, Any]) -> Trial:
         """The trial that Tune means, with the steps that it has on record.
@@ -97,3 +110,29 @@ class TrialPlan:
         trial.seconds += time.monotonic() - started
         trial.cpu_seconds += time.process_time() - cpu_started
         self.workspace.save(trial)
+
+
+@dataclass
+class TrialLog:
+    """Words each trial of a plan as it ends."""
+
+    plan: TrialPlan
+    best: Trial | None = None  # of a search's trials that ran every step
+
+    def line_for(self, trial: Trial) -> str:
+        if trial.error or not trial.rungs:
+            outcome = f"failed ({trial.error})"
+        elif len(trial.rungs) < self.plan.steps:
+            outcome = f"stopped after step {len(trial.rungs)} of {self.plan.steps}, at {trial.rungs[-1]:.4f}"
+        else:
+            outcome = f"average precision {trial.rungs[-1]:.4f}"
+            if self.plan.search and (not self.best or trial.rungs[-1] > self.best.rungs[-1]):
+                self.best = trial
+        best = f" Best so far: {self.best.rungs[-1]:.4f} (trial {self.best.number})." if self.best else ""
+        line = f"{self.plan.name_of(trial.number)}: {outcome}, {trial.seconds:.1f} s.{best}"
+        return " ".join([*line.split(), *settings_as_text(trial.settings)])
+
+
+def settings_as_text(settings: dict[str, Any]) -> list[str]:
+    """Each setting as `--set` takes it, with numbers rounded."""
+    return [f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}" for key, value in settings.items()]

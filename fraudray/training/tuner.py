@@ -1,5 +1,6 @@
 """Running a `TrialPlan` on Ray Tune: its Tuner, searchers, ASHA scheduler and saved state."""
 
+import logging
 import math
 import os
 import signal
@@ -21,10 +22,9 @@ from ray.util.placement_group import PlacementGroup
 from fraudray.arguments import Progress
 from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import RunError
-from fraudray.runtime.resources import cluster_capacity
 from fraudray.runtime.signals import deferring_signals
 from fraudray.runtime.threads import share_cpus
-from fraudray.training.trials import TrialPlan
+from fraudray.training.trials import TrialLog, TrialPlan
 
 _ONE_GOES_ON_IN = 3
 _FAILURES_TO_GIVE_UP = 10
@@ -35,6 +35,7 @@ _SETTINGS = {
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "2",
 }
+_LOG = logging.getLogger(__name__)
 _MONITOR: ContextVar["_Monitor"] = ContextVar("monitor")
 
 
@@ -42,7 +43,7 @@ def run_on_tune(plan: TrialPlan, progress: Progress) -> None:
     """Run the plan's trials until all have ended or the time is up. They leave their records in its workspace."""
     resources, done = plan.workspace.resources, plan.workspace.done
     needs = {"CPU": resources.workers * resources.cpus, "GPU": resources.gpus}
-    at_once = max(min(cluster_capacity(resource) // count for resource, count in needs.items() if count), 1)
+    at_once = resources.fits_at_once()
     # A trial with workers of its own only waits, and a CPU that it held could be the one that they need.
     bundle = needs if resources.workers == 1 else {"memory": 2**20}
     trainable = tune.with_resources(tune.with_parameters(_run_trial, plan=plan), tune.PlacementGroupFactory([bundle]))
@@ -149,6 +150,7 @@ class _Monitor(tune.Callback, tune.Stopper):
         self.last_running = time.monotonic()
         self.began = self.last_running - (self.spent.read_json() if self.spent.exists() else 0)
         self.ended, self.is_over = -1, False
+        self.log, self.logged = TrialLog(plan), set[int]()
         self.run_error: str | None = None
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **_: Any) -> None:
@@ -165,6 +167,10 @@ class _Monitor(tune.Callback, tune.Stopper):
             self.ended = len(ended)
             self.spent.write_json(now - self.began)
             self.progress(self.plan.stage, self.ended, self.plan.count or 0)
+            for number in sorted({trial.config["number"] for trial in ended} - self.logged):
+                self.logged.add(number)
+                if _LOG.isEnabledFor(logging.INFO) and (record := self.plan.workspace.trial(number)):
+                    _LOG.info(self.log.line_for(record))
         if self.signals:
             signal.raise_signal(signal.SIGUSR1)  # on which Tune saves its state, ends its trials and returns
         if self.run_error:

@@ -6,6 +6,7 @@ import pytest
 
 import fraudray
 from fraudray import FraudrayError, Spec
+from fraudray.api.cli.training import show_trained
 from fraudray.config.specs import load_spec
 from fraudray.history import read_plan
 from tests.support.helpers import QUICK, TRAIN_UNTIL, manifest_of
@@ -86,3 +87,15 @@ def test_an_identifier_listed_as_a_category_is_refused(tmp_path, out):
     pd.DataFrame({"key": np.arange(250_000), "y": 0}).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(FraudrayError, match=r"'key' has over 200,000"):
         fraudray.train(tmp_path / "a.parquet", out=out, spec=Spec(label="y", categorical=["key"]))
+
+
+def test_it_shows_its_trees_its_lone_worker_and_its_time(dumps, out, capsys):
+    steps, settings = [], {"trees": 7, "refit": False}
+    options = {"until": "2025-01-25", "settings": settings, "progress": lambda *step: steps.append(step)}
+    result = fraudray.train(dumps, out=out, workers=2, **options)
+    assert any(stage == "Fitting lightgbm" and 0 < done <= total == 7 for stage, done, total in steps)
+    assert result.seconds.keys() == {"Starting", *(stage for stage, _, _ in steps)}
+    show_trained(result)
+    shown = capsys.readouterr()
+    assert "Note: lightgbm was fitted by one worker, not 2: this Ray keeps to loopback" in shown.out
+    assert ("It took" in shown.out, "one worker" in shown.err) == (True, False)

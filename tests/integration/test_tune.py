@@ -13,6 +13,7 @@ from fraudray import FraudrayError, RunError
 from fraudray.arguments import no_progress
 from fraudray.data.storage.location import Location
 from fraudray.training.experiments.search import Search
+from fraudray.training.experiments.spaces import Range
 from fraudray.training.resources import TrainingResources
 from fraudray.training.trial_runner import run_trials
 from fraudray.training.trials import TrialPlan, Workspace
@@ -196,3 +197,15 @@ def test_refusals_leave_nothing(verb, options, message, dumps, out):
     with pytest.raises(FraudrayError, match=message):
         getattr(fraudray, verb)(dumps, out=out, **options)
     assert list(out.parent.iterdir()) == []
+
+
+def test_trials_reuse_their_actors_and_what_those_have_loaded(tmp_path):
+    def value(trial):
+        from fraudray.training.trials import _actor_cache
+
+        _actor_cache(1).get("rows", lambda: (tmp_path / f"load-{trial.number}").touch())
+        return 1 / (trial.number + 1)
+
+    plan = replace(trials_of(value, tmp_path, 16, steps=2, asha=True), search=Search({"x": Range(low=0, high=1)}))
+    assert len(run_trials(plan, no_progress)) == 16
+    assert len(list(tmp_path.glob("load-*"))) <= plan.workspace.resources.fits_at_once() + 2

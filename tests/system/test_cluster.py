@@ -295,8 +295,9 @@ def test_the_gpu_check_trains_and_scores_on_the_node_with_the_gpu(cluster, out):
         "n._GPU_DEVICE, r.ROWS_A_PARTITION = 'cpu:0', 15_000\n"
         "runpy.run_path('jobs/gpu_check.py', run_name='__main__')"
     )
-    status, log = cluster.submit("-c", program, "--cards=200", "--model=xgb-lstm", "--out", out)
-    assert (status, "Rows/s, whole run" in log, "scores are the CPU's" in log) == (0, True, True), log
+    status, log = cluster.submit("-c", program, "--cards=200", "--model=xgb-lstm", "--model=xgboost", "--out", out)
+    assert (status, "Rows/s, whole run" in log, "results are the CPU's" in log) == (0, True, True), log
+    assert log.index("xgb-lstm  ") < log.rindex("Fitting xgboost") < log.index("xgboost  Held-out average precision")
     worker = json.loads((out / "xgb-lstm/model/manifest.json").read_text())["training"]["workers"][-1]
     on_gpu, on_cpu = (json.loads((out / f"xgb-lstm/on-{name}/_manifest.json").read_text()) for name in ("gpu", "cpu"))
     [second] = [raylet for raylet in cluster.head.children() if "GPU,1" in " ".join(raylet.cmdline())]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fraudray.training.comparing import CompareResult
     from fraudray.training.model_folder import TrainResult
 
+_SHARE_WORTH_SHOWING = 0.03  # of the time
 _HINDSIGHT = "  With hindsight: features saw the rest of each row's day, so figures do not compare with real-time ones."
 
 
@@ -32,6 +33,13 @@ def _show_choices(choices: dict[str, Any]) -> None:
         if len(tried := choice["average_precision"]) > 1:
             listed = ", ".join(f"{name} {precision:.4f}" for name, precision in tried.items())
             typer.echo(f"  {member} took its {choice['chosen']} parameters. Held-out average precision: {listed}.")
+
+
+def _show_time(seconds: dict[str, float]) -> None:
+    if total := sum(seconds.values()):
+        longest = {stage: spent for stage, spent in seconds.items() if spent >= _SHARE_WORTH_SHOWING * total}
+        typer.echo(f"  It took {total:.1f} s, mostly in:")
+        _show_table([[f"  {stage}", f"{spent:.1f} s"] for stage, spent in longest.items()])
 
 
 def show_trained(result: "TrainResult") -> None:
@@ -56,16 +64,20 @@ def show_trained(result: "TrainResult") -> None:
         for generator, measures in report.get("fidelity", {}).items():
             listed = ", ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in measures.items())
             typer.echo(f"    Frauds from {generator} against real ones: {listed}")
+    for note in result.notes:
+        typer.echo(f"  Note: {note}")
+    _show_time(result.seconds)
     typer.echo(f"  Model {result.model_id}: {result.out}")
 
 
 def show_tuned(result: "TuneResult") -> None:
+    from fraudray.training.trials import settings_as_text  # slow to import, for `--help`
+
     ends = Counter(trial["state"] for trial in result.trials)
     typer.echo(f"Ran {len(result.trials)} trial(s): {', '.join(f'{n} {state}' for state, n in ends.items())}.")
     for title, trial in (("The defaults", result.trials[0]), (f"The best, trial {result.best['number']}", result.best)):
         outcome = "failed" if trial["error"] else f"average precision {trial['average_precision']:.4f}"
-        values = (f"{v:.4g}" if isinstance(v, float) else v for v in trial["settings"].values())
-        typer.echo(" ".join([f"  {title}: {outcome}", *map("{}={}".format, trial["settings"], values)]))
+        typer.echo(" ".join([f"  {title}: {outcome}", *settings_as_text(trial["settings"])]))
     show_trained(result.trained)
     typer.echo(f"  Trials: {result.trained.out}/trials.html")
 
@@ -114,7 +126,7 @@ _TRAIN = [
 ]
 _TUNE = [
     "tune dumps --trials 50 --out model",
-    "tune dumps --model clst --space space.yaml --search grid --time-budget 2h --gpus 1 --out model",
+    "tune dumps --model clst --space space.yaml --search grid --time-budget 2h --gpus 0.25 --out model",
 ]
 _COMPARE = [
     "compare dumps --models lightgbm,xgboost,lightgbm+xgboost --repeats 3 --out comparison",

@@ -31,7 +31,7 @@ class RetrainOptions(LabelOptions, RejectOptions, RayOptions):
     alert_rate: Annotated[float | None, Help("Alert on this share of rows; else as the champion.", "SHARE")] = None
     cascade: Annotated[bool, Help("Have a forest choose the few rows that a neural model scores.")] = False
     workers: Workers = 1
-    gpus: Annotated[int, Help("GPUs for each fit of a neural model, one for each worker.")] = 0
+    gpus: Annotated[int, Help("GPUs for each fit of XGBoost or a neural model, one for each worker.")] = 0
     drop_entities: DropEntities = True
     allow_gaps: Annotated[bool, Help("Accept a hole in the history, as after an outage.")] = False
     accept_drift: Annotated[Names, Help("Go on although this column looks broken in a file or a day.", "COLUMN")] = ()

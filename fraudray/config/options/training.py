@@ -43,7 +43,6 @@ class FitOptions(OutputOptions, RayOptions):
     """The options of every verb that fits models."""
 
     settings: Parameters = None
-    gpus: Annotated[int, Help("GPUs for each fit of a neural model, one for each worker.")] = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +50,7 @@ class TrialOptions(FitOptions):
     """The options of every verb whose fits are Ray Tune trials."""
 
     cpus: Annotated[int, Help("CPUs for each trial, or for each of its workers.")] = 1
+    gpus: Annotated[float, Help("GPUs for each trial, one for each worker; or a share of one, such as 0.25.")] = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +75,7 @@ class ModelOptions(LabelledDataOptions, FitOptions):
 class TrainOptions(ModelOptions):
     """The options of `train`."""
 
+    gpus: Annotated[int, Help("GPUs for each fit of XGBoost or a neural model, one for each worker.")] = 0
     cascade: Annotated[bool, Help("Have a forest choose the few rows that a neural model scores.")] = False
 
 

@@ -55,6 +55,7 @@ class NetworkFit:
     schedule: Schedule
     natural_odds: float | None  # of fraud; without them, the log-odds are for an epoch's mix of rows
     save_checkpoint: Callable[[bytes], None] = lambda _: None
+    on_epoch: Callable[[int, int], None] = lambda done, total: None
 
     def run(self, device: Device, checkpoint: bytes | None = None) -> tuple[Network, Curve]:
         """The network at its best epoch. If a GPU proves wrong, the fit begins again with its plainest kernels."""
@@ -100,6 +101,7 @@ class _TrainingLoop:
             if not _since_best(curve):
                 best = {name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()}
             self._save({"curve": curve, "best": best, "is_plain": self.device.is_plain})
+            self.fit.on_epoch(len(curve), self.schedule.epochs)
         self.network.load_state_dict(best)
         self.network.zero_tiny_weights()
         self._check_device()

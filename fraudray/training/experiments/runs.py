@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY
-from fraudray.features.examples import at
+from fraudray.features.examples import Examples, at
 from fraudray.models.batch import Batch
 from fraudray.models.calibration import Calibration, choose_threshold, sigmoid
 from fraudray.models.contract import Model, Trainer
@@ -48,23 +49,21 @@ class Run:
     def of(cls, members: Sequence[Model], rows: FoldRows, trainer: Trainer, device: str = "cpu") -> "Run":
         for member in members:
             member.check_frauds(rows.fold.frauds_to_learn_from)
-        started = time.monotonic()
+        started, spared = time.monotonic(), rows.cache.seconds_spared
         fitted = train_members(members, trainer)
         calibration = Calibration.fit(fitted.margins, trainer.labels, trainer.weights)
         threshold = choose_threshold(calibration(fitted.margins), trainer.labels, weights=trainer.weights)
-        training_seconds = time.monotonic() - started
+        # Loading counts for every run, or the first to use the rows would seem slower than the rest.
+        training_seconds = time.monotonic() - started + rows.cache.seconds_spared - spared
 
-        timeline = rows.timeline()
-        tested = timeline.tested(rows.fold)
         steps = max(family.steps_read for member in members for family in member.families)
-        [test] = rows.examples(timeline, [tested], steps)
+        test, clusters = rows.cached(("tested", steps), partial(_tested, rows, steps))
         predictor = load_predictor([member.name for member in members], fitted.files)
         layout = rows.store.layout.up_to(steps)
         predictor.log_odds(Batch.of(test.features[:_ROWS_TO_WARM_UP], layout), device)
         started = time.monotonic()
         margins = predictor.log_odds(Batch.of(test.features, layout), device)
         scoring_seconds = time.monotonic() - started
-        clusters = _clusters(timeline.index)[in_draw_order(timeline.index, tested)]
         losses: list[dict[str, float]] = next(
             (json.loads(text) for name, text in fitted.files.items() if name.endswith(CURVE_FILE)), []
         )
@@ -106,6 +105,14 @@ class Run:
             "recalls": np.interp(FALSE_POSITIVE_RATES, curve.false_positive_rate, curve.recall).tolist(),
             "resampled": resampled_average_precision(self.margins, labels, self.clusters, weights).tolist(),
         }
+
+
+def _tested(rows: FoldRows, steps: int) -> tuple[Examples, np.ndarray]:
+    """A fold's test rows, and the cluster of each."""
+    timeline = rows.timeline()
+    tested = timeline.tested(rows.fold)
+    [test] = rows.examples(timeline, [tested], steps)
+    return test, _clusters(timeline.index)[in_draw_order(timeline.index, tested)]
 
 
 def _clusters(index: pa.Table) -> np.ndarray:

@@ -1,9 +1,10 @@
 """Fitting a model's families on one fold."""
 
 import time
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import FraudrayError
 from fraudray.features.examples import Examples, Period
 from fraudray.models.contract import Family, Files, Fitted, Fitting, Predictor, Trainer, with_lead
+from fraudray.training.experiments.cache import FitCache, Value
 from fraudray.training.experiments.feature_store import FeatureStore, in_draw_order, recoded
 from fraudray.training.folds import Fold, Timeline
 
@@ -23,11 +25,19 @@ class FoldRows:
 
     store: FeatureStore
     fold: Fold
+    cache: FitCache = field(default_factory=FitCache, compare=False)  # by default it has no room
 
     @property
     def key(self) -> str:
         """A name for files that are made from these rows."""
         return digest_of([asdict(self.fold), self.store.columns])
+
+    def cached(self, what: Hashable, load: Callable[[], Value]) -> Value:
+        """Arrays that are made from these rows, loaded only if the cache lacks them."""
+        return self.cache.copy_of(self._cache_key(what), load)
+
+    def _cache_key(self, *what: Hashable) -> Hashable:
+        return str(self.store.folder), self.store.batches, self.key, *what
 
     def timeline(self) -> Timeline:
         return self.store.timeline(self.fold.shuffle)
@@ -42,7 +52,18 @@ class FoldRows:
 
     def fitting(self, family: Family, period: Period, lead: Predictor | None, rank: int, workers: int) -> Fitting:
         """One worker's rows: a random share, so that all see frauds at the same rate however the files were sorted."""
-        timeline, layout = self.timeline(), self.store.layout.up_to(family.steps_read)
+        load = partial(self._load_fitting, family.steps_read, period, lead, rank, workers)
+        if lead:
+            return load()
+        which = family.steps_read, period, rank, workers
+
+        def reuse(key: Hashable, make: Callable[[], Any], size: int) -> Any:
+            return self.cache.get(self._cache_key(which, key), make, size)
+
+        return replace(self.cached(which, load), reuse=reuse)
+
+    def _load_fitting(self, steps: int, period: Period, lead: Predictor | None, rank: int, workers: int) -> Fitting:
+        timeline, layout = self.timeline(), self.store.layout.up_to(steps)
         learnt, is_fraud = timeline.learnt(self.fold, period), timeline.labels == 1
         if not (learnt & is_fraud).any() or not (learnt & ~is_fraud).any():
             raise FraudrayError(f"The {period} training rows lack frauds or legitimate rows. Give more data.")
@@ -65,6 +86,9 @@ class FoldTrainer:
 
     @cached_property
     def _held_out(self) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.rows.cached("held out", self._load_held_out)
+
+    def _load_held_out(self) -> tuple[np.ndarray, np.ndarray | None]:
         timeline = self.rows.timeline()
         chosen = in_draw_order(timeline.index, timeline.held_out(self.rows.fold))
         return timeline.labels[chosen], timeline.column(Col.WEIGHT, chosen)
@@ -91,7 +115,7 @@ class LocalTrainer(FoldTrainer):
             self.rows.fitting(family, period, lead, rank=0, workers=1),
             pretrained=self.pretrained[family.starts_from],
             threads=self.threads,
-            device=self.device if family.is_neural else "cpu",
+            device=self.device if family.trains_on_gpu else "cpu",
         )
         files = family.fit(fitting)
         return Fitted(files, family.load(files).log_odds(fitting.validation_batch, fitting.device))
