@@ -116,7 +116,13 @@ def mark_left_out(labelled: LabelledScores, maturity: Maturity) -> None:
 def take_judged_rows(served: ServedScores, by: Sequence[str]) -> JudgedRows:
     """Drop the rows that are left out, and hand over the rest."""
     served.keep(served["why"] == JUDGED)
-    names = ["score", "alert", "label", "folder", *({"champion", "shadow"} & served.columns.keys())]
+    names = [
+        "score",
+        "alert",
+        "label",
+        "folder",
+        *({"champion", "champion_alert", "shadow", "decision"} & served.columns.keys()),
+    ]
     columns, clusters = {name: served[name] for name in names}, served[Col.CARD]
     if served.weights is not None:
         columns[Col.WEIGHT] = served.weights

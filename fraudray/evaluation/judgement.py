@@ -15,6 +15,7 @@ from fraudray.evaluation.notes import champion_notes, input_notes, left_out_note
 from fraudray.evaluation.rivals import Champion, add_champion, choose_shadow, promote_shadow
 from fraudray.evaluation.scores_folder import common_folder
 from fraudray.evaluation.timeline import by_model, by_night, list_nights, over_time
+from fraudray.reporting.measures.decisions import by_decision, by_threshold, compare_alerts
 from fraudray.reporting.measures.groups import weights_of
 from fraudray.reporting.measures.metrics import Curve, curve_of
 from fraudray.reporting.measures.team import team_measures
@@ -67,6 +68,12 @@ def judge(
         names, hindsight = _DUEL if champion else _SHADOW_DUEL, (metrics["hindsight"], rival["hindsight"])
         metrics["champion"] = {"scores": champion.name if champion else where, "model_id": rival["model_id"]}
         metrics["champion"] |= compare(judged, ("score", "champion"), hindsight, names)
+        has_policy = any(folder.decisions for folder in (*folders, *(champion.folders if champion else ())))
+        can_compare = has_policy and "champion_alert" in judged.frame
+        alerts = compare_alerts(judged.frame, judged.clusters, options.review_cost) if can_compare else None
+        metrics["champion"]["alerts"] = alerts
+        if alerts and rival["model_id"] and rival["model_id"] == metrics["model_id"]:  # so only the policies differ
+            metrics["champion"] |= {"is_better": alerts["is_better"], "verdict": alerts["verdict"]}
     if shadow and not options.shadow:
         try:
             duel = compare(judged, ("shadow", "score"), (shadow.hindsight, metrics["hindsight"]), _SHADOW_DUEL)
@@ -75,6 +82,11 @@ def judge(
             shadow_notes.append("The shadow is not compared: the judged rows that it scored do not hold both classes.")
 
     metrics |= team_measures(judged.frame, judged.segments, options.k, options.review_cost) | timeline
+    has_rules = "decision" in judged.frame and not options.shadow
+    metrics["policy"] = by_decision(judged.frame, served.decisions, options.review_cost) if has_rules else None
+    metrics["by_threshold"] = by_threshold(judged.frame, options.review_cost)
+    if any(folder.decisions for folder in folders) and not options.shadow:
+        metrics["threshold"] = None  # the rules chose the alerts
     notes += maturity_notes(maturity, labelled.findings.delays)
     notes += input_notes(labelled, judged) + champion_notes(metrics) + shadow_notes
     if weight := served.spec.weight:

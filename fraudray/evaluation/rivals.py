@@ -51,7 +51,10 @@ class Champion:
 
 
 def add_champion(labelled: LabelledScores, champion: Champion) -> None:
-    """Add the column `champion`, with each transaction's first score. It is NaN where that must not be judged."""
+    """Add the column `champion`, with each transaction's first score. It is NaN where that must not be judged.
+
+    Folders of scores also give `champion_alert`.
+    """
     served = labelled.served
     served["champion"], is_seen = np.full(served.size, np.nan), np.zeros(served.size, bool)
     for folder in champion.folders:
@@ -64,6 +67,7 @@ def add_champion(labelled: LabelledScores, champion: Champion) -> None:
         theirs["score"][in_training(theirs, [folder.served])] = np.nan
         for rows, ours in pairs:
             is_first = ~is_seen[ours]
+            served["champion_alert"][ours[is_first]] = theirs["alert"][rows[is_first]]
             served["champion"][ours[is_first]], is_seen[ours] = theirs["score"][rows[is_first]], True
     if champion.listing.files and not served.spec.id:
         raise FraudrayError(f"A --champion file is joined by id, and spec '{served.spec.name}' names none.")

@@ -17,6 +17,7 @@ from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, explain_invalid
 from fraudray.evaluation.finding import night_in_name
 from fraudray.scoring.manifest import ScoreManifest, ShadowRecord, TrainingPeriod, read_manifest
+from fraudray.scoring.policy.loading import RULE
 from fraudray.scoring.shadowing.challenger import SHADOW_SCORE
 
 _JUDGING_KEYS = ("label_applies", "label_maturity")  # that --set may give, beside those of the label files
@@ -83,10 +84,16 @@ class ScoresFolder:
         threshold = self.served.threshold if record.threshold is None else record.threshold
         return ScoringModel(record.model_id, record.name or "the shadow", threshold, record.hindsight, record.training)
 
+    @property
+    def decisions(self) -> dict[tuple[str | None, str], int]:
+        """The rows that each rule and action of its policy got, in the policy's order."""
+        return {(count.rule, count.action): count.rows for count in self.manifest.rules or ()}
+
     def read(self, by: Sequence[str]) -> Iterator[pa.Table]:
-        """Each file's scores, with their ids, the shadow's scores if it has any, and the kept `by` columns."""
+        """Each file's scores, with their ids, any shadow's scores and policy's rules, and the kept `by` columns."""
         folder, kept = self.folder, [name for name in by if name in self.manifest.options["keep"]]
         columns = ["source_file", "source_row", "score", "alert", *filter(None, [self.spec.id]), *kept]
+        columns += [RULE] if self.decisions else []
 
         def read_part(stream: pa.NativeFile) -> pa.Table:
             part = pq.ParquetFile(stream, read_dictionary=["source_file"])

@@ -3,7 +3,7 @@
 A row's `place` is one number for its file and its row in that file, and its `key` is the hash of its id.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +22,7 @@ from fraudray.data.keys import NO_KEY, keys_of
 from fraudray.data.reading.rows import KEPT
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.scores_folder import ScoresFolder
+from fraudray.scoring.policy.loading import RULE
 from fraudray.scoring.shadowing.challenger import SHADOW_SCORE
 
 Fingerprint = Mapping[str, Any]
@@ -33,7 +34,7 @@ _BLANKS: dict[str, np.generic] = {
     "place": np.int64(-1),
     "key": NO_KEY,
     "folder": np.int16(-1),
-    "alert": np.False_,
+    **dict.fromkeys(["alert", "champion_alert"], np.False_),
     Col.TIME: np.int64(NO_TIME),
     "day": NO_DAY,
     Col.CARD: NO_KEY,
@@ -111,6 +112,14 @@ class ServedScores:
         """The rows' weights, if the latest spec has a `weight`."""
         return self[Col.WEIGHT] if self.spec.weight else None
 
+    @cached_property
+    def decisions(self) -> Counter[tuple[str | None, str]]:
+        """The rows of each rule and action, with the latest policy's first. The column `decision` points into them."""
+        counts = Counter[tuple[str | None, str]]()
+        for folder in reversed(self.folders):
+            counts.update(folder.decisions)
+        return counts
+
     def spec_with(self, key: str) -> Spec | None:
         """The latest of the folders' specs that has a key."""
         return next((folder.spec for folder in reversed(self.folders) if getattr(folder.spec, key)), None)
@@ -177,7 +186,7 @@ class ServedScores:
 
 
 def read_served(folders: Sequence[ScoresFolder], by: Sequence[str] = ()) -> ServedScores:
-    """The columns `place`, `key`, `folder`, `score` and `alert`; and `shadow` and `kept.NAME` where there are any."""
+    """The columns `place`, `key`, `folder`, `score` and `alert`; and any `shadow`, `decision` and `kept.NAME`."""
     inputs = sorted((file for folder in folders for file in folder.manifest.inputs), key=lambda file: file["path"])
     contents = dict.fromkeys(
         map(content_of, [*inputs, *(file for folder in folders for file in folder.manifest.history)])
@@ -195,6 +204,9 @@ def read_served(folders: Sequence[ScoresFolder], by: Sequence[str] = ()) -> Serv
                 served["key"][rows] = keys_of(part[folder.spec.id].cast(pa.string()).combine_chunks())
             if SHADOW_SCORE in part.column_names:
                 served["shadow"][rows] = part[SHADOW_SCORE].cast(pa.float64()).to_numpy()
+            if own := folder.decisions:
+                places = pc.index_in(part[RULE], pa.array([rule for rule, _ in own], pa.string()))
+                served["decision"][rows] = np.array(list(map(list(served.decisions).index, own)))[places.to_numpy()]
             for name in set(by) & set(part.column_names):
                 served[KEPT + name][rows] = served.coded(KEPT + name, part[name].combine_chunks())
     served.keep(np.argsort(served["place"], kind="stable"))

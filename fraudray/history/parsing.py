@@ -26,7 +26,7 @@ from fraudray.data.reading.span import Span
 from fraudray.data.reading.values.compared import COMPARED
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY, Cache, Entry, StoredBatch
 from fraudray.history.narrowing import narrowed
-from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
+from fraudray.history.read_plan import HISTORY, Piece, ReadPlan, may_be_wanted
 from fraudray.history.read_stats import ReadStats
 
 ROUTE = "route"  # the hash that places a row. Unlike its key, it is the same in every attempt.
@@ -71,8 +71,17 @@ class Parser:
             roles.append(Col.LABEL)
         roles += [Col.WEIGHT] if plan.training else []
         keep = [] if piece.file == HISTORY else list(plan.keep)
+        for_rules = plan.for_rules if may_be_wanted(spec, piece, plan.spans) else None
         for rows in read_rows(
-            piece.source, groups, spec, roles, keep, plan.training, with_compared=True, lookups=self.lookups
+            piece.source,
+            groups,
+            spec,
+            roles,
+            keep,
+            plan.training,
+            with_compared=True,
+            lookups=self.lookups,
+            for_rules=for_rules,
         ):
             route = keys_of(rows[Col.CARD].combine_chunks()) if Col.CARD in roles else np.zeros(len(rows), np.uint64)
             if spec.id and (unplaced := route == NO_KEY).any():

@@ -9,6 +9,7 @@ from fraudray.config.specs import Spec
 from fraudray.data.labels.files import LabelFiles
 from fraudray.data.lookups.tables import LookupTables
 from fraudray.data.reading.rows import fields
+from fraudray.data.reading.rule_inputs import RuleInputs
 from fraudray.data.reading.source import Source
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.location import Location
@@ -60,6 +61,7 @@ class ReadPlan:
     narrow_history: bool = False  # whether it may lose its ids, and the columns that only scored rows need
     cache: Cache | None = None  # which holds narrow history
     lookups: LookupTables = field(default_factory=dict)  # those that the spec's roles and `keep` need
+    for_rules: RuleInputs | None = None  # what a policy needs of the wanted rows
 
 
 def pieces_within(span: Span, inputs: Sequence[Source], history: Sequence[Source]) -> list[Piece]:
@@ -67,6 +69,11 @@ def pieces_within(span: Span, inputs: Sequence[Source], history: Sequence[Source
     numbered = [*enumerate(inputs), *((HISTORY, source) for source in history)]
     pieces = (Piece(file, source, (group,)) for file, source in numbered for group in range(len(source.group_rows)))
     return [piece for piece in pieces if piece.rows and piece.may_reach(span)]
+
+
+def may_be_wanted(spec: Spec, piece: Piece, spans: Sequence[Span]) -> bool:
+    """Whether a piece may hold a row to score. A higher version may move any input row into a span."""
+    return piece.file != HISTORY and bool(spec.version or any(map(piece.may_reach, spans)))
 
 
 def with_pieces(pieces: Sequence[Piece], more: Iterable[Piece]) -> list[Piece]:

@@ -94,8 +94,8 @@ class Reader:
         return parts_by_key(keys, self.shuffle.partitions)
 
     def _with_kept_types(self, rows: pa.Table) -> pa.Table:
-        """The rows with every `--keep` column in its one type, and empty for history, so that all spills match."""
-        for name, kind in self.plan.keep.items():
+        """The rows with every kept column in its one type, and empty for history, so that all spills match."""
+        for name, kind in {**self.plan.keep, **(self.plan.for_rules.types if self.plan.for_rules else {})}.items():
             column = KEPT + name
             has_values = column in rows.column_names and rows[column].null_count < len(rows)
             try:

@@ -70,8 +70,8 @@ def select_rows(
             stats.categories[role][value] += size
         del stats.categories[role][None]
     stats.matches.count(spec, rows, wanted & usable)
-    for column in rows.column_names if wanted.any() else ():
-        if (column == Col.ID or column.startswith(KEPT)) and _is_from_text(plan, piece, column.removeprefix(KEPT)):
+    for column in (Col.ID, *(KEPT + name for name in plan.keep)) if wanted.any() else ():
+        if column in rows.column_names and _is_from_text(plan, piece, column.removeprefix(KEPT)):
             stats.text_types[column] = types_that_fit(rows[column].filter(wanted).combine_chunks())
     rows = rows.append_column(Col.FILE, [np.full(len(rows), piece.file, np.int32)]).append_column(Col.WANTED, [wanted])
     return (rows if (wanted | history).all() else rows.filter(wanted | history)), stats

@@ -21,12 +21,19 @@ def prometheus_text(manifest: dict[str, Any], out: str) -> str:
 
     gauges = {
         "rows": ("Input rows, by outcome.", [({"outcome": k}, manifest[f"rows_{k}"]) for k in ("scored", "rejected")]),
-        "alerts": ("Rows that reached the threshold.", one(manifest["alerts"])),
+        "alerts": ("Rows that are alerts.", one(manifest["alerts"])),
         "duration_seconds": ("How long the run took.", one(manifest["timings"]["total_seconds"])),
         "finished_timestamp_seconds": ("When it ended.", one(datetime.fromisoformat(manifest["created"]).timestamp())),
     }
     if manifest["cases"] is not None:
         gauges["cases"] = "Cases to review.", one(manifest["cases"])
+    if rules := manifest["rules"]:
+        gauges["policy_info"] = (
+            "The digest of the policy's rules and lists.",
+            [({"digest": manifest["policy_digest"]}, 1)],
+        )
+        counts = [({"rule": count["rule"] or "", "action": count["action"]}, count["rows"]) for count in rules]
+        gauges["rule_rows"] = "Rows that each rule decided. The rule is empty for `otherwise`.", counts
     if shadow := manifest["shadow"]:
         gauges["shadow_failed"] = "Whether the shadow model failed.", one(int(bool(shadow["error"])))
     if drift := manifest["drift"]:

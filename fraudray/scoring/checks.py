@@ -42,7 +42,7 @@ def check_input(plan: ScorePlan, history: History) -> CheckedInput:
     if plan.must_have_rows and not has_rows:
         raise NotDeliveredError("There is no row to score. Has the dump been delivered? Nothing was written.")
     strays, late, shared = set[int](), set[int](), [] if has_rows else ["There was no row to score."]
-    if reads_past := bool(setup.bundle.manifest.features.reads_past and stats.wanted.days):
+    if reads_past := bool(plan.features.reads_past and stats.wanted.days):
         strays, late = _days_short_of_history(plan, history)
         shared += _history_warnings(stats, late)
     warnings, uncovered = list[list[str]](), {}

@@ -28,7 +28,7 @@ from fraudray.scoring.manifest import MANIFEST
 from fraudray.scoring.plan import Period, ScorePlan, run_fingerprint
 from fraudray.scoring.setup import Setup
 
-_CALLED = {"model_id": "model", "inputs": "input"}
+_CALLED = {"model_id": "model", "inputs": "input", "policy_digest": "policy"}
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,8 @@ def _day(
             changes.remove("labels")
         if "lookups" in changes and tables.are_lookups_as_seen(published, reach):
             changes.remove("lookups")
+        if setup.table and (published.get("appended") or {}).get("path") != str(setup.table.target.place):
+            changes.append("table")
     older_rows = sum(days.within(clock.EARLIEST, reach.start).rows for days in held.values())
     has_older_rows = inputs.has_older_files or shows_a_past(older_rows, setup.options.cold_start)
     return Day(day, folder, period, is_published, " and ".join(changes), has_older_rows, with_copies)
@@ -146,4 +148,14 @@ def plan_days(setup: Setup, inputs: Inputs, days: Sequence[Day], stagings: Seque
     skipped = rows_before(reach, inputs.sources)
     has_older_rows = days[0].has_older_rows or shows_a_past(skipped, setup.options.cold_start)
     targets = [(day.period, staging) for day, staging in zip(days, stagings, strict=True)]
-    return ScorePlan(setup, inputs.sources, targets, pieces, reach, has_older_rows, must_have_rows=True, gpus=gpus)
+    return ScorePlan(
+        setup,
+        inputs.sources,
+        targets,
+        pieces,
+        reach,
+        has_older_rows,
+        must_have_rows=True,
+        gpus=gpus,
+        policy=inputs.policy,
+    )

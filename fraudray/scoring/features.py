@@ -2,8 +2,8 @@
 
 Its columns are `partition`; `period`, the number of the folder that a row goes to; the row's `address`, `source_file`
 and `source_row`; the `id`, `time`, `amount`, `applies` and `kept.NAME` columns; `case` and `shadow_score`, if they
-are wanted; a `feature.N` for each of the model's features; and `records`, the partition's counts so far. Those are
-the same in every row, and so are stored once, as a dictionary.
+are wanted; a `feature.N` for each of the model's features; a policy's operands; and `records`, the partition's counts
+so far. Those are the same in every row, and so are stored once, as a dictionary.
 """
 
 from collections import Counter
@@ -27,6 +27,7 @@ from fraudray.runtime.allocator import keep_freed_memory
 from fraudray.scoring.addresses import addresses_of
 from fraudray.scoring.faults import stage_faults
 from fraudray.scoring.output import FEATURE, RECORDS, REJECT_SCHEMA, Output, PartitionRecord
+from fraudray.scoring.policy.rules import Rules
 from fraudray.scoring.review.candidates import case_of
 from fraudray.scoring.review.groups import spill_keys
 from fraudray.scoring.shadowing.challenger import SHADOW_SCORE, Shadow
@@ -51,6 +52,12 @@ def spill_resumed_keys(buckets: Buckets, output: Output, partition: int) -> None
     identify_rows(buckets, output, partition, buckets.read(output.slices[partition], every_key=False))
 
 
+def all_features(served: FeatureSet, shadow: Shadow | None, rules: Rules | None) -> FeatureSet:
+    """The served model's features, followed by those that only its shadow or the policy reads."""
+    built = features_to_build(served, shadow)
+    return rules.features_beside(built) if rules else built
+
+
 @dataclass(frozen=True)
 class FeatureBuilder:
     """Builds any partition's table. Rejected rows get no score, so they are staged from here."""
@@ -61,16 +68,19 @@ class FeatureBuilder:
     profile: Profile | None
     files: Sequence[str]
     shadow: Shadow | None
+    rules: Rules | None
 
     def __call__(self, partition: int) -> pa.Table:
         keep_freed_memory()
-        read, built = self.pipeline.read(partition), features_to_build(self.features, self.shadow)
+        read, built = self.pipeline.read(partition), all_features(self.features, self.shadow, self.rules)
         rows, scored, shadow_error = read.table, read.order[read.positions], None
         table, columns = identify_rows(self.pipeline.buckets, self.output, partition, read), columns_of(rows, scored)
         matrix = replace(self.pipeline, features=built).matrix(partition, read, read.positions, columns)
+        operands = self.rules.columns(rows, scored, built, matrix) if self.rules else {}
         if self.shadow:
             scores, shadow_error = shadow_scores(self.shadow, built, matrix, table[Col.ADDRESS].to_numpy())
             table, matrix = table.append_column(SHADOW_SCORE, scores), narrowed_to(self.features, matrix)
+        matrix = matrix[:, : len(self.features.names)]
         records = self._records(partition, read, table[Col.PERIOD].to_numpy(), columns, matrix)
         records = [replace(record, shadow_error=shadow_error) for record in records]
         if not len(scored):  # Ray Data passes no empty table on
@@ -80,7 +90,7 @@ class FeatureBuilder:
         own = dict(zip(table.column_names, table.columns, strict=True)) | self._places(rows, scored)
         own |= {name: rows[name].take(scored) for name in carried if name in columns}
         own[Col.RECORDS] = pa.DictionaryArray.from_arrays(np.zeros(len(scored), np.int32), [RECORDS.dump_json(records)])
-        return pa.table(own | {f"{FEATURE}{number}": values for number, values in enumerate(matrix.T)})
+        return pa.table(own | operands | {f"{FEATURE}{number}": values for number, values in enumerate(matrix.T)})
 
     def _records(
         self, partition: int, read: OrderedRows, periods: np.ndarray, columns: Columns, matrix: np.ndarray

@@ -15,6 +15,8 @@ from fraudray.data.reading.span import Span
 from fraudray.data.reading.values.mixed_currencies import refuse_mixed_currencies
 from fraudray.data.storage.location import Location
 from fraudray.errors import NotDeliveredError
+from fraudray.history.read_plan import may_be_wanted, pieces_within
+from fraudray.scoring.policy.binding import BoundPolicy, bind_policy
 from fraudray.scoring.setup import Setup
 
 NEEDED_BY_MODEL = "The model was trained with it; add it to the file, under that name."
@@ -30,6 +32,7 @@ class Inputs:
     sources: list[Source]
     has_older_files: bool  # which were not opened
     warnings: list[str]
+    policy: BoundPolicy | None = None  # None too if there is no row to score
 
 
 def list_delivery(options: ScoreOptions) -> Listing:
@@ -61,7 +64,7 @@ def _with_empty_columns(source: Source, columns: Sequence[str]) -> Source:
 
 
 def open_inputs(setup: Setup, listing: Listing, span: Span) -> Inputs:
-    """Inspect the files that matter to `span`, and refuse a missing column or several currencies."""
+    """Inspect the files that matter to `span`, and refuse a missing column, several currencies or an unfit policy."""
     spec = setup.spec
     recent = recent_files(listing.files, spec, span.with_past(spec).start)
     sources = open_files(setup, recent)
@@ -71,4 +74,13 @@ def open_inputs(setup: Setup, listing: Listing, span: Span) -> Inputs:
         source.require(kept, "--keep must name a column of every input file.")
     refuse_mixed_currencies(sources[-_FILES_SAMPLED:], spec, is_sample=True)
     sources, copies = without_copies(sources) if spec.uses_past and not spec.id else (sources, [])
-    return Inputs(span, listing, sources, len(recent) < len(listing.files), listing.warnings + copies + setup.warnings)
+    warnings = listing.warnings + copies + setup.warnings
+    return Inputs(span, listing, sources, len(recent) < len(listing.files), warnings, _bound(setup, sources, span))
+
+
+def _bound(setup: Setup, sources: Sequence[Source], span: Span) -> BoundPolicy | None:
+    pieces = pieces_within(Span(), sources, []) if setup.policy else []
+    scored = {piece.file: piece.source for piece in pieces if may_be_wanted(setup.spec, piece, [span])}
+    if not (setup.policy and scored):
+        return None
+    return bind_policy(setup.policy, setup.bundle.manifest.features, list(scored.values()), setup.lookups)

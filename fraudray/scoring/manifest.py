@@ -31,6 +31,7 @@ class RunFingerprint(_Record):
     history: list[dict[str, Any]]
     labels: dict[str, Any] | None = None
     lookups: dict[str, list[dict[str, Any]]] | None = None
+    policy_digest: str | None = None  # of its rules and lists
 
 
 class LabelWait(_Record):
@@ -81,6 +82,23 @@ class RejectCount(_Record):
     rows: int
 
 
+class RuleCount(_Record):
+    """How many rows one rule of the policy decided."""
+
+    rule: str | None  # None for `otherwise`
+    action: str
+    alert: bool
+    rows: int
+
+
+class AppendRecord(_Record):
+    """Where `--append-to` put the rows."""
+
+    path: str
+    run: str
+    version: int
+
+
 class AcceptedFinding(_Record):
     """Something that would have stopped the run, had an option not accepted it."""
 
@@ -113,6 +131,8 @@ class ScoreManifest(RunFingerprint):
     accepted: list[AcceptedFinding] = []
     cases: int | None = None
     shadow: ShadowRecord | None = None
+    rules: list[RuleCount] | None = None
+    appended: AppendRecord | None = None
     model: ModelRecord
     command: list[str]
     code_version: str
@@ -135,7 +155,7 @@ class ScoreResult(Result):
     rows_read, rows_scored, rows_rejected
         The input rows in the chosen period, each of which was either scored or rejected.
     alerts
-        How many rows reached the threshold.
+        How many rows reached the threshold, or got one of the policy's `alert_on` actions.
     warnings
         What the command line would show.
     manifest

@@ -26,7 +26,9 @@ from fraudray.models.reasons import REASONS, REASONS_A_ROW
 from fraudray.reporting.queue import unused_name
 from fraudray.runtime.resources import this_node
 from fraudray.scoring.plan import ScorePlan
+from fraudray.scoring.policy.loading import ACTION, RULE
 from fraudray.scoring.shadowing.challenger import SHADOW_SCORE
+from fraudray.scoring.table_rows import MODEL_ID, TABLE_EXTENSION, TableRows
 
 # One Parquet file without an extension, so that `OUT/**/*.parquet` matches only scores.
 REJECTS = "_rejects"
@@ -48,6 +50,7 @@ class PartitionRecord:
     scored: int = 0
     alerts: int = 0
     usual_alerts: int = 0  # by the model's own threshold
+    by_rule: list[int] = field(default_factory=list)  # up to the last rule that decided a row
     node: str = ""  # that scored it
 
 
@@ -81,6 +84,8 @@ class Output:
     with_shadow: bool
     cases: int  # 0 for none
     usual_threshold: float
+    with_policy: bool = False
+    table_rows: TableRows | None = None  # for --append-to
 
     def _named(self, role: str) -> str:
         return str(self.spec.id) if role == Col.ID else role.removeprefix(KEPT)
@@ -89,9 +94,15 @@ class Output:
     def _types(self) -> dict[str, pa.DataType]:
         """The output's columns, by their names in the pipeline."""
         own = {"source_file": pa.string(), "source_row": pa.int64(), "score": pa.float64(), "alert": pa.bool_()}
+        own |= {ACTION: pa.string(), RULE: pa.string()} if self.with_policy else {}
         own |= {"reasons": REASONS} if self.with_reasons else {}
         own |= {SHADOW_SCORE: pa.float64()} if self.with_shadow else {}
         return ({Col.ID: self.passthrough[Col.ID]} if self.spec.id else {}) | own | self.passthrough
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns of the scores."""
+        return pa.schema({self._named(role): kind for role, kind in self._types.items()})
 
     @property
     def queue_names(self) -> dict[str, str]:
@@ -121,15 +132,21 @@ class Output:
 
     def commit_empty(self, partition: int, records: Sequence[PartitionRecord]) -> None:
         """Commit a partition without a row to score."""
-        facts = {Col.PERIOD: pa.int32(), Col.TIME: pa.int64(), Col.AMOUNT: pa.float32()}
+        facts = {Col.PERIOD: pa.int32(), Col.TIME: pa.int64(), Col.AMOUNT: pa.float32(), Col.RULE_NUMBER: pa.int32()}
         self._commit(partition, pa.schema(self._types | facts).empty_table(), records, this_node())
 
     def _commit(self, partition: int, scored: pa.Table, records: Sequence[PartitionRecord], node: str) -> None:
-        schema = pa.schema({self._named(role): kind for role, kind in self._types.items()})
+        schema = self.schema
         for period, (destination, record) in enumerate(zip(self.destinations, records, strict=True)):
             rows = _where(scored, scored[Col.PERIOD].to_numpy() == period)
             table = rows.select(list(self._types)).rename_columns(schema.names).cast(schema)
-            self._write_scores(destination.result, partition, table)
+            if len(table) or partition == 0:  # an empty result still shows its columns
+                self._write_scores(destination.result / part_name(partition, SCORES_EXTENSION), table)
+            if len(table) and self.table_rows:
+                for_table = self.table_rows.of(table, rows[Col.TIME] if self.spec.time else None)
+                self._write_scores(destination.done / part_name(partition, TABLE_EXTENSION), for_table)
+            if self.with_policy:
+                record = replace(record, by_rule=np.bincount(rows[Col.RULE_NUMBER].to_numpy()).tolist())
             alerts, scores = rows["alert"].to_numpy(), rows["score"].to_numpy()
             queue = self._queue(table.filter(alerts), rows.filter(alerts))
             write_batches(destination.done / part_name(partition, "arrow"), queue, durable=True)
@@ -137,13 +154,14 @@ class Output:
             record = replace(record, scored=len(rows), alerts=len(queue), usual_alerts=usual, counts=counts)
             (destination.done / part_name(partition, "json")).write_json(vars(record) | {"node": node})
 
-    def _write_scores(self, folder: Location, partition: int, table: pa.Table) -> None:
+    def _write_scores(self, file: Location, table: pa.Table) -> None:
         # Ids and scores hardly shrink, and trying to compress them takes most of the writing's time.
         names = [*table.column_names, *(f"reasons.list.element.{part.name}" for part in REASONS.value_type)]
         compression = {name: "snappy" for name in names if name not in (self.spec.id, "score", SHADOW_SCORE)}
-        if len(table) or partition == 0:  # an empty result still shows its columns
-            with (folder / part_name(partition, SCORES_EXTENSION)).writing() as stream:
-                pq.write_table(table, stream, use_dictionary=["source_file"], compression=compression)
+        with file.writing() as stream:
+            pq.write_table(
+                table, stream, use_dictionary=["source_file", ACTION, RULE, MODEL_ID], compression=compression
+            )
 
     def _queue(self, alerts: pa.Table, facts: pa.Table) -> pa.Table:
         """A partition's lines of the alert queue. `facts` has each alert's time and amount."""
@@ -156,7 +174,7 @@ class Output:
             columns[names[Col.AMOUNT]] = facts[Col.AMOUNT]
         if "currency" in names:
             columns[names["currency"]] = pa.repeat(self.spec.reporting_currency, len(alerts))
-        columns["score"] = alerts["score"]
+        columns |= {name: alerts[name] for name in ("score", *((ACTION, RULE) if self.with_policy else ()))}
         for place in range(REASONS_A_ROW if self.with_reasons else 0):
             reason = pc.list_slice(alerts["reasons"], place, place + 1, return_fixed_size_list=True)
             columns[names[f"reason_{place + 1}"]] = pc.struct_field(pc.list_flatten(reason), "text")
@@ -215,4 +233,6 @@ def output_for(plan: ScorePlan, stats: ReadStats, slices: Sequence[PartitionSlic
         with_shadow=plan.setup.shadow is not None,
         cases=options.cases or 0,
         usual_threshold=plan.setup.bundle.manifest.threshold,
+        with_policy=plan.setup.policy is not None,
+        table_rows=plan.setup.table.rows if plan.setup.table else None,
     )

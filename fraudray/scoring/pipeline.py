@@ -18,14 +18,14 @@ from fraudray.runtime.tasks import Outcome, WorkerError, as_own_error, run_tasks
 from fraudray.scoring.checks import CheckedInput
 from fraudray.scoring.dataset import run_dataset
 from fraudray.scoring.faults import staged_faults
-from fraudray.scoring.features import FeatureBuilder, spill_resumed_keys
+from fraudray.scoring.features import FeatureBuilder, all_features, spill_resumed_keys
 from fraudray.scoring.gpu_actors import GpuActor, GpuPool, fallback_warnings
 from fraudray.scoring.output import Output, PartitionRecord, output_for
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.progress import reporting_commits
 from fraudray.scoring.scorer import Scorer
 from fraudray.scoring.shadowing.challenger import Shadow, described
-from fraudray.scoring.shadowing.shared_features import features_to_build, sharing_challenger
+from fraudray.scoring.shadowing.shared_features import sharing_challenger
 from fraudray.scoring.shadowing.time_limit import in_time, own_run_limit
 
 
@@ -70,14 +70,15 @@ def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput, g
 
 def _score(plan: ScorePlan, buckets: Buckets, output: Output, pending: Sequence[int], gpus: GpuPool) -> list[str]:
     model, progress = plan.setup.bundle.manifest, plan.setup.options.progress
+    rules = plan.policy.rules if plan.policy else None
 
     def pipeline_for(shadow: Shadow | None) -> FeaturePipeline:
-        return FeaturePipeline.prepare(buckets, output.slices, features_to_build(model.features, shadow), progress)
+        return FeaturePipeline.prepare(buckets, output.slices, all_features(model.features, shadow, rules), progress)
 
     def run(shadow: Shadow | None) -> None:
         if unfinished := output.uncommitted(pending):
             files = list(map(str, plan.inputs))
-            builder = FeatureBuilder(pipeline, output, model.features, model.profile, files, shadow)
+            builder = FeatureBuilder(pipeline, output, model.features, model.profile, files, shadow, rules)
             _run(plan.setup.bundle, float(plan.setup.options.threshold or 0), builder, actors, unfinished)
 
     pipeline, shadow = _retry_without_shadow(pipeline_for, plan.setup.shadow)
@@ -108,7 +109,7 @@ def _run(
     import ray
 
     model, shared_builder, time_limit = ray.put(bundle), ray.put(builder), own_run_limit.get()
-    scorer = Scorer(bundle.id, lambda: ray.get(model), threshold, actors, builder.output)
+    scorer = Scorer(bundle.id, lambda: ray.get(model), threshold, actors, builder.output, builder.rules)
 
     def build(partition: int) -> list[pa.Table]:
         stop_after_retries(f"partition {partition}")

@@ -1,7 +1,7 @@
 """The plan of a scoring run: which rows are read, and which folder each span of them goes to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fraudray import clock
@@ -17,12 +17,14 @@ from fraudray.data.reading.source import Source, inspect_all
 from fraudray.data.reading.span import Span, to_day
 from fraudray.data.storage.publishing import Staging
 from fraudray.data.strays import YEAR, shows_a_past, stray_days
+from fraudray.features.feature_set import FeatureSet
 from fraudray.history.copies import able_to_correct
 from fraudray.history.copy_days import CopyDays, find_copy_days
 from fraudray.history.file_days import days_in_files
 from fraudray.history.read_plan import HISTORY, Piece, pieces_within, rows_before, with_pieces
 from fraudray.scoring.inputs import Inputs, open_files
 from fraudray.scoring.manifest import RunFingerprint
+from fraudray.scoring.policy.binding import BoundPolicy
 from fraudray.scoring.setup import Setup
 from fraudray.version import __version__
 
@@ -53,6 +55,13 @@ class ScorePlan:
     warnings: Sequence[str] = ()
     is_copied: bool = False  # whether the history has a copy of every input file
     late_rows: int = 0  # that --date passes over
+    policy: BoundPolicy | None = None
+
+    @property
+    def features(self) -> FeatureSet:
+        """The model's features, followed by those that only the policy reads."""
+        features = self.setup.bundle.manifest.features
+        return self.policy.rules.features_beside(features) if self.policy else features
 
     def file_numbers(self, period: Period) -> list[int]:
         """The numbers of a period's input files."""
@@ -62,6 +71,8 @@ class ScorePlan:
     def resume_key(self, period: Period, partitions: int) -> dict[str, Any]:
         """What staged work belongs to. It has the files' numbers, which place the rows without a card or id."""
         placing = {"code_version": __version__, "file_numbers": self.file_numbers(period), "partitions": partitions}
+        if table := self.setup.table:  # whose files are staged too, in the table's types
+            placing["table"] = str(table.target.place)
         return run_fingerprint(self.setup, period).model_dump() | placing
 
 
@@ -78,6 +89,7 @@ def run_fingerprint(setup: Setup, period: Period) -> RunFingerprint:
         history=[source.fingerprint() for source in period.history],
         labels=setup.labels.plan if setup.labels else None,
         lookups=fingerprints(setup.lookups),
+        policy_digest=setup.policy.digest if setup.policy else None,
     )
 
 
@@ -108,9 +120,8 @@ def plan_dump(
             f"--date passed over {late_rows:,} late row(s) that came in this day's files, but belong to earlier days. "
             "To score every delivered row, name the delivery with --expect-rows, and the archive with --history."
         )
-    return ScorePlan(
-        setup, sources, targets, pieces, reach, has_older_rows, must_have_rows, gpus, warnings, is_copied, late_rows
-    )
+    plan = ScorePlan(setup, sources, targets, pieces, reach, has_older_rows, must_have_rows, gpus, warnings)
+    return replace(plan, is_copied=is_copied, late_rows=late_rows, policy=inputs.policy)
 
 
 def _late_rows(setup: Setup, sources: Sequence[Source], span: Span) -> int:

@@ -12,6 +12,7 @@ from fraudray.models.reasons import reasons_for
 from fraudray.runtime.resources import this_node
 from fraudray.scoring.gpu_actors import GpuActor
 from fraudray.scoring.output import FEATURE, Output
+from fraudray.scoring.policy.rules import Rules
 from fraudray.scoring.review.candidates import stage_candidates
 from fraudray.scoring.review.stored_features import stage_features
 
@@ -42,6 +43,7 @@ class Scorer:
     threshold: float
     gpu_actors: Sequence[GpuActor]  # without any, networks run in this process
     output: Output
+    rules: Rules | None  # which also add `action` and `rule`, and choose the alerts
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         bundle = loaded("served", self.model_id, self.fetch_model)
@@ -60,6 +62,9 @@ class Scorer:
         assert not np.isnan(scores).any(), "a row was left without a score"
         alerts = scores >= self.threshold
         scored = batch.append_column("score", [scores]).append_column("alert", [alerts])
+        if self.rules:
+            scored = self.rules.decide(scored, self.threshold)
+            alerts = scored["alert"].to_numpy()
         self._stage_for_review(scored)
         node = pa.DictionaryArray.from_arrays(np.zeros(len(batch), np.int32), [node_id])
         scored = scored.drop_columns(names).append_column(Col.NODE, node)

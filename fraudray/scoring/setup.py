@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from fraudray.arguments import as_names
 from fraudray.checks.drift import accepted_columns
@@ -17,11 +18,17 @@ from fraudray.data.reading.listing import as_list
 from fraudray.data.reading.rows import spec_columns
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, check_share
+from fraudray.extras import require_extras
 from fraudray.history.cache import Cache
 from fraudray.models.bundle import READING_KEYS, Bundle
 from fraudray.models.tracking.registry import Registered, open_model
 from fraudray.runtime.resources import cluster_total, require, require_equipped
+from fraudray.scoring.policy.loading import ACTION, RULE, Policy
 from fraudray.scoring.shadowing.challenger import SHADOW_SCORE, Shadow
+from fraudray.scoring.table_rows import EVENT_TIME, MODEL_ID, RUN
+
+if TYPE_CHECKING:
+    from fraudray.scoring.appending import ScoresTable
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class Setup:
     shadow: Shadow | None = None
     cache: Cache | None = None
     lookups: LookupTables = field(default_factory=dict)
+    policy: Policy | None = None
+    table: "ScoresTable | None" = None  # of --append-to
 
     @property
     def spec(self) -> Spec:
@@ -45,7 +54,8 @@ class Setup:
     @property
     def locations(self) -> list[Location]:
         """What the run reads beside the transactions and the model."""
-        return (self.labels.listing.locations if self.labels else []) + locations(self.lookups)
+        labels = self.labels.listing.locations if self.labels else []
+        return labels + locations(self.lookups) + (self.policy.read_from if self.policy else [])
 
 
 def set_up(options: ScoringOptions) -> Setup:
@@ -64,8 +74,7 @@ def set_up(options: ScoringOptions) -> Setup:
     keep = [name for name in dict.fromkeys([*id_parts, *as_names(options.keep)]) if name != spec.id]
     if taken := set(keep) & set(OUTPUT_COLUMNS):
         raise FraudrayError(f"Cannot --keep '{taken.pop()}': the output has its own column of that name.")
-    if options.shadow is not None and SHADOW_SCORE in (*keep, spec.id):
-        raise FraudrayError(f"--shadow writes the column '{SHADOW_SCORE}', so the id or a --keep column cannot.")
+    _refuse_taken_names(options, [*keep, spec.id or ""])
     accepted = accepted_columns(spec, as_names(options.accept_drift))
     labels, warnings = None, []
     if spec.uses_labels:
@@ -85,8 +94,28 @@ def set_up(options: ScoringOptions) -> Setup:
     if not shadow or shadow.bundle:  # a name may be meant for a shadow that failed to load, which must stop nothing
         models = [bundle, *([shadow.bundle] if shadow and shadow.bundle else [])]
         refuse_unknown_lookups(options.lookups, [model.manifest.features.spec for model in models])
-    lookups = open_tables(spec, [*spec_columns(spec), *keep])
-    return Setup(bundle, options, labels, warnings, started, registered, shadow, cache, lookups)
+    policy = None if options.policy is None else Policy.load(options.policy, spec)
+    lookups = open_tables(spec, [*spec_columns(spec), *keep, *(policy.columns if policy else ())])
+    table = _open_table(options, bundle)
+    return Setup(bundle, options, labels, warnings, started, registered, shadow, cache, lookups, policy, table)
+
+
+def _refuse_taken_names(options: ScoringOptions, carried: list[str]) -> None:
+    """Refuse an id or `--keep` column that is named like one that an option adds. A table ignores letter case."""
+    added = {"shadow": [SHADOW_SCORE], "policy": [ACTION, RULE], "append_to": [EVENT_TIME, MODEL_ID, RUN]}
+    for option, names in added.items():
+        if getattr(options, option) is not None and (taken := set(names) & set(map(str.lower, carried))):
+            flag = option.replace("_", "-")
+            raise FraudrayError(f"--{flag} writes the column '{taken.pop()}', so the id or a --keep column cannot.")
+
+
+def _open_table(options: ScoringOptions, bundle: Bundle) -> "ScoresTable | None":
+    if options.append_to is None:
+        return None
+    require_extras(["delta"], "--append-to")
+    from fraudray.scoring.appending import ScoresTable
+
+    return ScoresTable.open(options.append_to, bundle.id, Location.parse(vars(options)["out"]))
 
 
 def require_cluster(setup: Setup) -> int:

@@ -63,6 +63,7 @@ def begin_reading(plan: ScorePlan) -> ReadPlan:
         keep,
         longest_gap=gap,
         lookups=setup.lookups,
+        for_rules=plan.policy.inputs if plan.policy else None,
     )
 
 
@@ -73,5 +74,5 @@ def _partitions(plan: ScorePlan) -> int:
         if saved and saved == plan.resume_key(period, saved.get("partitions", 0)):
             return int(saved["partitions"])
     scored = Span(plan.targets[0][0].span.start, plan.targets[-1][0].span.stop)
-    features = len(plan.setup.bundle.manifest.features.names)
+    features = len(plan.features.names)
     return partition_count(plan.setup.spec, plan.pieces, scored, features, cluster_cpus())

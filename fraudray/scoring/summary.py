@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import zip_longest
 from typing import Any
 
 import pyarrow as pa
@@ -27,8 +28,10 @@ from fraudray.scoring.checks import CheckedInput, new_card_warnings
 from fraudray.scoring.manifest import (
     MANIFEST,
     AcceptedFinding,
+    AppendRecord,
     ModelRecord,
     RejectCount,
+    RuleCount,
     ScoreManifest,
     ShadowRecord,
     TrainingPeriod,
@@ -48,6 +51,7 @@ from fraudray.scoring.review.cases import Cases, find_cases
 from fraudray.scoring.review.review_file import keep_filled_reviews
 from fraudray.scoring.review.stored_features import write_features
 from fraudray.scoring.setup import Setup
+from fraudray.scoring.table_rows import EVENT_TIME, TABLE_EXTENSION
 from fraudray.scoring.verdicts import Verdicts, baseline_of
 from fraudray.version import __version__
 
@@ -117,6 +121,8 @@ def publish(
             accepted=accepted,
             cases=len(cases.lines) if cases else None,
             shadow=shadow,
+            rules=_rule_counts(setup, records),
+            appended=_append(plan, scored.output, number, records, days),
             model=ModelRecord(
                 name=setup.bundle.name, spec=spec, training=_training_period(setup.bundle), path=path, registry=registry
             ),
@@ -155,6 +161,29 @@ def _shadow(setup: Setup, records: Sequence[PartitionRecord]) -> ShadowRecord | 
         hindsight=bundle.manifest.features.spec.hindsight,
         training=_training_period(bundle),
     )
+
+
+def _rule_counts(setup: Setup, records: Sequence[PartitionRecord]) -> list[RuleCount] | None:
+    if not setup.policy:
+        return None
+    policy = setup.policy.file
+    counts = map(sum, zip_longest([0] * len(policy.decisions), *(record.by_rule for record in records), fillvalue=0))
+    return [
+        RuleCount(rule=rule, action=action, alert=action in policy.alert_on, rows=rows)
+        for (rule, action), rows in zip(policy.decisions, counts, strict=True)
+    ]
+
+
+def _append(
+    plan: ScorePlan, output: Output, number: int, records: Sequence[PartitionRecord], days: Activity
+) -> AppendRecord | None:
+    """Commit a period's rows to the table. It comes before the publishing, which a rerun after a crash then reaches."""
+    if not (table := plan.setup.table):
+        return None
+    (period, staging), spec = plan.targets[number], plan.setup.spec
+    parts = [staging.done / part_name(part, TABLE_EXTENSION) for part, record in enumerate(records) if record.scored]
+    identified_by = [*filter(None, [spec.id, spec.time and EVENT_TIME])] or ["source_file", "source_row"]
+    return table.append(staging.out, period.span, days, parts, output.schema, identified_by)
 
 
 def _rows_read(stats: ReadStats, period: int, destination: Destination) -> int:

@@ -1,6 +1,7 @@
 """The commands that make and judge scores: `score`, `backfill` and `evaluate`."""
 
-from typing import TYPE_CHECKING
+from collections import Counter
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -35,6 +36,13 @@ def show_scored(result: "ScoreResult") -> None:
             f"  Drift: {len(drift['changes'])} warning(s). PSI {drift['scores_psi']:.2f} for the scores, "
             f"and {moved['psi']:.2f} for the feature that moved most ({name})."
         )
+    if rules := result.manifest["rules"]:
+        actions = Counter[str]()
+        for count in rules:
+            actions[count["action"]] += count["rows"]
+        typer.echo(f"  Policy: {', '.join(f'{rows:,} {action}' for action, rows in actions.items())}")
+    if table := result.manifest["appended"]:
+        typer.echo(f"  Table: {table['path']}, version {table['version']}")
     if (cases := result.manifest["cases"]) is not None:
         typer.echo(f"  Cases: {cases:,} in {result.out}/_cases.csv")
     typer.echo(f"  Scores: {result.out}\n  Queue: {result.out}/_alerts.csv\n  Report: {result.out}/_report.html")
@@ -54,6 +62,19 @@ def show_backfilled(result: "BackfillResult") -> None:
         f"{len(result.scored)} day(s) scored, {len(result.current)} already done, {len(result.stale)} stale, "
         f"{len(result.empty)} without rows: {result.out}"
     )
+
+
+def _show_rules(policy: dict[str, Any]) -> None:
+    heads = {"fired": "Fired", "rows": "Judged", "frauds": "Frauds", "money_caught": "Caught"}
+    heads |= {"good_money_stopped": "Good stopped"}
+    names = [f"{row['rule'] or '(otherwise)'}: {row['action']}" for row in policy["by_rule"]]
+    width = max(map(len, names))
+    typer.echo(f"  {'Rule':<{width}}" + "".join(f"{head:>13}" for head in heads.values()))
+    for name, row in zip(names, policy["by_rule"], strict=True):
+        cells = ("n/a" if row[key] is None else f"{row[key]:,.0f}" for key in heads)
+        typer.echo(f"  {name:<{width}}" + "".join(f"{cell:>13}" for cell in cells))
+    if policy["never_fired"]:
+        typer.echo(f"  Never fired: {', '.join(policy['never_fired'])}.")
 
 
 def show_evaluated(result: "EvaluateResult") -> None:
@@ -77,6 +98,8 @@ def show_evaluated(result: "EvaluateResult") -> None:
             f"review they saved {money['net_saving']:,.0f}{unit}; in hindsight, a threshold of "
             f"{money['best_threshold']:.3g} would have saved {money['best_net_saving']:,.0f}{unit}."
         )
+    if policy := metrics["policy"]:
+        _show_rules(policy)
     for model in metrics["by_model"] if len(metrics["by_model"]) > 1 else ():
         precision = "n/a" if model["average_precision"] is None else f"{model['average_precision']:.4f}"
         typer.echo(

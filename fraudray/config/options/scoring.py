@@ -57,6 +57,8 @@ class ScoringOptions(RecordedOptions, LabelOptions, RayOptions):
     scratch: Annotated[PathArg | None, Help("A folder for the run's shuffle, which every node sees.", "DIR")] = None
     gpus: Annotated[int | None, Help("GPUs for a neural model; else all that the cluster has.")] = None
     shadow: Annotated[PathArg | None, Help("A challenger model, scored into the column shadow_score.", "DIR")] = None
+    policy: Annotated[PathArg | None, Help("Rules that give each row an action, and choose the alerts.", "FILE")] = None
+    append_to: Annotated[PathArg | None, Help("Also write the rows to this Delta table.", "DELTA_TABLE")] = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

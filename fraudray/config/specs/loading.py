@@ -39,25 +39,29 @@ def place_in(spec: Spec | str | PathLike[str], keys: Sequence[str | int]) -> str
     return f"{spec}, line {line}" if line else str(spec)
 
 
-def _read(path: Path) -> Spec:
-    text = path.read_bytes()
+def parse_yaml(text: bytes, what: str, example: str) -> dict[str, Any]:
+    """The keys of a YAML file that have a value. `what` names the file, and `example` is one of its lines."""
     try:
         keys = yaml.safe_load(text)
     except yaml.YAMLError as error:
-        raise FraudrayError(f"Spec {path} is not valid YAML: {' '.join(str(error).split())}") from None
+        raise FraudrayError(f"{what} is not valid YAML: {' '.join(str(error).split())}") from None
     except ValueError as error:
         raise FraudrayError(
-            f"Spec {path} has a value that YAML takes for a date or number ({error}). Put it in quotes."
+            f"{what} has a value that YAML takes for a date or number ({error}). Put it in quotes."
         ) from None
     if not isinstance(keys, dict):
-        raise FraudrayError(f"Spec {path} must hold 'key: value' lines, such as 'label: is_fraud'.")
+        raise FraudrayError(f"{what} must hold 'key: value' lines, such as '{example}'.")
     # YAML would silently keep the last.
     document: Any = yaml.compose(text, yaml.SafeLoader)
     for mapping in _mappings(document):
         written = Counter(key.value for key, _ in mapping.value)
         if repeated := [key for key, count in written.items() if count > 1]:
-            raise FraudrayError(f"Spec {path} has the key '{repeated[0]}' more than once. Keep one.")
-    filled = {key: value for key, value in keys.items() if value is not None}
+            raise FraudrayError(f"{what} has the key '{repeated[0]}' more than once. Keep one.")
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def _read(path: Path) -> Spec:
+    filled = parse_yaml(path.read_bytes(), f"Spec {path}", "label: is_fraud")
     try:
         return Spec.model_validate({"name": path.stem, **filled}, context={"folder": path.parent})
     except ValidationError as error:

@@ -48,6 +48,7 @@ from fraudray.errors import FraudrayError
 
 if TYPE_CHECKING:
     from fraudray.data.lookups.index import LookupIndexes
+    from fraudray.data.reading.rule_inputs import RuleInputs
 
 LARGEST_AMOUNT = 1e12
 RAGGED, DUPLICATE = 1, 2
@@ -184,18 +185,20 @@ def read_rows(
     needs_label: bool = True,
     with_compared: bool = False,
     lookups: "LookupIndexes | None" = None,
+    for_rules: "RuleInputs | None" = None,
 ) -> Iterator[pa.Table]:
     """Typed rows with the given roles, and the `keep` columns as they are, under `kept.NAME`.
 
     `with_compared` adds the `compared_columns` and the MATCHED ones, for the checks. `lookups` has the index of each
-    lookup that the roles or `keep` need.
+    lookup that the roles or `keep` need. What is read `for_rules` is kept too.
     """
     coded = [(code, field) for code, field in enumerate(fields(spec), DUPLICATE + 1) if field.role in roles]
     # Where the label is only history, an unreadable one is unknown, and costs no row its score.
     coded = [(code * (needs_label or field.role != Col.LABEL), field) for code, field in coded]
     coded += [(0, field) for field in _weight_fields(spec) if field.role in roles]  # checked only where it counts
     named, looked_up = spec_columns(spec, roles), list(filter(spec.lineage.looked_up, keep))
-    file = FileColumns(source, _as_written_in(source, spec), [*named, *looked_up], lookups)
+    written, more = _as_written_in(source, spec), for_rules.columns if for_rules else []
+    file = FileColumns(source, for_rules.added_to(written) if for_rules else written, named + looked_up + more, lookups)
     matched = list(spec.lineage.lookups_behind(named)) if with_compared else []
     repetitive = {field.column for _, field in coded if field.repetitive}
     repetitive |= {key for lookup in spec.lookups.values() for key in lookup.row_key} - {spec.id}
@@ -206,6 +209,7 @@ def read_rows(
             columns |= {column.role: column.read(file, raw) for column in compared}
             columns |= {MATCHED + name: file.matches(raw, name).outcomes for name in matched}
             kept = raw.columns | {name: file.values(raw, name)[0] for name in looked_up}
+            rule_inputs = for_rules.read(file, raw) if for_rules else {}
         except ColumnError as error:
             raise FraudrayError(f"Cannot use {source}. {error}") from None
         _mask_card_numbers(columns, spec, [field for _, field in coded if field.is_category])
@@ -213,7 +217,8 @@ def read_rows(
             # A two-digit year takes the century that puts it before the row's own time.
             born = columns[Col.BIRTH_DATE]
             born[born > columns[Col.TIME]] -= _CENTURY
-        yield pa.table(columns | {KEPT + name: decoded(kept[name]) for name in keep})
+        kept |= rule_inputs
+        yield pa.table(columns | {KEPT + name: decoded(kept[name]) for name in (*keep, *rule_inputs)})
 
 
 def _as_written_in(source: Source, spec: Spec) -> Spec:

@@ -46,6 +46,8 @@ def _options(plan: ScorePlan, challenger: Bundle) -> dict[str, Any]:
     own = replace(
         options,
         shadow=None,
+        policy=None,
+        append_to=None,
         cases=None,
         reasons=False,
         keep=(),

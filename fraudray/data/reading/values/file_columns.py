@@ -98,6 +98,16 @@ class FileColumns:
         key = normalize_name(column), bool(self._lineage.derived(column, within))
         return WholeColumn(partial(self._batches_of, column, within), self._recorded.get(key[0]), self._findings[key])
 
+    def type_of(self, raw: RawBatch, reference: Reference) -> str:
+        """The SQL type that a policy's rule prefers for a column."""
+        return self._type_for(reference, "", self._referenced(raw, reference, "")[0])
+
+    def operand(self, raw: RawBatch, reference: Reference, kind: str) -> tuple[pa.Array, np.ndarray | None]:
+        """A column as a policy's rule reads it, and a mask of the values that do not have that SQL type."""
+        values, _ = self._referenced(raw, reference, "")
+        with _blaming(reference):
+            return self._operand(reference, "", kind, values)
+
     def _batches_of(self, column: str, within: str | None) -> Iterator[pa.Array]:
         groups = range(len(self._source.group_rows))
         if self._opening is None:
@@ -132,7 +142,8 @@ class FileColumns:
                 if not pa.types.is_nested(parts.type) or "null" in str(parts.type):
                     parts = pa.array(parts.to_pylist(), kind)
             return parts, failed
-        values = empty_dates_for(self._lineage.expression(name).sql, values, is_compared=reference.wanted == "text")
+        sql = self._lineage.expression(name).sql if name else ""
+        values = empty_dates_for(sql, values, is_compared=reference.wanted == "text")
         if (reference.wanted, reference.shows) == ("text", "nothing"):  # it only asks whether there is a value
             values = without_zero_dates(
                 values, (reference.column, *reference.field)[-1], self._whole_of(reference, name)

@@ -1,0 +1,81 @@
+"""What a policy's rules need of each row. It is computed as the row is read, so that no key goes any further."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from fraudray.config.specs import Spec
+from fraudray.config.specs.expressions import Reference
+from fraudray.data.reading.batch import RawBatch
+from fraudray.data.reading.key_lists import hashed_keys, is_listed
+from fraudray.data.reading.values.file_columns import FileColumns
+
+Read = tuple[pa.Array, np.ndarray | None]  # values, and a mask of those that are null because they cannot be read
+
+
+@dataclass(frozen=True)
+class ColumnInput:
+    """A column, or one of its fields, in an SQL type."""
+
+    reference: Reference
+    kind: str
+
+    @property
+    def column(self) -> str:
+        return self.reference.column
+
+    def read(self, file: FileColumns, raw: RawBatch) -> Read:
+        return file.operand(raw, self.reference, self.kind)
+
+
+@dataclass(frozen=True)
+class DerivedInput:
+    """A part of a rule that reads a key, as a derived column."""
+
+    column: str
+
+    def read(self, file: FileColumns, raw: RawBatch) -> Read:
+        return file.values(raw, self.column)
+
+
+@dataclass(frozen=True)
+class ListInput:
+    """Whether a column's key is in a list."""
+
+    column: str
+    list_name: str
+    spec: Spec = field(compare=False, repr=False)
+    listed: np.ndarray = field(compare=False, repr=False)
+
+    def read(self, file: FileColumns, raw: RawBatch) -> Read:
+        keys = hashed_keys(self.spec, self.column, file.values(raw, self.column)[0], file.whole(self.column))
+        return is_listed(keys, self.listed), None
+
+
+RuleInput = ColumnInput | DerivedInput | ListInput
+
+
+@dataclass(frozen=True)
+class RuleInputs:
+    """A policy's inputs, by the names that they are kept under."""
+
+    inputs: Mapping[str, RuleInput]
+    types: Mapping[str, pa.DataType]
+    derive: Mapping[str, str]  # the columns that they add to the spec's
+
+    @property
+    def columns(self) -> list[str]:
+        return [needed.column for needed in self.inputs.values()]
+
+    def added_to(self, spec: Spec) -> Spec:
+        return with_derived(spec, self.derive)
+
+    def read(self, file: FileColumns, raw: RawBatch) -> dict[str, pa.Array]:
+        """A batch's values. `file` must have a spec from `added_to`."""
+        return {name: needed.read(file, raw)[0] for name, needed in self.inputs.items()}
+
+
+def with_derived(spec: Spec, derive: Mapping[str, str]) -> Spec:
+    return spec.model_copy(update={"derive": {**spec.derive, **derive}})

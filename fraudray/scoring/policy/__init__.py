@@ -1,0 +1,1 @@
+"""`--policy`: ordered rules that give each scored row an action."""

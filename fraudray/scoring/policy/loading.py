@@ -1,0 +1,56 @@
+"""A policy with its lists read, and the digest of both."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from fraudray.arguments import PathArg
+from fraudray.config.policy import PolicyFile
+from fraudray.config.specs import Spec
+from fraudray.config.specs.expressions import references_in
+from fraudray.data.reading.key_lists import read_list
+from fraudray.data.storage.location import Location
+from fraudray.errors import FraudrayError
+from fraudray.scoring.policy.conditions import list_tests, parse_rule, plain_column
+
+ACTION, RULE = "action", "rule"  # the columns that a policy adds to the scores
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A policy that has not met the data yet."""
+
+    place: Location
+    file: PolicyFile
+    lists: Mapping[tuple[str, str], np.ndarray] = field(repr=False)  # by name, and the column that is sought in it
+    read_from: list[Location]
+    columns: list[str]  # all that its rules name, among them those of lookups
+
+    @classmethod
+    def load(cls, path: PathArg, spec: Spec) -> "Policy":
+        if not (place := Location.parse(path)).is_file():
+            raise FraudrayError(f"--policy {place} is not a file.")
+        file = PolicyFile.parse(place.read_bytes(), str(place))
+        places = {
+            name: Location.parse(given) if "://" in given or given[0] in "/~" else place.parent / given
+            for name, given in file.lists.items()
+        }
+        for name, listed in places.items():
+            if not listed.exists():
+                raise FraudrayError(f"Policy {place}: the list '{name}' is not at {listed}.")
+        trees = [parse_rule(rule.when, spec) for rule in file.rules]
+        used = dict.fromkeys((name, plain_column(key)) for tree in trees for _, key, name in list_tests(tree, places))
+        lists = {(name, column): read_list(places[name], spec, column) for name, column in used}
+        columns = [reference.column for tree in trees for _, reference in references_in(tree)]
+        return cls(place, file, lists, [place, *places.values()], columns)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the rules and the lists' keys, whatever the files' places, comments and formats, and the keys' order."""
+        digest = hashlib.sha256(self.file.model_dump_json(exclude={"lists"}).encode())
+        for keys in self.lists.values():
+            digest.update(hashlib.sha256(keys.data).digest())
+        return digest.hexdigest()[:16]
