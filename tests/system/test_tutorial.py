@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
+from deltalake import DeltaTable
 
 from tests.support.helpers import ENVIRONMENT, REPOSITORY, free_ports
 from tools.report_picture import run_readme_job
@@ -41,6 +42,12 @@ def test_the_tutorial_does_what_it_says(tmp_path):
     assert len(pd.read_csv(tmp_path / "scores/date=2025-03-01/_cases.csv")) == 20
     march = content("march/metrics.json")
     assert len(march["by_night"]) == 31 and march["average_precision"] > 5 * march["frauds"] / march["rows"]
+    assert pd.read_csv(tmp_path / "reviewed.csv")["outcome"].eq("fraud").sum() == 1
+    backtest = content("backtest-march/metrics.json")
+    assert len(backtest["policy"]["by_rule"]) == 5 and backtest["champion"]["verdict"] in log.read_text()
+    nights = pd.concat(pd.read_parquet(tmp_path / f"scores/date=2025-05-{day}") for day in ("01", "15"))
+    table = DeltaTable(tmp_path / "decisions").to_pandas(columns=["txn_id", "action"])
+    assert sorted(table.itertuples(index=False)) == sorted(nights[["txn_id", "action"]].itertuples(index=False))
     decision = content("retraining/2025-06-10/retrain.json")
     assert (decision["champion_version"], decision["promoted_version"]) == (1, 2)
     night = content("scores/date=2025-05-15/_manifest.json")
