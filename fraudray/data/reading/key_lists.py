@@ -52,15 +52,6 @@ def read_list(place: Location, spec: Spec, column: str) -> np.ndarray:
     return keys[1:][keys[1:] != keys[:-1]]
 
 
-def is_listed(keys: np.ndarray, listed: np.ndarray) -> pa.Array:
-    """Whether each hash is in a list from `read_list`. As in SQL, it is null for a row without a key."""
-    is_in = np.zeros(len(keys), bool)
-    if len(listed):
-        order = np.argsort(keys)  # a search in order stays in the CPU's cache
-        is_in[order] = listed.take(np.searchsorted(listed, keys[order]), mode="clip") == keys[order]
-    return pa.array(is_in, mask=keys == NO_KEY)
-
-
 def _key_column(source: Source, column: str) -> str:
     """A list's only column, or else the one that is named as the row's is."""
     names = [name for name in source.header if name and name not in source.constants]

@@ -1,6 +1,6 @@
 """What a policy's rules need of each row. It is computed as the row is read, so that no key goes any further."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from fraudray.config.specs import Spec
 from fraudray.config.specs.expressions import Reference
+from fraudray.data.keys import NO_KEY
 from fraudray.data.reading.batch import RawBatch
-from fraudray.data.reading.key_lists import hashed_keys, is_listed
 from fraudray.data.reading.values.file_columns import FileColumns
+from fraudray.data.reading.values.whole_column import WholeColumn
 
 Read = tuple[pa.Array, np.ndarray | None]  # values, and a mask of those that are null because they cannot be read
 
@@ -46,12 +47,21 @@ class ListInput:
 
     column: str
     list_name: str
-    spec: Spec = field(compare=False, repr=False)
+    hashed: Callable[[pa.Array, WholeColumn], np.ndarray] = field(compare=False, repr=False)
     listed: np.ndarray = field(compare=False, repr=False)
 
     def read(self, file: FileColumns, raw: RawBatch) -> Read:
-        keys = hashed_keys(self.spec, self.column, file.values(raw, self.column)[0], file.whole(self.column))
-        return is_listed(keys, self.listed), None
+        keys = self.hashed(file.values(raw, self.column)[0], file.whole(self.column))
+        return _is_listed(keys, self.listed), None
+
+
+def _is_listed(keys: np.ndarray, listed: np.ndarray) -> pa.Array:
+    """Whether each hash is in a sorted list. As in SQL, it is null for a row without a key."""
+    is_in = np.zeros(len(keys), bool)
+    if len(listed):
+        order = np.argsort(keys)  # a search in order stays in the CPU's cache
+        is_in[order] = listed.take(np.searchsorted(listed, keys[order]), mode="clip") == keys[order]
+    return pa.array(is_in, mask=keys == NO_KEY)
 
 
 RuleInput = ColumnInput | DerivedInput | ListInput

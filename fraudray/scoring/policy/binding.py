@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from typing import cast
 from uuid import uuid4
 
@@ -18,6 +19,7 @@ from fraudray.data.lookups.checksums import VersionChecksums
 from fraudray.data.lookups.index import VALUE, JoinedVersions, LookupIndex
 from fraudray.data.lookups.tables import LookupTable, LookupTables
 from fraudray.data.reading.batch import ColumnError, RawBatch
+from fraudray.data.reading.key_lists import hashed_keys
 from fraudray.data.reading.rows import KEPT
 from fraudray.data.reading.rule_inputs import ColumnInput, DerivedInput, ListInput, RuleInput, RuleInputs, with_derived
 from fraudray.data.reading.source import Source
@@ -177,7 +179,7 @@ class _Binder:
     def _key_part(self, reference: Reference) -> RuleInput | None:
         if reference.column in self._parts.tests:
             column, written, name = self._parts.tests[reference.column]
-            return ListInput(column, name, self._spec, self._policy.lists[name, written])
+            return ListInput(column, name, partial(hashed_keys, self._spec, column), self._policy.lists[name, written])
         return DerivedInput(reference.column) if reference.column in self._parts.derive else None
 
     def _preferred_type(self, reference: Reference) -> str:
