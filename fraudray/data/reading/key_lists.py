@@ -32,7 +32,7 @@ def hashed_keys(spec: Spec, column: str, values: pa.Array, whole: WholeColumn) -
 def read_list(place: Location, spec: Spec, column: str) -> np.ndarray:
     """The sorted hashes of a list's keys, as `column` spells them."""
     hashes = [np.array([NO_KEY])]  # which sorts first, and is cut off below
-    for file in list_files(place).files:
+    for file in list_files(place).files:  # type: ignore[arg-type]
         source = inspect(file, spec.model_copy(update={"columns": ()}))
         name = _key_column(source, column)
         for raw in source.read([name], range(len(source.group_rows))):
