@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -18,6 +19,13 @@ from fraudray.errors import FraudrayError
 MOST_CATEGORIES = 200_000
 # Stands for a span's number where a row has no readable time, and so belongs to every span of its file.
 TIMELESS = -1
+
+
+class Excess(NamedTuple):
+    """More unusable rows than `--max-rejects` allows."""
+
+    rows: int
+    message: str
 
 
 @dataclass
@@ -72,7 +80,13 @@ class ReadStats:
                 )
 
     def refuse_too_many_rejects(self, spec: Spec, inputs: Sequence[str], limit: float) -> None:
-        """Refuse a span, or a history, with over `limit` of its rows unusable.
+        """Refuse a span, or a history, with over `limit` of its rows unusable."""
+        for excess in (*self.excess_by_span(spec, inputs, limit).values(), self.excess_in_history(spec, limit)):
+            if excess:
+                raise FraudrayError(excess.message)
+
+    def excess_by_span(self, spec: Spec, inputs: Sequence[str], limit: float) -> dict[int, Excess]:
+        """The spans with over `limit` of their rows unusable, by number.
 
         Rows without a time belong to no span, so they are weighed against the files that hold a span's rows.
         """
@@ -84,7 +98,8 @@ class ReadStats:
         for (file, _), count in timeless.items():
             unplaced[file] += count
         lost = {file for file, count in unplaced.items() if count * 2 > self.seen[inputs[file]]}  # might hold any span
-        for rows in by_span.values() or [Counter()]:
+        excess = {}
+        for span, rows in (by_span or {0: Counter()}).items():
             files = {file for file, _ in rows} | lost
             bad = Counter({key: n for key, n in rows.items() if key[1]})
             share = bad.total() / max(rows.total(), 1)
@@ -92,21 +107,26 @@ class ReadStats:
             bad.update({key: n for key, n in timeless.items() if key[0] in files})
             if share > limit and limit < 1:
                 (file, problem), _ = bad.most_common(1)[0]
-                raise _too_many(spec, "input", bad.total(), min(share, 1), limit, inputs[file], problem)
+                excess[span] = _too_many(spec, "input", bad.total(), min(share, 1), limit, inputs[file], problem)
+        return excess
+
+    def excess_in_history(self, spec: Spec, limit: float) -> Excess | None:
         share = self.history_problems.total() / max(self.history_rows + self.history_problems.total(), 1)
-        if share > limit:
-            worst = self.history_problems.most_common(1)[0][0]
-            raise _too_many(spec, "history", self.history_problems.total(), share, limit, *worst)
+        if share <= limit:
+            return None
+        worst = self.history_problems.most_common(1)[0][0]
+        return _too_many(spec, "history", self.history_problems.total(), share, limit, *worst)
 
 
-def _too_many(spec: Spec, kind: str, rows: int, share: float, limit: float, file: str, problem: int) -> Exception:
+def _too_many(spec: Spec, kind: str, rows: int, share: float, limit: float, file: str, problem: int) -> Excess:
     column, reason = problems(spec)[problem - 1]
     keys = {"not a number": "decimal", "missing or not an amount": "decimal", "not a date": "birth_date_format"}
     key = "time_format or time_unit" if reason == "missing or not a time" else keys.get(reason)
     other_cure = f", set {key} in the spec if it is only spelt otherwise" if key else ""
     other_cure = ", add the currency to the spec's rates" if column and column == spec.currency_column else other_cure
-    return FraudrayError(
+    return Excess(
+        rows,
         f"{rows:,} {kind} rows ({share:.1%}) cannot be used, which is over the limit of {limit * 100:g}%. "
         f"The commonest cause is in {file}: {f'column {column!r} is' if column else 'lines have the'} {reason}. "
-        f"Mend the file{other_cure}, or raise --max-rejects."
+        f"Mend the file{other_cure}, or raise --max-rejects.",
     )

@@ -12,7 +12,7 @@ from fraudray.config.specs import Spec
 from fraudray.data.reading.rows import problems
 from fraudray.errors import FraudrayError
 from fraudray.history.copies import CONFLICT, SUPERSEDED, Origin
-from fraudray.history.read_stats import TIMELESS, ReadStats
+from fraudray.history.read_stats import TIMELESS, Excess, ReadStats
 
 STRAY, WITHOUT_HISTORY = -3, -4
 _SUPERSEDED = "superseded by a correction"
@@ -53,31 +53,44 @@ def count_faults(
     return faults
 
 
-def refuse_too_many_faults(
-    spec: Spec, stats: ReadStats, by_span: Sequence[Counter[RowFault]], in_history: Counter[RowFault], limit: float
-) -> list[str]:
-    """Refuse a span, or a history, whose faults take its unusable rows over `limit`. Else return any warning."""
+def excess_faults(
+    spec: Spec, stats: ReadStats, by_span: Sequence[Counter[RowFault]], limit: float
+) -> dict[int, Excess]:
+    """The spans whose faults take their unusable rows over `limit`, by number."""
+    excess = {}
     for number, faults in enumerate(by_span):
         files = {file for span, file, _ in stats.rows if span == number}
         # Rows without a time belong to no span. In a backfill, they were weighed against their files.
         spans = (number, TIMELESS) if len(by_span) == 1 else (number,)
         rows = {key: count for key, count in stats.rows.items() if key[0] in spans and key[1] in files}
         unusable = sum(count for (_, _, problem), count in rows.items() if problem)
-        _refuse(spec, "input", faults, unusable, sum(rows.values()), limit)
+        if own := _excess(spec, "input", faults, unusable, sum(rows.values()), limit):
+            excess[number] = own
+    return excess
+
+
+def refuse_too_many_faults(
+    spec: Spec, stats: ReadStats, by_span: Sequence[Counter[RowFault]], in_history: Counter[RowFault], limit: float
+) -> list[str]:
+    """Refuse a span, or a history, whose faults take its unusable rows over `limit`. Else return any warning."""
     unusable = stats.history_problems.total()
-    _refuse(spec, "history", in_history, unusable, stats.history_rows + unusable, limit)
+    of_history = _excess(spec, "history", in_history, unusable, stats.history_rows + unusable, limit)
+    for excess in filter(None, [*excess_faults(spec, stats, by_span, limit).values(), of_history]):
+        raise FraudrayError(excess.message)
     if not in_history:
         return []
     return [f"Left {in_history.total():,} row(s) out of the history. {_explained(spec, _commonest(in_history))}"]
 
 
-def _refuse(spec: Spec, kind: str, faults: Counter[RowFault], unusable: int, rows: int, limit: float) -> None:
+def _excess(spec: Spec, kind: str, faults: Counter[RowFault], unusable: int, rows: int, limit: float) -> Excess | None:
     rejected = faults.total() + unusable
-    if faults and (share := min(rejected / max(rows, 1), 1)) > limit:
-        raise FraudrayError(
-            f"{rejected:,} {kind} rows ({share:.1%}) cannot be used, which is over the limit of {limit * 100:g}%. "
-            f"{_explained(spec, _commonest(faults))} Or raise --max-rejects."
-        )
+    if not faults or (share := min(rejected / max(rows, 1), 1)) <= limit:
+        return None
+    return Excess(
+        rejected,
+        f"{rejected:,} {kind} rows ({share:.1%}) cannot be used, which is over the limit of {limit * 100:g}%. "
+        f"{_explained(spec, _commonest(faults))} Or raise --max-rejects.",
+    )
 
 
 def _commonest(faults: Counter[RowFault]) -> RowFault:

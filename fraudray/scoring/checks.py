@@ -15,6 +15,7 @@ from fraudray.history.bucketing import History
 from fraudray.history.read_stats import TIMELESS, ReadStats
 from fraudray.scoring.manifest import AcceptedFinding
 from fraudray.scoring.plan import ScorePlan
+from fraudray.scoring.rejects import stopped_by_rejects
 from fraudray.scoring.setup import Setup
 
 _RARELY = 0.05
@@ -31,21 +32,21 @@ class CheckedInput:
     stray_days: list[int]  # whose few rows are rejected, since their history is missing
     warnings: list[list[str]]  # for each period
     accepted: Sequence[AcceptedFinding] = ()  # faults of the labels
-    uncovered: Mapping[int, str] = field(default_factory=dict)  # the periods that lack history or labels, and why
+    uncovered: Mapping[int, str] = field(default_factory=dict)  # the periods that lack rows or labels, and why
 
 
 def check_input(plan: ScorePlan, history: History) -> CheckedInput:
-    """Refuse too many unusable rows and an empty delivery, and missing history or labels unless some period has its."""
+    """Refuse an empty delivery; and too many unusable rows, or missing history or labels, if they stop every period."""
     setup, stats = plan.setup, history.stats
-    stats.refuse_too_many_rejects(setup.spec, list(map(str, plan.inputs)), setup.options.max_rejects)
+    uncovered = stopped_by_rejects(plan, stats)
     has_rows = any(span != TIMELESS for span, _, _ in stats.rows)
-    if plan.must_have_rows and not has_rows:
+    if plan.must_have_rows and not (has_rows or uncovered):
         raise NotDeliveredError("There is no row to score. Has the dump been delivered? Nothing was written.")
     strays, late, shared = set[int](), set[int](), [] if has_rows else ["There was no row to score."]
     if reads_past := bool(plan.features.reads_past and stats.wanted.days):
         strays, late = _days_short_of_history(plan, history)
         shared += _history_warnings(stats, late)
-    warnings, uncovered = list[list[str]](), {}
+    warnings = list[list[str]]()
     for number, (period, _) in enumerate(plan.targets):
         days = stats.wanted.within(period.span.start, period.span.stop).without(strays)
         warnings.append(list(shared))
@@ -55,7 +56,7 @@ def check_input(plan: ScorePlan, history: History) -> CheckedInput:
             refuse_known_too_early(stats.label_lags)
             warnings[-1] += _check_labels(setup, history, days.days)
         except MissingHistoryError as error:
-            uncovered[number] = str(error)
+            uncovered.setdefault(number, str(error))
     if len(uncovered) == len(plan.targets):
         raise MissingHistoryError(uncovered[0])
     findings = history.labels.accepted if history.labels else []

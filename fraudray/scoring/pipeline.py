@@ -1,6 +1,6 @@
 """The pipeline that scores every model: read a partition's features, score them, and commit them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +12,7 @@ from fraudray.errors import RunError
 from fraudray.history.bucketing import History
 from fraudray.history.buckets import Buckets
 from fraudray.history.feature_pipeline import FeaturePipeline
-from fraudray.history.set_aside import refuse_too_many_faults
+from fraudray.history.set_aside import excess_faults, refuse_too_many_faults
 from fraudray.models.bundle import Bundle
 from fraudray.runtime.tasks import Outcome, WorkerError, as_own_error, run_tasks, stop_after_retries
 from fraudray.scoring.checks import CheckedInput
@@ -23,6 +23,7 @@ from fraudray.scoring.gpu_actors import GpuActor, GpuPool, fallback_warnings
 from fraudray.scoring.output import Output, PartitionRecord, output_for
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.progress import reporting_commits
+from fraudray.scoring.rejects import with_later_periods
 from fraudray.scoring.scorer import Scorer
 from fraudray.scoring.shadowing.challenger import Shadow, described
 from fraudray.scoring.shadowing.shared_features import sharing_challenger
@@ -36,7 +37,8 @@ class ScoredPartitions:
     output: Output
     partitions: int
     resumed: int  # of those, how many an earlier attempt had committed
-    warnings: Sequence[str] = ()
+    warnings: Sequence[str]
+    stopped: Mapping[int, str]  # the periods that conflicts and strays stop, and why
 
 
 def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput, gpus: GpuPool) -> ScoredPartitions:
@@ -64,8 +66,10 @@ def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput, g
         for partition in pending:
             output.commit_empty(partition, [PartitionRecord()] * len(plan.targets))
     by_period, in_history = staged_faults(output.destinations)
-    warnings += refuse_too_many_faults(plan.setup.spec, history.stats, by_period, in_history, options.max_rejects)
-    return ScoredPartitions(output, len(slices), len(slices) - len(pending), warnings)
+    excess = excess_faults(plan.setup.spec, history.stats, by_period, options.max_rejects)
+    stopped = with_later_periods(plan, history.stats, excess)
+    warnings += refuse_too_many_faults(plan.setup.spec, history.stats, [], in_history, options.max_rejects)
+    return ScoredPartitions(output, len(slices), len(slices) - len(pending), warnings, stopped)
 
 
 def _score(plan: ScorePlan, buckets: Buckets, output: Output, pending: Sequence[int], gpus: GpuPool) -> list[str]:

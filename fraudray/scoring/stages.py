@@ -36,6 +36,7 @@ def run_plan(plan: ScorePlan) -> list[ScoreManifest]:
         verdicts = judge(plan, history, checked)
         marks.append(time.monotonic())
         scored = score_partitions(plan, history, checked, gpus)
+        verdicts = replace(verdicts, uncovered={**scored.stopped, **verdicts.uncovered})
         marks.append(time.monotonic())
         if not setup.options.cases:  # which need their cards' rows
             thread.submit(scratch.remove)  # while the alerts are ranked

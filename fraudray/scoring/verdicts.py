@@ -33,7 +33,7 @@ class Verdicts:
     accepted: Sequence[list[AcceptedFinding]]
     with_faults: Sequence[int] = ()
     broken: dict[str, str] = field(default_factory=dict)  # what stops those, by column
-    uncovered: Mapping[int, str] = field(default_factory=dict)  # the periods that lack history or labels, and why
+    uncovered: Mapping[int, str] = field(default_factory=dict)  # the periods that lack rows or labels, and why
     is_whole_day: bool = True  # as against an hour's dump, say
 
     @property
