@@ -19,6 +19,7 @@ from fraudray.errors import FraudrayError, check_share
 from fraudray.evaluation.finding import FoundFolders, find_folders
 from fraudray.evaluation.joining import JoinPlan, join_scores
 from fraudray.evaluation.judgement import judge
+from fraudray.evaluation.notes import expected_notes
 from fraudray.evaluation.rivals import Champion
 from fraudray.evaluation.scores_folder import ScoresFolder
 from fraudray.evaluation.segments import refuse_keys
@@ -97,7 +98,8 @@ def evaluate(options: EvaluateOptions) -> EvaluateResult:
         staging.publish(METRICS)
     if failures := _failures(judged.metrics, options):
         raise FraudrayError(" ".join([*failures, f"The evaluation is in {folder}."]))
-    return EvaluateResult(str(folder), judged.metrics, plan.labels.listing.warnings + judged.notes)
+    warnings = [note for note in judged.notes if note not in expected_notes(judged.metrics)]
+    return EvaluateResult(str(folder), judged.metrics, plan.labels.listing.warnings + warnings)
 
 
 def _has_champion(options: EvaluateOptions) -> bool:

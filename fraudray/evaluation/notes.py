@@ -17,6 +17,15 @@ _NIGHTS = {
     "too_young": "are too young to be judged",
     "partly_too_young": "are judged only in part, since their later rows are too young",
 }
+_EXPECTED = {"not_applicable", "immature", "too_young", "partly_too_young"}  # on healthy data too
+
+
+def expected_notes(metrics: Mapping[str, Any]) -> list[str]:
+    """The notes on rows and nights that are left out as a matter of course, and so are no warnings."""
+    left_out, nights = (
+        {why: own for why, own in metrics[key].items() if why in _EXPECTED} for key in ("left_out", "nights")
+    )
+    return left_out_notes(left_out) + night_notes(nights if len(metrics["by_night"]) > 1 else {})
 
 
 def left_out_notes(left_out: Mapping[str, int]) -> list[str]:

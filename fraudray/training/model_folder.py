@@ -63,7 +63,7 @@ class TrainResult(Result):
     warnings
         What was left out, and what makes the model less sure.
     labels
-        Sentences on the labels that were read, and on how long they were waited for.
+        Sentences on the labels that were read, how long they were waited for, and the rows that were left out.
     choices
         What the latest training rows chose. `entities` has the `worth` of the card and of each entity, in average
         precision, and whether it was `kept`. `candidates` has, for each LightGBM member, the average precision of
@@ -162,7 +162,10 @@ def fit_model(
 def publish_model(model: FittedModel, staging: Staging) -> TrainResult:
     """Write the model's files beside whatever is staged already, and publish the folder."""
     manifest, bundle = model.manifest, save_bundle(model.manifest, model.files, staging.result)
-    card = render_card(bundle.name, bundle.id, manifest.model_dump(mode="json"), model.assessment, model.warnings)
+    notes = manifest.training.labels.sentences if manifest.training.labels else []
+    card = render_card(
+        bundle.name, bundle.id, manifest.model_dump(mode="json"), model.assessment, [*model.warnings, *notes]
+    )
     (staging.result / CARD).write_bytes(card.encode())
     staging.publish(MANIFEST)
     return TrainResult(
@@ -176,7 +179,7 @@ def publish_model(model: FittedModel, staging: Staging) -> TrainResult:
         validation=manifest.validation,
         sampling=_by_member(model.files, SAMPLING_FILE),
         warnings=model.warnings,
-        labels=manifest.training.labels.sentences if manifest.training.labels else [],
+        labels=notes,
         choices=manifest.training.choices,
         hindsight=manifest.features.spec.hindsight,
         notes=model.notes,

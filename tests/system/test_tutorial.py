@@ -38,7 +38,7 @@ def test_the_tutorial_does_what_it_says(tmp_path):
     def content(name):
         return json.loads((tmp_path / name).read_text())
 
-    assert "\nexit status 3\n" in log.read_text()
+    assert "\nexit status 3\n" in log.read_text() and "\nWarning: " not in log.read_text()
     assert len(pd.read_csv(tmp_path / "scores/date=2025-03-01/_cases.csv")) == 20
     march = content("march/metrics.json")
     assert len(march["by_night"]) == 31 and march["average_precision"] > 5 * march["frauds"] / march["rows"]

@@ -78,6 +78,7 @@ def _show_rules(policy: dict[str, Any]) -> None:
 
 
 def show_evaluated(result: "EvaluateResult") -> None:
+    from fraudray.evaluation.notes import expected_notes
     from fraudray.reporting.evaluation import HINDSIGHT
     from fraudray.reporting.measures.metrics import HEADLINES
 
@@ -110,6 +111,8 @@ def show_evaluated(result: "EvaluateResult") -> None:
         typer.echo(f"  {HINDSIGHT}")
     if metrics["maturity"] and metrics["maturity"]["sentence"]:
         typer.echo(f"  {metrics['maturity']['sentence']}")
+    for note in expected_notes(metrics):
+        typer.echo(f"  {note}")
     if metrics["reversed_labels"]:
         typer.echo(f"  {metrics['reversed_labels']:,} reported fraud(s) were reversed, and count as legitimate.")
     for duel in filter(None, (metrics["champion"], metrics["shadow"])):
