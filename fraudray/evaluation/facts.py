@@ -12,7 +12,7 @@ from fraudray.config.specs import Spec
 from fraudray.data.keys import keys_of
 from fraudray.data.reading.listing import Listed, list_again
 from fraudray.data.reading.rows import KEPT, has_role, read_rows, spec_columns
-from fraudray.data.reading.source import Source, inspect_all
+from fraudray.data.reading.source import Source, inspect_all, with_empty_columns
 from fraudray.errors import FraudrayError
 from fraudray.evaluation.lookups import FactTables
 from fraudray.evaluation.served import ROWS_A_FILE, Content, ServedScores, content_of, contents_of, is_blank
@@ -35,6 +35,10 @@ def find_sources(served: ServedScores, opened: Sequence[Source], moved: Sequence
         for source in inspect_all([*list_again(files), *(file for file in moved if file.size in sizes)], folder.spec):
             if (content := content_of(source.fingerprint())) in wanted:
                 sources[content] = source
+        # The run checked its files, so a column that one lacks is only a dropped entity's.
+        keys = folder.spec.lineage.file_columns(folder.spec.entities.values())
+        for content in contents_of(folder.manifest.inputs + folder.manifest.history) & sources.keys():
+            sources[content] = with_empty_columns(sources[content], keys)
     return {content: source for content, source in sources.items() if content in served.files}
 
 

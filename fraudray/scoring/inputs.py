@@ -1,26 +1,24 @@
 """Finding the files to score, and checking their columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-import pyarrow as pa
+from dataclasses import dataclass
 
 from fraudray.checks.search import unused_columns
 from fraudray.config.options.scoring import ScoreOptions
 from fraudray.data.reading.copies import without_copies
 from fraudray.data.reading.listing import Listed, Listing, NoFilesError, list_files
 from fraudray.data.reading.pruning import recent_files
-from fraudray.data.reading.source import Source, inspect_all
+from fraudray.data.reading.source import Source, inspect_all, with_empty_columns
 from fraudray.data.reading.span import Span
 from fraudray.data.reading.values.mixed_currencies import refuse_mixed_currencies
 from fraudray.data.storage.location import Location
 from fraudray.errors import NotDeliveredError
+from fraudray.features.feature_set import FeatureSet
 from fraudray.history.read_plan import may_be_wanted, pieces_within
 from fraudray.scoring.policy.binding import BoundPolicy, bind_policy
 from fraudray.scoring.setup import Setup
 
 NEEDED_BY_MODEL = "The model was trained with it; add it to the file, under that name."
-_FILES_SAMPLED = 64
 
 
 @dataclass(frozen=True)
@@ -48,19 +46,15 @@ def list_delivery(options: ScoreOptions) -> Listing:
         raise
 
 
+def optional_columns(features: FeatureSet) -> list[str]:
+    """The files' columns that only dropped entities read."""
+    return sorted(unused_columns(features) & set(features.spec.input_columns))
+
+
 def open_files(setup: Setup, files: Sequence[Listed]) -> list[Source]:
     """Inspect files. A column that only a dropped entity reads is taken as empty where a file lacks it."""
-    unused = sorted(unused_columns(setup.bundle.manifest.features) & set(setup.spec.input_columns))
-    return [_with_empty_columns(source, unused) for source in inspect_all(files, setup.spec)]
-
-
-def _with_empty_columns(source: Source, columns: Sequence[str]) -> Source:
-    present = source.find(columns)
-    if not (missing := tuple(name for name in columns if name not in present)):
-        return source
-    constants = {**source.constants, **dict.fromkeys(missing, pa.scalar(None, pa.string()))}
-    types = source.types + (pa.string(),) * len(missing)
-    return replace(source, unlisted=source.unlisted + missing, types=types, constants=constants)
+    unused = optional_columns(setup.bundle.manifest.features)
+    return [with_empty_columns(source, unused) for source in inspect_all(files, setup.spec)]
 
 
 def open_inputs(setup: Setup, listing: Listing, span: Span) -> Inputs:
@@ -72,7 +66,8 @@ def open_inputs(setup: Setup, listing: Listing, span: Span) -> Inputs:
     for source in sources:
         source.require(spec.input_columns, NEEDED_BY_MODEL)
         source.require(kept, "--keep must name a column of every input file.")
-    refuse_mixed_currencies(sources[-_FILES_SAMPLED:], spec, is_sample=True)
+    read = {str(piece.source): piece.source for piece in pieces_within(span.with_past(spec), sources, [])}
+    refuse_mixed_currencies(list(read.values()), spec)
     sources, copies = without_copies(sources) if spec.uses_past and not spec.id else (sources, [])
     warnings = listing.warnings + copies + setup.warnings
     return Inputs(span, listing, sources, len(recent) < len(listing.files), warnings, _bound(setup, sources, span))

@@ -73,7 +73,7 @@ def publish(
     spec = setup.spec.model_dump(mode="json", exclude_defaults=True)
     registry = setup.registered.model_dump() if setup.registered else None
     path = str(setup.options.model)
-    path = path if path.startswith("models:/") else masked(str(Location.parse(path)))
+    path = path if path.startswith("models:/") else masked(str(Location.parse(setup.options.model)))
     for number, (period, staging) in enumerate(plan.targets):
         if number in verdicts.stopped:
             continue

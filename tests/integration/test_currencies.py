@@ -80,6 +80,13 @@ def test_training_needs_rates_for_several_currencies(name, first, second, refuse
         assert refuse_mixed_currencies(sources, Spec(amount="amt", currency="none") if refused else PLAIN) is None
 
 
+def test_scoring_notices_a_currency_that_comes_late_in_a_file(model, night, tmp_path):
+    rows = night.assign(currency=np.where(np.arange(len(night)) < len(night) - 20, "USD", "EUR"))
+    rows.to_parquet(tmp_path / "a.parquet", row_group_size=100)
+    with pytest.raises(FraudrayError, match=r"several currencies \(USD, EUR\)"):
+        fraudray.score(tmp_path / "a.parquet", model=model, cold_start=True)
+
+
 def test_init_proposes_the_currency_and_asks_for_rates(night, tmp_path):
     night.assign(ccy=np.where(night.index % 5, "USD", "JPY")).to_parquet(tmp_path / "a.parquet")
     proposal = fraudray.init(tmp_path / "a.parquet", out=tmp_path / "spec.yaml")

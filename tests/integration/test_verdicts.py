@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -134,3 +135,43 @@ def test_a_dropped_entity_s_column_is_not_needed_and_rejects_are_told(payments, 
     assert scored.rows_rejected == 3 and "Rejected 3 row(s): column 'currency' is not a" in " ".join(scored.warnings)
     with_column = fraudray.score(rows.assign(noise="a"), since="2025-02-08", model=trained)
     assert scored.to_pandas()["score"].equals(with_column.to_pandas()["score"])
+
+
+def test_a_dropped_entity_s_column_is_needed_only_by_a_shadow_that_kept_it(ray, tmp_path):
+    random, size = np.random.default_rng(0), 3000
+    rows = pd.DataFrame({"id": range(size), "device": random.integers(1, 50, size), "amount": random.random(size)})
+    rows = rows.assign(time=pd.date_range("2025-01-01", periods=size, freq="10min"), label=rows["amount"] > 0.7)
+    spec = fraudray.Spec(
+        id="id", time="time", amount="amount", label="label", lookback="2d", entities={"device": "device"}
+    )
+    kept = fraudray.train(rows, spec=spec, drop_entities=False, settings={"trees": 5, "adapt": False})
+    dropped = fraudray.train(rows, spec=spec, out=tmp_path / "model", settings={"trees": 5, "adapt": False})
+    assert not dropped.choices["entities"]["device"]["kept"]
+    rows.assign(time=rows["time"] + pd.Timedelta("90D")).drop(columns="device").to_parquet(
+        data := tmp_path / "a.parquet"
+    )
+    scored = fraudray.score(data, since="2025-04-15", model=dropped, shadow=kept, out=tmp_path / "scores")
+    assert "'device'" in scored.manifest["shadow"]["error"] and scored.to_pandas()["shadow_score"].isna().all()
+    explained = fraudray.explain("2999", scores=scored.out)
+    assert (explained.warnings, explained.recomputed_score) == ([], pytest.approx(explained.score))
+    assert fraudray.evaluate(scored, labels=data).metrics["rows"] == scored.rows_scored
+
+
+@pytest.mark.parametrize("fault", ["unusable", "conflicting"])
+def test_a_day_with_too_many_rejects_stops_only_the_days_that_need_it(fault, model, dumps, tmp_path, out):
+    archive = shutil.copytree(dumps, tmp_path / "archive")
+    day = pd.read_parquet(broken := archive / "2025-03-05.parquet")
+    few = day[::25]
+    rows = [day.drop(few.index), few.assign(amt=np.nan)] if fault == "unusable" else [day, few.assign(amt=1.5)]
+    pd.concat(rows).to_parquet(broken)
+    with pytest.raises(FraudrayError, match=r"date=2025-03-05 was not published.*cannot be used"):
+        fraudray.backfill(archive, model=model, out=out, since="2025-03-04", until="2025-03-07", reasons=False)
+    assert sorted(folder.name[-5:] for folder in out.glob("date=*")) == ["03-04", "03-06"]
+
+
+def test_a_day_that_is_all_rejects_stops_the_days_after_it_too(model, dumps, tmp_path, out):
+    archive = shutil.copytree(dumps, tmp_path / "archive")
+    pd.read_parquet(broken := archive / "2025-03-05.parquet").assign(amt=np.nan).to_parquet(broken)
+    with pytest.raises(FraudrayError, match=r"2025-03-05 (to|and) 2025-03-06 were not published.*cannot be used"):
+        fraudray.backfill(archive, model=model, out=out, since="2025-03-04", until="2025-03-07", reasons=False)
+    assert [folder.name[-5:] for folder in out.glob("date=*")] == ["03-04"]

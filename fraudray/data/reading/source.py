@@ -49,6 +49,16 @@ def inspect_all(files: Iterable[Listed], spec: Spec) -> list[Source]:
         return share_keys(list(threads.map(lambda file: inspect(file, spec), files)), spec)
 
 
+def with_empty_columns(source: Source, columns: Sequence[str]) -> Source:
+    """The source with an empty column for each of these that it lacks."""
+    present = source.find(columns)
+    if not (missing := tuple(name for name in columns if name not in present)):
+        return source
+    constants = {**source.constants, **dict.fromkeys(missing, pa.scalar(None, pa.string()))}
+    types = source.types + (pa.string(),) * len(missing)
+    return replace(source, unlisted=source.unlisted + missing, types=types, constants=constants)
+
+
 def _identify(file: Listed, ends: bytes) -> Identity:
     """What identifies a file that has these first and last bytes."""
     name = str(file)

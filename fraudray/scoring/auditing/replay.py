@@ -23,7 +23,7 @@ from fraudray.data.lookups.tables import LookupTables
 from fraudray.data.reading.formats.json_lines import share_keys
 from fraudray.data.reading.listing import Listing
 from fraudray.data.reading.rows import read_rows
-from fraudray.data.reading.source import Source
+from fraudray.data.reading.source import Source, with_empty_columns
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.location import Location
 from fraudray.data.storage.publishing import Staging, claim
@@ -38,7 +38,7 @@ from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.auditing.lineage import RunFiles
 from fraudray.scoring.auditing.related import Nearest, RelatedRows, described, windows_of
 from fraudray.scoring.auditing.served import Served
-from fraudray.scoring.inputs import Inputs
+from fraudray.scoring.inputs import Inputs, optional_columns
 from fraudray.scoring.plan import plan_dump
 from fraudray.scoring.setup import Setup
 from fraudray.scoring.stages import begin_reading
@@ -63,6 +63,7 @@ def replay(served: Served, bundle: Bundle, files: RunFiles, lookups: LookupTable
     if not (source := files.sources.get(served.source_file)):
         raise FraudrayError("The row's own file is not at hand.")
     spec, sources = features.spec, share_keys(files.of(manifest.inputs), features.spec)
+    sources = [with_empty_columns(own, optional_columns(features)) for own in sources]
     number = list(map(str, sources)).index(str(source))
     row, span = _locate(served, sources[number], spec)
     scoring = ScoringOptions((), model=bundle.id, progress=progress)

@@ -16,6 +16,7 @@ from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
 from fraudray.models.bundle import Bundle
 from fraudray.scoring.addresses import address
+from fraudray.scoring.inputs import optional_columns
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.shadowing.time_limit import own_run_limit
 
@@ -23,7 +24,9 @@ from fraudray.scoring.shadowing.time_limit import own_run_limit
 def with_shadow_run(plan: ScorePlan, verb: Callable[..., Any], **period: Any) -> ScorePlan:
     """The plan with such a challenger's scores, or its error. `verb` is the one that made the plan."""
     setup, shadow = plan.setup, plan.setup.shadow
-    if not shadow or not shadow.bundle or shadow.can_share_features(setup.bundle.manifest.features):
+    if not shadow or not shadow.bundle:
+        return plan
+    if shadow.can_share_features(setup.bundle.manifest.features) and not _lacks_columns(plan, shadow.bundle):
         return plan
     out, unlimited = plan.targets[0][1].scratch / "_shadow", own_run_limit.set(shadow.time_limit)
     try:
@@ -35,6 +38,14 @@ def with_shadow_run(plan: ScorePlan, verb: Callable[..., Any], **period: Any) ->
     finally:
         own_run_limit.reset(unlimited)
     return replace(plan, setup=replace(setup, shadow=shadow))
+
+
+def _lacks_columns(plan: ScorePlan, challenger: Bundle) -> bool:
+    """Whether a file lacks the column of an entity that only the challenger kept. Its own run then says which."""
+    needed = {*optional_columns(plan.setup.bundle.manifest.features)} - {
+        *optional_columns(challenger.manifest.features)
+    }
+    return any(needed.intersection(piece.source.unlisted) for piece in plan.pieces)
 
 
 def _options(plan: ScorePlan, challenger: Bundle) -> dict[str, Any]:

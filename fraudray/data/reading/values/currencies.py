@@ -119,8 +119,12 @@ def count_codes(batches: Iterable[pa.Array]) -> Counter[str]:
     """How many rows have each value of a column that may hold currencies, in upper case."""
     counts = Counter[str]()
     for batch in batches:
-        codes, sizes = pc.utf8_upper(clean_text(to_categories(batch).dictionary_decode())).value_counts().flatten()
-        counts.update({code: size for code, size in zip(codes.to_pylist(), sizes.to_pylist(), strict=True) if code})
+        coded = to_categories(batch)
+        places, sizes = coded.indices.value_counts().flatten()
+        codes = pc.utf8_upper(clean_text(coded.dictionary.take(places)))
+        for code, size in zip(codes.to_pylist(), sizes.to_pylist(), strict=True):
+            if code:
+                counts[code] += size
     return counts
 
 

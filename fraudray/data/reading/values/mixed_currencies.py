@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 
 import pyarrow as pa
 
@@ -25,11 +26,8 @@ _ROWS_SAMPLED = 1000
 _MOST_NAMED = 6
 
 
-def refuse_mixed_currencies(sources: Sequence[Source], spec: Spec, *, is_sample: bool = False) -> None:
-    """Refuse files whose amounts have different signs or an evident currency column of several values.
-
-    With `is_sample`, only the first batch of each file is looked at.
-    """
+def refuse_mixed_currencies(sources: Sequence[Source], spec: Spec) -> None:
+    """Refuse files whose amounts have different signs or an evident currency column of several values."""
     if not spec.amount or spec.currency_column:
         return
     filled, amounts = [source for source in sources if any(source.group_rows)], spec.lineage.file_columns([spec.amount])
@@ -49,13 +47,21 @@ def refuse_mixed_currencies(sources: Sequence[Source], spec: Spec, *, is_sample:
         for header, opening in openings.items()
     }
     counts = defaultdict[str, Counter[str]](Counter)
-    for source in filled:
-        if names := suspects[source.header]:
-            for raw in islice(source.read(names, range(len(source.group_rows)), names), 1 if is_sample else None):
-                for name in names:
-                    with suppress(ColumnError):
-                        counts[name].update(count_codes([raw.columns[name]]))
+    with ThreadPoolExecutor(8) as threads:
+        for own in threads.map(lambda source: _codes(source, suspects[source.header]), filled):
+            for name, by_code in own.items():
+                counts[name].update(by_code)
             _refuse_several(counts)
+
+
+def _codes(source: Source, columns: Sequence[str]) -> dict[str, Counter[str]]:
+    """How many of a file's rows have each value, by column."""
+    counts = {name: Counter[str]() for name in columns}
+    for raw in source.read(columns, range(len(source.group_rows)), columns) if columns else ():
+        for name in columns:
+            with suppress(ColumnError):
+                counts[name].update(count_codes([raw.columns[name]]))
+    return counts
 
 
 def _opening(source: Source, columns: Sequence[str]) -> dict[str, pa.Array]:
