@@ -101,8 +101,8 @@ def test_nights_are_judged_across_a_change_of_model(lake):
     left_out = {why: count for why, count in metrics["left_out"].items() if count}
     assert left_out == {"not_applicable": 120, "training_period": learnt.sum()}
     assert metrics["reversed_labels"] == (lake.rows["reported"] & ~lake.rows["label"]).sum()
-    assert (metrics["model_id"], metrics["scores"], len(result.warnings)) == (None, str(lake.scores), 2)
-    assert "Change of model" in lake.written()[1]
+    assert (metrics["model_id"], metrics["scores"], len(result.warnings)) == (None, str(lake.scores), 1)
+    assert "Change of model" in lake.written()[1] and "120 scored row(s) outside label_applies" in lake.written()[1]
 
 
 def test_a_parent_a_glob_and_a_list_name_the_same_nights(lake, capsys):
@@ -354,4 +354,4 @@ def test_may_of_the_payments_data(shared_data, tmp_path, out):
     rows["label"] = rows["txn_id"].isin(events["txn_id"]) & ~rows["txn_id"].isin(reversals)
     assert_measures(result.metrics, rows)
     assert (len(result.metrics["by_night"]), any(result.metrics["nights"].values())) == (31, False)
-    assert len(result.warnings) == 1 and "outside label_applies" in result.warnings[0]
+    assert result.warnings == [] and result.metrics["left_out"]["not_applicable"]
