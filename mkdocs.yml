@@ -25,6 +25,7 @@ nav:
       - how-to/backfill.md
       - how-to/review-alerts.md
       - how-to/evaluate.md
+      - how-to/backtest.md
       - how-to/challenger.md
       - how-to/retrain.md
       - how-to/ray-jobs.md
@@ -52,6 +53,7 @@ nav:
       - reference/registry.md
       - reference/output.md
       - reference/alerts.md
+      - reference/policy.md
       - reference/audit.md
       - reference/evaluation.md
       - reference/runs.md

@@ -6,14 +6,15 @@ The data and models that it makes stay in OUT and are used again. At full scale 
 import argparse
 from pathlib import Path
 
-from benchmarks.speed import backfills, entities, forest, lookups, nights, tuning
+from benchmarks.speed import backfills, entities, forest, lookups, nights, policy, tuning
 from benchmarks.speed.bench import Bench
 
 PARTS = {
     part.__name__: part
     for part in (
         *(nights.night, nights.spark, nights.s3, nights.two_passes, nights.long_archive, nights.ten_nights),
-        *(entities.payments_night, entities.payments_backfill, lookups.lookup_night, forest.forest, forest.compilers),
+        *(entities.payments_night, entities.payments_backfill, lookups.lookup_night, policy.policy_night),
+        *(forest.forest, forest.compilers),
         *(backfills.backfill, backfills.large_backfill, backfills.nodes, backfills.shapes, backfills.growth),
         *(backfills.train, backfills.large_train, tuning.tune),
     )

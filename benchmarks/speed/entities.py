@@ -68,11 +68,13 @@ def _scoring(bench: Bench, kind: str, changes: Mapping[str, object] | None = Non
     return partial(bench.job, model=_model(bench, kind, changes), cold_start=True), scoring_lake(bench) / "payments"
 
 
-def cached_night(bench: Bench, kind: str, changes: Mapping[str, object] | None = None) -> Callable[[], Run]:
+def cached_night(
+    bench: Bench, kind: str, changes: Mapping[str, object] | None = None, **options: object
+) -> Callable[[], Run]:
     """The lake's last night, with the cache of the night before. A new `kind` of model needs its `changes`."""
     job, payments = _scoring(bench, kind, changes)
     days = sorted(payments.iterdir())[-HISTORY_DAYS - 2 :]
-    tonight = partial(job, days[-1], history=days[1:-1])
+    tonight = partial(job, days[-1], history=days[1:-1], **options)
     return partial(bench.running, bench.cached(tonight, job(days[-2], history=days[:-2])))
 
 

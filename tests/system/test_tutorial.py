@@ -45,8 +45,8 @@ def test_the_tutorial_does_what_it_says(tmp_path):
     assert pd.read_csv(tmp_path / "reviewed.csv")["outcome"].eq("fraud").sum() == 1
     backtest = content("backtest-march/metrics.json")
     assert len(backtest["policy"]["by_rule"]) == 5 and backtest["champion"]["verdict"] in log.read_text()
-    nights = pd.concat(pd.read_parquet(tmp_path / f"scores/date=2025-05-{day}") for day in ("01", "15"))
-    table = DeltaTable(tmp_path / "decisions").to_pandas(columns=["txn_id", "action"])
+    nights = pd.concat(pd.read_parquet(tmp_path / f"scores/date=2025-05-{day}") for day in ("02", "15"))
+    table = DeltaTable(tmp_path / "decisions").to_pyarrow_table(columns=["txn_id", "action"]).to_pandas()
     assert sorted(table.itertuples(index=False)) == sorted(nights[["txn_id", "action"]].itertuples(index=False))
     decision = content("retraining/2025-06-10/retrain.json")
     assert (decision["champion_version"], decision["promoted_version"]) == (1, 2)
