@@ -38,6 +38,7 @@ def test_the_tutorial_does_what_it_says(tmp_path):
     def content(name):
         return json.loads((tmp_path / name).read_text())
 
+    assert "Warning:" not in log.read_text()
     assert "\nexit status 3\n" in log.read_text() and "\nWarning: " not in log.read_text()
     assert len(pd.read_csv(tmp_path / "scores/date=2025-03-01/_cases.csv")) == 20
     march = content("march/metrics.json")
@@ -46,7 +47,9 @@ def test_the_tutorial_does_what_it_says(tmp_path):
     backtest = content("backtest-march/metrics.json")
     assert len(backtest["policy"]["by_rule"]) == 5 and backtest["champion"]["verdict"] in log.read_text()
     nights = pd.concat(pd.read_parquet(tmp_path / f"scores/date=2025-05-{day}") for day in ("02", "15"))
-    table = DeltaTable(tmp_path / "decisions").to_pyarrow_table(columns=["txn_id", "action"]).to_pandas()
+    table = pd.concat(
+        pd.read_parquet(file)[["txn_id", "action"]] for file in DeltaTable(tmp_path / "decisions").file_uris()
+    )
     assert sorted(table.itertuples(index=False)) == sorted(nights[["txn_id", "action"]].itertuples(index=False))
     decision = content("retraining/2025-06-10/retrain.json")
     assert (decision["champion_version"], decision["promoted_version"]) == (1, 2)
