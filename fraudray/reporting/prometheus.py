@@ -13,7 +13,7 @@ def _quoted(text: str) -> str:
 def prometheus_text(manifest: dict[str, Any], out: str) -> str:
     """Every series names the folder `out`, since a collector refuses one that is in two of its files."""
 
-    def one(value: float) -> _Samples:
+    def unlabelled(value: float) -> _Samples:
         return [({}, value)]
 
     def by_feature(key: str) -> _Samples:
@@ -21,12 +21,15 @@ def prometheus_text(manifest: dict[str, Any], out: str) -> str:
 
     gauges = {
         "rows": ("Input rows, by outcome.", [({"outcome": k}, manifest[f"rows_{k}"]) for k in ("scored", "rejected")]),
-        "alerts": ("Rows that are alerts.", one(manifest["alerts"])),
-        "duration_seconds": ("How long the run took.", one(manifest["timings"]["total_seconds"])),
-        "finished_timestamp_seconds": ("When it ended.", one(datetime.fromisoformat(manifest["created"]).timestamp())),
+        "alerts": ("Rows that are alerts.", unlabelled(manifest["alerts"])),
+        "duration_seconds": ("How long the run took.", unlabelled(manifest["timings"]["total_seconds"])),
+        "finished_timestamp_seconds": (
+            "When it ended.",
+            unlabelled(datetime.fromisoformat(manifest["created"]).timestamp()),
+        ),
     }
     if manifest["cases"] is not None:
-        gauges["cases"] = "Cases to review.", one(manifest["cases"])
+        gauges["cases"] = "Cases to review.", unlabelled(manifest["cases"])
     if rules := manifest["rules"]:
         gauges["policy_info"] = (
             "The digest of the policy's rules and lists.",
@@ -35,11 +38,11 @@ def prometheus_text(manifest: dict[str, Any], out: str) -> str:
         counts = [({"rule": count["rule"] or "", "action": count["action"]}, count["rows"]) for count in rules]
         gauges["rule_rows"] = "Rows that each rule decided. The rule is empty for `otherwise`.", counts
     if shadow := manifest["shadow"]:
-        gauges["shadow_failed"] = "Whether the shadow model failed.", one(int(bool(shadow["error"])))
+        gauges["shadow_failed"] = "Whether the shadow model failed.", unlabelled(int(bool(shadow["error"])))
     if drift := manifest["drift"]:
         gauges |= {
-            "drift_warnings": ("Kinds of change from the training profile.", one(len(drift["changes"]))),
-            "score_psi": ("Population stability index of the scores.", one(drift["scores_psi"])),
+            "drift_warnings": ("Kinds of change from the training profile.", unlabelled(len(drift["changes"]))),
+            "score_psi": ("Population stability index of the scores.", unlabelled(drift["scores_psi"])),
             "feature_psi": ("Population stability index of each feature.", by_feature("psi")),
             "feature_missing_ratio": ("Share of rows where a feature is missing.", by_feature("missing")),
             "feature_unseen_ratio": ("Share of rows with a rare or unseen category.", by_feature("unseen")),

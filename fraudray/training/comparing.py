@@ -181,7 +181,7 @@ class _Runs:
         repeat, place = divmod(its_run, self.comparison.design.folds)
         fold = self.folds[repeat][place]
         members = [member.sized_for(fold.rows, fold.frauds) for member in self.candidates[candidate].members(repeat)]
-        uses = Counter(family for one in self.candidates for family in one.families)
+        uses = Counter(family for entrant in self.candidates for family in entrant.families)
         workspace = replace(self.workspace, store=self.stores[fold])
         run = workspace.run(members, fold, shared=[family for family in uses if uses[family] > 1])
         summary = run.summary(self.comparison.at_half) | {"repeat": repeat, "fold": place}

@@ -40,9 +40,9 @@ def has_collapsed(late: np.ndarray, labels: np.ndarray, cards: np.ndarray | None
     # A stolen card's frauds come together, so by chance they vary as cards do, not as rows do.
     cases = len(np.unique(cards[is_fraud])) if cards is not None else 0
     frauds_a_case = max(is_fraud.sum() / cases, 1) if cases > 1 else 1
-    usual, found = is_fraud[~late].mean(), is_fraud[late].mean()
-    expected, seen = (rate * late.sum() / frauds_a_case for rate in (usual, found))
-    return bool(found < usual * _COLLAPSED_BELOW and pdtr(np.ceil(seen), expected) < _BY_CHANCE)
+    usual, late_rate = is_fraud[~late].mean(), is_fraud[late].mean()
+    expected, seen = (rate * late.sum() / frauds_a_case for rate in (usual, late_rate))
+    return bool(late_rate < usual * _COLLAPSED_BELOW and pdtr(np.ceil(seen), expected) < _BY_CHANCE)
 
 
 def refuse_collapsed_labels(times: np.ndarray, labels: np.ndarray, cards: np.ndarray | None, delay: int = 0) -> None:

@@ -85,9 +85,9 @@ class _FirstVersions(LookupIndex):
     def join(self, key: Sequence[pa.Array], times: np.ndarray | None, spec: Spec) -> JoinedVersions:
         size, types = len(key[0]), self.table.types
         columns = {VALUE + name: next(iter(self.whole(name).batches()), pa.nulls(0, types[name])) for name in types}
-        found = np.arange(min(size, *map(len, columns.values())))
-        order = pa.array(np.arange(size), mask=np.arange(size) >= len(found))
-        return JoinedVersions([pa.record_batch(columns)], [found], order, np.ones(size, bool))
+        positions = np.arange(min(size, *map(len, columns.values())))
+        order = pa.array(np.arange(size), mask=np.arange(size) >= len(positions))
+        return JoinedVersions([pa.record_batch(columns)], [positions], order, np.ones(size, bool))
 
 
 class _Binder:
