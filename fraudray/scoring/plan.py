@@ -102,7 +102,7 @@ def plan_dump(
     reach, delivered = span.with_past(spec), Activity()
     if spec.time and files:
         held = days_in_files(spec, pieces_within(span, sources, []), setup.options.progress)
-        delivered = _without_strays(setup, Activity.merged(held.values()), span)
+        delivered = _without_strays(Activity.merged(held.values()), span, setup.bundle.manifest.training.longest_gap)
         reach = _reach(spec, span, delivered)
     past, copies = _past(setup, sources, files, reach, staging)
     if delivered.days and (moved := _newest_days(spec, span, delivered, copies)).days:
@@ -141,11 +141,10 @@ def _has_copies(archive: Listing, sources: Sequence[Source], spec: Spec) -> bool
     return contents <= {(source.size, source.digest) for source in alike}
 
 
-def _without_strays(setup: Setup, held: Activity, span: Span) -> Activity:
+def _without_strays(held: Activity, span: Span, longest_gap: int) -> Activity:
     """The days to read history for. Only the history can tell whether a late row has a past, so most are given it."""
     days = Activity({day: facts for day, facts in held.days.items() if facts[2] >= span.start and facts[1] < span.stop})
-    ahead = max(_SURELY_AHEAD, setup.bundle.manifest.training.longest_gap)
-    return days.without(stray_days(days, ahead=ahead, behind=YEAR))
+    return days.without(stray_days(days, ahead=max(_SURELY_AHEAD, longest_gap), behind=YEAR))
 
 
 def _reach(spec: Spec, span: Span, days: Activity) -> Span:

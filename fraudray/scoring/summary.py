@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from fraudray.checks.drift import Drift
+from fraudray.config.policy import PolicyFile
 from fraudray.data.coverage import Activity
 from fraudray.data.lookups.index import checksums_during
 from fraudray.data.reading.folders import private_columns
@@ -50,7 +51,7 @@ from fraudray.scoring.plan import ScorePlan, run_fingerprint
 from fraudray.scoring.review.cases import Cases, find_cases
 from fraudray.scoring.review.review_file import keep_filled_reviews
 from fraudray.scoring.review.stored_features import write_features
-from fraudray.scoring.setup import Setup
+from fraudray.scoring.shadowing.challenger import Shadow
 from fraudray.scoring.table_rows import EVENT_TIME, TABLE_EXTENSION
 from fraudray.scoring.verdicts import Verdicts, baseline_of
 from fraudray.version import __version__
@@ -81,7 +82,7 @@ def publish(
         records = _whole_records(destination, scored.partitions, _rows_read(stats, number, destination))
         days = stats.wanted.within(period.span.start, period.span.stop).without(checked.stray_days)
         accepted = [*verdicts.accepted[number], *checked.accepted]
-        drift = _drift(setup, records, days, accepted, verdicts.is_whole_day)
+        drift = _drift(setup.bundle, records, days, accepted, verdicts.is_whole_day)
         rows, alerts = sum(record.scored for record in records), sum(record.alerts for record in records)
         without_past = sum(record.without_past for record in records) if setup.spec.uses_history else 0
         rejects = _rejects(records)
@@ -93,7 +94,7 @@ def publish(
             warnings.append(f"Could not write to --cache {setup.cache.folder}, so later nights will parse these files.")
         if alerts > MOST_ALERTS:
             warnings.append(f"{ALERTS} holds only the top {MOST_ALERTS:,} alerts.")
-        if (shadow := _shadow(setup, records)) and shadow.error:
+        if (shadow := _shadow(setup.shadow, records)) and shadow.error:
             warnings.append(f"The shadow model failed, which changed no served score: {shadow.error}")
         last_time, cases = days.last if days.days else None, None
         if scored.output.cases:
@@ -121,7 +122,7 @@ def publish(
             accepted=accepted,
             cases=len(cases.lines) if cases else None,
             shadow=shadow,
-            rules=_rule_counts(setup, records),
+            rules=_rule_counts(setup.policy.file, records) if setup.policy else None,
             appended=_append(plan, scored.output, number, records, days),
             model=ModelRecord(
                 name=setup.bundle.name, spec=spec, training=_training_period(setup.bundle), path=path, registry=registry
@@ -135,7 +136,7 @@ def publish(
             partitions_resumed=scored.resumed,
             timings={name: round(marks[stop] - marks[start], 3) for name, (start, stop) in _TIMINGS.items()},
         )
-        _write_summaries(setup, scored.output, destination, manifest, records, cases, staging.out)
+        _write_summaries(setup.bundle, scored.output, destination, manifest, records, cases, staging.out)
         staging.publish(MANIFEST)
         manifests.append(manifest)
     if verdicts.stopped:
@@ -147,11 +148,11 @@ def _training_period(bundle: Bundle) -> TrainingPeriod:
     return TrainingPeriod(**bundle.manifest.training.model_dump(include=set(TrainingPeriod.model_fields)))
 
 
-def _shadow(setup: Setup, records: Sequence[PartitionRecord]) -> ShadowRecord | None:
-    if not setup.shadow:
+def _shadow(shadow: Shadow | None, records: Sequence[PartitionRecord]) -> ShadowRecord | None:
+    if not shadow:
         return None
-    error = setup.shadow.error or next((record.shadow_error for record in records if record.shadow_error), None)
-    if not (bundle := setup.shadow.bundle):
+    error = shadow.error or next((record.shadow_error for record in records if record.shadow_error), None)
+    if not (bundle := shadow.bundle):
         return ShadowRecord(error=error)
     return ShadowRecord(
         model_id=bundle.id,
@@ -163,10 +164,7 @@ def _shadow(setup: Setup, records: Sequence[PartitionRecord]) -> ShadowRecord | 
     )
 
 
-def _rule_counts(setup: Setup, records: Sequence[PartitionRecord]) -> list[RuleCount] | None:
-    if not setup.policy:
-        return None
-    policy = setup.policy.file
+def _rule_counts(policy: PolicyFile, records: Sequence[PartitionRecord]) -> list[RuleCount]:
     counts = map(sum, zip_longest([0] * len(policy.decisions), *(record.by_rule for record in records), fillvalue=0))
     return [
         RuleCount(rule=rule, action=action, alert=action in policy.alert_on, rows=rows)
@@ -221,17 +219,17 @@ def _whole_records(destination: Destination, partitions: int, rows_read: int) ->
 
 
 def _drift(
-    setup: Setup,
+    bundle: Bundle,
     records: Sequence[PartitionRecord],
     days: Activity,
     accepted: Sequence[AcceptedFinding],
     is_whole_day: bool,
 ) -> dict[str, Any] | None:
     """A period against the training rows; None without rows, or for a model that has no profile of them."""
-    model, rows = setup.bundle.manifest, sum(record.scored for record in records)
+    model, rows = bundle.manifest, sum(record.scored for record in records)
     if not (rows and model.profile):
         return None
-    weekday_rows = baseline_of(setup).rows_on(days.day_at(0.5)) if days.days else None
+    weekday_rows = baseline_of(bundle).rows_on(days.day_at(0.5)) if days.days else None
     return Drift(model.features, model.profile, added(record.counts for record in records), rows, is_whole_day).report(
         sum(record.usual_alerts for record in records) / rows,
         days.usual_row_day,
@@ -241,7 +239,7 @@ def _drift(
 
 
 def _write_summaries(
-    setup: Setup,
+    bundle: Bundle,
     output: Output,
     destination: Destination,
     manifest: ScoreManifest,
@@ -255,7 +253,7 @@ def _write_summaries(
         partition for partition, record in enumerate(records) if record.alerts or (cases and record.scored)
     ]
     in_cases = cases.addresses if cases else pa.array([], pa.int64())
-    write_features(output, destination, setup.bundle.manifest.features.names, with_features, in_cases)
+    write_features(output, destination, bundle.manifest.features.names, with_features, in_cases)
     if cases:
         cases.write(destination.result)
     keep_filled_reviews(out, destination.result)
@@ -265,7 +263,7 @@ def _write_summaries(
         stream.write(queue_csv(best := next(bands)))
         for band in bands:
             stream.write(queue_csv(band, is_first=False))
-    run, profile = manifest.model_dump(), setup.bundle.manifest.profile
+    run, profile = manifest.model_dump(), bundle.manifest.profile
     scores = added({SCORES: record.counts[SCORES]} for record in records)[SCORES]
     alerts, usual = first_alerts(best, output.queue_names), profile.counts[SCORES] if profile else None
     page = render_scoring(run, cases.views if cases else [], alerts, scores, usual)

@@ -13,12 +13,14 @@ from fraudray.checks.layout import WEEK, RunLayout
 from fraudray.checks.search import find_faults
 from fraudray.checks.values import IS_EMPTY
 from fraudray.config.options.scoring import ScoreOptions
+from fraudray.config.specs import Spec
 from fraudray.data.reading.listing import as_list
 from fraudray.data.reading.span import Span, to_day
 from fraudray.data.storage.location import input_name
 from fraudray.errors import NotDeliveredError
 from fraudray.history.bucketing import History
 from fraudray.history.superseded import without_corrected
+from fraudray.models.bundle import Bundle
 from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.checks import CheckedInput
 from fraudray.scoring.manifest import AcceptedFinding
@@ -58,12 +60,12 @@ def _shown(plan: ScorePlan, periods: Collection[int]) -> str:
     targets = [plan.targets[number] for number in periods]
     if len(targets) == 1:
         return f"{targets[0][1].out} was"
-    return f"{show_days({_day_at(period.span.start, plan.setup) for period, _ in targets})} were"
+    return f"{show_days({_day_at(period.span.start, plan.setup.spec) for period, _ in targets})} were"
 
 
-def baseline_of(setup: Setup) -> Baseline:
+def baseline_of(bundle: Bundle) -> Baseline:
     """What the model records about its training rows."""
-    model, training = setup.bundle.manifest, setup.bundle.manifest.training
+    model, training = bundle.manifest, bundle.manifest.training
     return Baseline(model.features, model.profile, training.rows_a_day, training.without_card, files=training.files)
 
 
@@ -72,7 +74,7 @@ def judge(plan: ScorePlan, history: History, checked: CheckedInput) -> Verdicts:
     setup, model, summaries = plan.setup, plan.setup.bundle.manifest, history.stats.summaries
     if not summaries.input_days:
         return Verdicts([[] for _ in plan.targets], uncovered=checked.uncovered)
-    baseline = baseline_of(setup)
+    baseline = baseline_of(setup.bundle)
     layout, has_times = RunLayout(summaries, model.features.vocabularies), bool(setup.spec.time)
     faults = without_corrected(find_faults(layout, baseline), history, setup.options.progress)
     faults += history.stats.matches.faults(
@@ -80,7 +82,7 @@ def judge(plan: ScorePlan, history: History, checked: CheckedInput) -> Verdicts:
     )
     accepted, stopped, refused = [], [], set()
     for number, (period, _) in enumerate(plan.targets):
-        days = None if len(plan.targets) == 1 else _days_of(period.span.with_past(setup.spec), setup)
+        days = None if len(plan.targets) == 1 else _days_of(period.span.with_past(setup.spec), setup.spec)
         own = [fault for fault in faults if days is None or fault.spoils(days)]
         findings = describe((fault for fault in own if _is_accepted(fault, setup)), layout, has_times)
         accepted.append([AcceptedFinding(column=column, finding=text) for column, text in findings.items()])
@@ -100,12 +102,12 @@ def _is_accepted(fault: Fault, setup: Setup) -> bool:
     return fault.column in setup.options.accept_drift or (has_no_cards and setup.options.cold_start)
 
 
-def _day_at(time: int, setup: Setup) -> int:
-    return clock.day_number(clock.to_datetime(time, setup.spec.timezone).date())
+def _day_at(time: int, spec: Spec) -> int:
+    return clock.day_number(clock.to_datetime(time, spec.timezone).date())
 
 
-def _days_of(span: Span, setup: Setup) -> range:
-    return range(_day_at(span.start, setup), _day_at(span.stop - 1, setup) + 1)
+def _days_of(span: Span, spec: Spec) -> range:
+    return range(_day_at(span.start, spec), _day_at(span.stop - 1, spec) + 1)
 
 
 def _completeness(plan: ScorePlan, layout: RunLayout, baseline: Baseline) -> CompletenessCheck:
