@@ -109,7 +109,7 @@ def _add_file(labelled: LabelledScores, source: Source, named: str | None) -> No
         if (unreadable := unreadable | (rows[Col.PROBLEM].to_numpy() != 0)).any():
             raise FraudrayError(
                 f"Record {rows[Col.ROW][int(unreadable.argmax())].as_py() + 1:,} of {source} has the wrong number of "
-                f"fields, or a '{column}' that is not a number or yes/no. Mend it, or give --champion-score COLUMN."
+                f"fields, or a '{column}' that is not a number or yes/no. Fix it, or give --champion-score COLUMN."
             )
         theirs, ours = served.by_key.matches(np.where(np.isnan(scores), 0, rows["key"].to_numpy()))
         if labelled.ambiguous[ours].any():

@@ -122,11 +122,11 @@ def _too_many(spec: Spec, kind: str, rows: int, share: float, limit: float, file
     column, reason = problems(spec)[problem - 1]
     keys = {"not a number": "decimal", "missing or not an amount": "decimal", "not a date": "birth_date_format"}
     key = "time_format or time_unit" if reason == "missing or not a time" else keys.get(reason)
-    other_cure = f", set {key} in the spec if it is only spelt otherwise" if key else ""
+    other_cure = f", set {key} in the spec if it only has another format" if key else ""
     other_cure = ", add the currency to the spec's rates" if column and column == spec.currency_column else other_cure
     return Excess(
         rows,
         f"{rows:,} {kind} rows ({share:.1%}) cannot be used, which is over the limit of {limit * 100:g}%. "
         f"The commonest cause is in {file}: {f'column {column!r} is' if column else 'lines have the'} {reason}. "
-        f"Mend the file{other_cure}, or raise --max-rejects.",
+        f"Fix the file{other_cure}, or raise --max-rejects.",
     )

@@ -59,7 +59,7 @@ def _loaded(point: EntryPoint, *rivals: EntryPoint) -> type[Model]:
     try:
         kind = point.load()
     except Exception as error:
-        raise FraudrayError(f"{cannot}: importing it failed ({error!r}). Mend or reinstall the package.") from None
+        raise FraudrayError(f"{cannot}: importing it failed ({error!r}). Fix or reinstall the package.") from None
     is_model = isinstance(kind, type) and issubclass(kind, Model) and not isabstract(kind)
     if not is_model or getattr(kind, "name", None) != point.name:
         raise FraudrayError(f"{cannot}: {point.value} must be a whole subclass of Family whose name is '{point.name}'.")

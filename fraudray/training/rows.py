@@ -110,7 +110,7 @@ class LabelledData:
         )
         refuse_unusable_aggregates(inputs, spec, partial(place_in, options.spec or spec))
         for source in inputs:
-            source.require(spec.input_columns, f"Spec '{spec.name}' names it; mend the file or the spec.")
+            source.require(spec.input_columns, f"Spec '{spec.name}' names it; fix the file or the spec.")
             source.require(spec.lineage.file_columns([WEIGHT] if spec.weight else []), "The spec's weight reads it.")
             if not label_files:
                 require_role(source, spec, Col.LABEL, "Add it, or give the labels with --labels.")

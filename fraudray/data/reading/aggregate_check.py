@@ -34,7 +34,7 @@ def refuse_unusable_aggregates(sources: Sequence[Source], spec: Spec, place_of: 
         for key, role in _roles_to_try(spec, declared).items():
             try:
                 for source in filled:
-                    source.require(spec.lineage.file_columns([columns[role]]), "Mend the file or the spec.")
+                    source.require(spec.lineage.file_columns([columns[role]]), "Fix the file or the spec.")
                 _refuse_unreadable(filled[-1], spec, role)
             except FraudrayError as error:
                 path = ("aggregates", name, key)

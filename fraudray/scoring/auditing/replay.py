@@ -61,7 +61,7 @@ def replay(served: Served, bundle: Bundle, files: RunFiles, lookups: LookupTable
     """Read what is left of the run's files, and build the row's features."""
     features, manifest, progress = bundle.manifest.features, served.manifest, options.progress
     if not (source := files.sources.get(served.source_file)):
-        raise FraudrayError("The row's own file is not at hand.")
+        raise FraudrayError("The row's own file is missing.")
     spec, sources = features.spec, share_keys(files.of(manifest.inputs), features.spec)
     sources = [with_empty_columns(own, optional_columns(features)) for own in sources]
     number = list(map(str, sources)).index(str(source))
@@ -107,7 +107,7 @@ def _labels(served: Served, files: RunFiles, spec: Spec) -> LabelFiles | None:
     if not (recorded := served.manifest.labels):
         return None
     if not (sources := share_keys(files.of(recorded["files"]), spec)):
-        raise FraudrayError("The run's label files are not at hand.")
+        raise FraudrayError("The run's label files are missing.")
     return LabelFiles(
         files.listing(recorded["files"]), sources, spec, recorded["time"], recorded["until"], _LABEL_FAULTS
     )
