@@ -52,7 +52,7 @@ class ImportResult(Result):
     validation
         Measures on `data`, if it has labels.
     checks_off
-        The checks that scoring cannot make, for want of `data`.
+        The checks that scoring cannot make without `data`.
     warnings
         What the file did not say, and what was assumed.
     """

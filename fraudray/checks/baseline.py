@@ -17,7 +17,7 @@ _SHORT_VOCABULARY = 200  # which leaves out hardly any row
 
 
 def weekday_rows(training: Activity) -> Counts:
-    """The part of the profile that tells a quiet weekend from a trickle."""
+    """The typical rows by day of the week, which tell a quiet weekend from a partial delivery."""
     sizes = ([facts[0] for day, facts in training.days.items() if day % 7 == weekday] for weekday in range(7))
     return {WEEKDAY_ROWS: [int(np.median(rows or [0])) for rows in sizes]}
 

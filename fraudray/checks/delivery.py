@@ -65,7 +65,7 @@ def repeated_delivery(layout: RunLayout, day: int, is_copied: bool = False) -> s
 
 @dataclass(frozen=True)
 class CompletenessCheck:
-    """The search for rows that a delivery lacks."""
+    """The check that a delivery is complete."""
 
     layout: RunLayout
     baseline: Baseline
@@ -120,7 +120,7 @@ class CompletenessCheck:
         return self._namesakes or self._history_files
 
     def finding(self, is_expected: bool = True) -> str | None:
-        """What shows that the delivery is not whole. One that was not expected need only reach the end of its days."""
+        """Why the delivery is incomplete, if it is. Unless `is_expected`, it need only reach the end of its days."""
         holes = () if self._is_part_of_a_day else (self._hole(day, is_expected) for day in reversed(self._delivered))
         return next(filter(None, holes), None) or (self._trickle() if is_expected else None)
 

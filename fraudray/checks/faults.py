@@ -32,7 +32,7 @@ class Fault:
         return cls(column, problem, frozenset(file.days), file.name)
 
     def spoils(self, days: range) -> bool:
-        """Whether it makes the scores wrong that depend on these days."""
+        """Whether the fault affects scores that depend on these days."""
         sides = [self.days] if self.conflicts_with is None else [self.days, self.conflicts_with]
         return all(any(day in days for day in side) for side in sides)
 

@@ -24,14 +24,14 @@ RowGroup = tuple[Source, int]
 
 @dataclass(frozen=True)
 class KeyOrderCheck:
-    """The work of one task, so that no key leaves it."""
+    """The check for sorted files that were cut short. It runs in one task, so that no key leaves it."""
 
     spec: Spec
     delivered: Sequence[Source]
     earlier: Sequence[RowGroup]  # of deliveries like it
 
     def finding(self) -> str | None:
-        """What shows that the delivery ends before its keys do."""
+        """A sentence, if the delivery stops before its last keys."""
         columns = {field.role: field.column for field in fields(self.spec)}
         roles = [role for role in (*key_roles(self.spec), Col.ID) if role in columns]
         roles = [

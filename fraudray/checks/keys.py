@@ -12,7 +12,7 @@ from fraudray.checks.layout import FEWEST_DAYS, WEEK, File, Group, RunLayout
 from fraudray.checks.summary import Sample
 
 _MOST_OF_A_WEEK, _DAYS_FOR_A_RATE = 5, 16
-# Of the keys that usually recur. A respelt file's late rows put a few of its keys on other days.
+# Of the keys that usually recur. A reformatted file's late rows put a few of its keys on other days.
 _HARDLY_ANY = 0.15
 _SUREST_RATE = 0.75  # keys come and go together, so even one that always recurred may not
 _FEWEST_KEYS, _LOWEST_RATE_FOR_LENGTHS = 15, 0.2
@@ -48,7 +48,7 @@ def _usual_rate(overlaps: Sequence[_Overlap]) -> float:
 
 @dataclass(frozen=True)
 class KeyCheck:
-    """The search for a respelt key column."""
+    """The check for a key column in a new format."""
 
     role: str
     column: str
@@ -102,7 +102,7 @@ class KeyCheck:
         return recurring > _HARDLY_ANY * self._rate(WEEK) * tried
 
     def in_days(self) -> Iterator[Fault]:
-        """The days outside the main spelling: that of the newest day, if a third of the days have it."""
+        """The days without the main key format, which is the newest day's if a third of the days have it."""
         if len(self._spellings) < 2:
             return
         newest = max(self._spellings, key=max)
@@ -136,7 +136,7 @@ class KeyCheck:
             yield from (Fault.in_file(self.column, _PROBLEM, file) for file in odd)
 
     def _witnesses(self, file: File) -> list[int]:
-        """The week before a file, or else the week after it, among the days that are spelt like its own."""
+        """The week before a file, or else the week after it, among the days whose keys have its format."""
         first, last = min(file.main_days), max(file.main_days)
         days = next((days for days in self._spellings if first in days), [])
         before, after = [day for day in days if day < first][-WEEK:], [day for day in days if day > last][:WEEK]

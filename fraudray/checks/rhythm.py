@@ -101,7 +101,7 @@ class RhythmCheck:
         return bool(others) and all(_apart(_SHIFTS[misfits.argmin()], shift) < abs(shift) / 2 for misfits in others)
 
     def faults(self) -> Iterator[Fault]:
-        """The shifted days. Where they keep the rhythm of training and the others do not, the others."""
+        """The days with a shifted clock. If the odd days alone match training's rhythm, the others are blamed."""
         if len(self._usual_days) < FEWEST_DAYS or self._usual.sum() < _FEWEST_ROWS_TO_COMPARE_WITH:
             return
         dumps = list(self._shifted_dumps())

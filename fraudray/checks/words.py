@@ -86,7 +86,7 @@ class WordCheck:
         self, problem: str, hashes: frozenset[int], other_cases: frozenset[int], fewest_new_values: int = 1
     ) -> _Word:
         shares = np.array([sum(day[value] for value in hashes) / day.total() for day in self._days])
-        # A respelt day may keep a few late rows with the word.
+        # A day with the new spelling may keep a few late rows with the word.
         is_usual = shares > np.quantile(shares, 0.9, method="lower") / 10 if len(shares) else shares
         days = [day for day, has_word in zip(self._days, is_usual, strict=True) if has_word]
         share = float(np.median(shares[is_usual])) if len(days) >= FEWEST_DAYS else 0

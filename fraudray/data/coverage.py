@@ -1,4 +1,4 @@
-"""Whether the rows at hand cover the look-back. Without history every card looks new, and scores are wrong."""
+"""Whether the available rows cover the look-back. Without history every card looks new, and scores are wrong."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field

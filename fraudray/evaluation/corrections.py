@@ -30,7 +30,7 @@ def find_repeats(served: ServedScores) -> tuple[np.ndarray, np.ndarray]:
         by_id = Groups.of(np.arange(len(some)), [keys], None)
         if not len(by_id.members):
             continue
-        # Where a copy's card and time are not at hand, its id has to do.
+        # Where a copy's card and time are unknown, it is matched by its id alone.
         unknown = by_id.members[by_id.highest((is_blank(Col.CARD, cards) & is_blank(Col.TIME, times))[by_id.members])]
         cards[unknown], times[unknown] = 0, 0
         copies = Groups.of(some, [keys], None) if served.spec.version else Groups.of(some, [keys, cards], times)

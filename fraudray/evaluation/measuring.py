@@ -30,7 +30,7 @@ def measure_rows(judged: JudgedRows, notes: Sequence[str]) -> dict[str, Any]:
 
 
 def describe(scorers: Sequence[ScoringModel]) -> dict[str, Any]:
-    """What is common to some models. What differs between them is None."""
+    """The description of some models in metrics.json. A field in which they differ is None."""
     return {
         "threshold": _sole([scorer.threshold for scorer in scorers]),
         "model": ", ".join(dict.fromkeys(scorer.name for scorer in scorers)),

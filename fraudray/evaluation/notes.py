@@ -80,7 +80,7 @@ def maturity_notes(maturity: Maturity, delays: Delays) -> list[str]:
 
 
 def champion_notes(metrics: Mapping[str, Any]) -> list[str]:
-    """What makes a comparison with the champion less than it seems."""
+    """The caveats of a comparison with the champion."""
     notes, champion = [], metrics["champion"]
     if champion and (lacking := metrics["rows"] - champion["rows"]):
         notes.append(

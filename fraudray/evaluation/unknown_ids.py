@@ -39,7 +39,7 @@ def count_unknown_ids(served: ServedScores, keys: np.ndarray, files: LabelFiles,
         return 0
     spec, (first, last) = served.spec, _scored_period(served)
     index, is_unknown = KeyIndex(keys), np.ones(len(keys), bool)
-    with suppress(FraudrayError):  # nothing else may need these times, so they may be spelt in any way
+    with suppress(FraudrayError):  # nothing else may need these times, so they may have any format
         for source in files.sources:
             for rows in read_batches(source, spec, [Col.ID, Col.TIME]) if has_role(source, spec, Col.TIME) else ():
                 times = rows[Col.TIME].to_numpy()

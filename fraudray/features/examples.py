@@ -60,11 +60,11 @@ class Examples:
         return np.ones(len(self.labels)) if self.weights is None else self.weights
 
     def with_mean_weight_of_one(self) -> "Examples":
-        """For a fit, whose penalties and smallest leaves then mean the same whatever the weights' unit."""
+        """These rows with weights scaled to a mean of 1, so that a fit's penalties do not depend on their unit."""
         return self if self.weights is None else replace(self, weights=self.weights / self.weights.mean())
 
     def with_synthetic(self, frauds: np.ndarray) -> "Examples":
-        """With made-up frauds, each of the real ones' mean weight and day."""
+        """These rows and synthetic frauds, each of the real ones' mean weight and day."""
 
         def extended(values: np.ndarray | None) -> np.ndarray | None:
             like = self.labels == self.labels.max()  # a worker's share may hold no fraud

@@ -24,7 +24,7 @@ NO_NEIGHBOUR = -1
 
 
 class Spells(NamedTuple):
-    """When rows can be neighbours: each from its `start` until its `stop` or its `expiry`. A row may have several."""
+    """The periods in which rows can be neighbours: from `start` until `stop` or `expiry`. A row may have several."""
 
     rows: np.ndarray
     start: np.ndarray

@@ -49,7 +49,7 @@ class ColumnRarities(BaseModel):
 
     @classmethod
     def fit(cls, role: str, sample: np.ndarray) -> "ColumnRarities":
-        """From the fingerprints of some training rows."""
+        """One column's rarities, from the fingerprints of some training rows."""
         seen, counts = np.unique(sample, return_counts=True)
         rarities, order = np.log(len(sample) / counts) * UNIT, np.argsort(-counts, kind="stable")
         listed, rest = np.split(order, [min(int(np.sum(counts >= _FEWEST_ROWS_LISTED)), _MOST_LISTED)])
@@ -68,5 +68,5 @@ Rarities = tuple[ColumnRarities, ...]
 
 
 def fit_rarities(roles: Sequence[str], sample: np.ndarray) -> Rarities:
-    """From the fingerprints of some training rows, as columns by rows."""
+    """Each column's rarities, from the fingerprints of some training rows, as columns by rows."""
     return tuple(map(ColumnRarities.fit, roles, sample))

@@ -27,7 +27,7 @@ from fraudray.runtime.tasks import run_tasks
 
 @dataclass(frozen=True)
 class Recount:
-    """The result of recounting."""
+    """The counts of training rows without copies and strays."""
 
     stats: ReadStats
     faults: Counter[RowFault]  # among the wanted rows

@@ -13,7 +13,7 @@ from pyarrow import csv
 
 MOST_ALERTS = 1_000_000  # a spreadsheet holds little more
 _ALERTS_A_BAND = 25_000
-# Applies a function to each partition's alerts, which it reads anew.
+# Applies a function to each partition's alerts, which it reads again on each call.
 EachPart = Callable[[Callable[[pa.RecordBatch], Any]], Iterable[Any]]
 _PLAIN_KINDS = (pa.types.is_floating, pa.types.is_decimal, pa.types.is_temporal, pa.types.is_boolean)
 _RANKING = [("score", "descending"), ("source_file", "ascending"), ("source_row", "ascending")]

@@ -16,5 +16,5 @@ def address(files: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def addresses_of(rows: pa.Table | pa.RecordBatch, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """Of the `chosen` among bucketed rows."""
+    """The addresses of the `chosen` bucketed rows."""
     return address(rows[Col.FILE].to_numpy()[chosen], rows[Col.ROW].to_numpy()[chosen])

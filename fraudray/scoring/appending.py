@@ -41,7 +41,7 @@ class _Run:
 
     @property
     def has_fixed_span(self) -> bool:
-        """As with --date, or a backfill's day."""
+        """Whether the options fix the period, as --date and a backfill's day do."""
         return self.span.start > clock.EARLIEST and self.span.stop < clock.LATEST
 
     @property

@@ -74,7 +74,7 @@ def _coverage(plan: ScorePlan) -> Coverage:
 
 
 def _days_short_of_history(plan: ScorePlan, history: History) -> tuple[set[int], set[int]]:
-    """The days whose few rows are rejected for want of history, and those whose few rows have most of theirs.
+    """The days whose few rows are rejected for missing history, and those whose few rows have most of theirs.
 
     An archive that keeps just one look-back lacks the first days of a late row's, and that row still needs a score.
     """

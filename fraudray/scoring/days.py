@@ -33,7 +33,7 @@ _CALLED = {"model_id": "model", "inputs": "input", "policy_digest": "policy"}
 
 @dataclass(frozen=True)
 class Day:
-    """One day of a backfill, and how it stands."""
+    """One day of a backfill, and whether it is done."""
 
     date: date
     folder: Location
@@ -54,13 +54,13 @@ class _CurrentTables:
     scratch: Location
 
     def are_labels_as_seen(self, published: Mapping[str, Any], day: date) -> bool:
-        """Label files grow every day, but seldom by something that an earlier day could have known."""
+        """Whether the labels that a published day could see are unchanged, although the files grow daily."""
         if not (self.setup.labels and (seen := (published.get("labels_seen") or {}).get(str(day)))):
             return False
         return bool(seen == self._matches.seen_on(clock.day_number(day), self.setup.spec))
 
     def are_lookups_as_seen(self, published: Mapping[str, Any], reach: Span) -> bool:
-        """A table gains versions every day, but seldom one that held on an earlier day."""
+        """Whether the lookup versions that held for a published day are unchanged, although the tables grow."""
         return bool(published.get("lookups_seen") == checksums_during(self._lookups, reach))
 
     @cached_property
@@ -140,7 +140,7 @@ def _day(
 
 
 def plan_days(setup: Setup, inputs: Inputs, days: Sequence[Day], stagings: Sequence[Staging], gpus: int) -> ScorePlan:
-    """The plan that scores these rising days from one reading."""
+    """The plan that scores these days, given in order, from one reading."""
     reach = Span(days[0].period.span.start, days[-1].period.span.stop).with_past(setup.spec)
     needed = {str(source) for day in days for source in (*day.period.inputs, *day.period.history)}
     pieces = [piece for piece in pieces_within(reach, inputs.sources, []) if str(piece.source) in needed]

@@ -10,7 +10,7 @@ from fraudray.data.storage.location import Location
 
 
 def scores_frame(folder: Location, data: Sequence[Any]) -> pd.DataFrame:
-    """`data` is what was scored. If it is all written tables, each row gets its index in them, or its position."""
+    """The scores in pandas. If the scored `data` was all in-memory tables, rows get their index or position there."""
     scores = folder.read_parquet().to_pandas(integer_object_nulls=True)  # a float would round a long id
     scores["source_file"] = scores["source_file"].astype(str)
     if not data or not all(hasattr(given, "table") for given in data):

@@ -36,7 +36,7 @@ def actors_a_gpu(cpus: int, gpus: int) -> int:
 
 
 class GpuNetworks:
-    """One actor. A network goes by its place among the model's.
+    """An actor that holds a model's networks on a GPU. A network is named by its index.
 
     Every call says how to load them, so a restarted actor needs nothing else, and an error reaches the caller whole.
     """
@@ -83,7 +83,7 @@ class GpuActor:
         return self.handle.has_fallen_back.options(concurrency_group="status").remote().future()
 
     def call(self, method: str, network: int, columns: np.ndarray) -> np.ndarray:
-        """It waits without `ray.get`, which would lend out the task's CPU, so that ever more tasks start and wait."""
+        """Call the actor. It waits without `ray.get`, which would free the task's CPU and let ever more tasks start."""
         from ray.exceptions import RayError
 
         result = getattr(self.handle, method).remote(self.load, network, columns).future()

@@ -23,7 +23,7 @@ class _Record(BaseModel):
 
 
 class RunFingerprint(_Record):
-    """All that decides the scores: while it is unchanged, so are they."""
+    """The model, options and files that decide a run's scores."""
 
     model_id: str
     options: dict[str, Any]

@@ -69,7 +69,7 @@ class ScorePlan:
         return [numbers[str(source)] for source in period.inputs]
 
     def resume_key(self, period: Period, partitions: int) -> dict[str, Any]:
-        """What staged work belongs to. It has the files' numbers, which place the rows without a card or id."""
+        """The key that staged work must match to be resumed. File numbers count: they place rows with no card or id."""
         placing = {"code_version": __version__, "file_numbers": self.file_numbers(period), "partitions": partitions}
         if table := self.setup.table:  # whose files are staged too, in the table's types
             placing["table"] = str(table.target.place)

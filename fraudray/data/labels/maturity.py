@@ -55,7 +55,7 @@ def refuse_known_too_early(delays: Delays) -> None:
 def maturity_of(
     spec: Spec, newest: int | None, files: LabelFiles | None, delays: Delays, trained_days: float = 0
 ) -> Maturity:
-    """The earlier of two limits.
+    """The wait for labels, by the earlier of two limits.
 
     The spec's `label_maturity` counts back from `newest`, the latest time in the data, where that is given. And a list
     of frauds needs a wait before the date up to which it is complete: the spec's, or else one that is estimated from

@@ -32,7 +32,7 @@ _DENIED = re.compile(
 
 
 def is_denied(error: OSError) -> bool:
-    """Whether a store has refused for want of permission, and has not merely failed."""
+    """Whether a store has denied permission, and has not merely failed."""
     return isinstance(error, PermissionError) or bool(_DENIED.search(str(error)))
 
 

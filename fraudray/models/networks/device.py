@@ -28,7 +28,7 @@ class Device:
 
     @classmethod
     def usable(cls, name: str) -> Self:
-        """The device of this name. One that does not work is refused, lest a GPU job crawl on CPUs."""
+        """The device of this name. One that does not work is refused, so no GPU job crawls on CPUs."""
         try:
             torch.ones(1, device=name).add(1).item()
         except (AssertionError, RuntimeError) as error:

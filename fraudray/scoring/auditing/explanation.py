@@ -111,11 +111,11 @@ class Explanation:
         return sorted(self.features, key=lambda name: -abs(self.contributions.get(name, 0)))
 
     def with_values(self, values: dict[str, float], source: str) -> "Explanation":
-        """With the features' values alone."""
+        """This explanation with the features' values, and no contributions."""
         return replace(self, source=source, features={n: None if math.isnan(v) else v for n, v in values.items()})
 
     def with_features(self, bundle: Bundle, row: np.ndarray, source: str) -> "Explanation":
-        """With a row of features that gives the served score, and the model's account of each."""
+        """This explanation with features that give the served score, and each one's words and contribution."""
         features, batch = bundle.manifest.features, bundle.batch(row[None])
         parts, wording = (
             bundle.predictor.attributions(batch)[0].astype(float),

@@ -39,7 +39,7 @@ class RelatedRows:
     spans: Sequence[tuple[int, int]]
 
     def nearest(self, rows: pa.Table, most: int) -> Nearest:
-        """Among these usable rows."""
+        """How many of these usable rows lie in the spans, and the `most` nearest."""
         rows = rows.filter(rows[self.role].to_numpy() == self.value)
         times = rows[Col.TIME].to_numpy()
         rows = rows.filter(np.any([(times >= start) & (times < stop) for start, stop in self.spans], axis=0))

@@ -1,6 +1,6 @@
 """Groups of cases that share a device or another entity, unless so many cards share it that this means nothing.
 
-Keys are salted anew in each attempt at a run. So each attempt puts the scored rows' keys in its own scratch folder,
+Keys get a new salt in each attempt at a run. So each attempt puts the scored rows' keys in its own scratch folder,
 for the partitions that an earlier one committed too, and they are gone when it ends.
 """
 

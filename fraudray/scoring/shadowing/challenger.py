@@ -20,7 +20,7 @@ _NOT_READ_BY = {"name", "label_maturity", "weight", "recorded_formats"}  # the k
 
 @dataclass(frozen=True)
 class Shadow:
-    """A challenger, and how it has fared so far."""
+    """A shadow model, with its scores or its error so far."""
 
     bundle: Bundle | None  # None if it could not be loaded
     error: str | None = None
