@@ -11,7 +11,7 @@ def _quoted(text: str) -> str:
 
 
 def prometheus_text(manifest: dict[str, Any], out: str) -> str:
-    """Every series names the folder `out`, since a collector refuses one that is in two of its files."""
+    """A run's gauges. Each series names the folder `out`, since a collector refuses one that is in two files."""
 
     def unlabelled(value: float) -> _Samples:
         return [({}, value)]

@@ -31,7 +31,7 @@ _MOST_COLUMNS, _MOST_GROUPS = 8, 15
 
 
 def assess(model: Bundle, split: ValidationSplit, scores: np.ndarray, progress: Progress) -> Assessment:
-    """`scores` are the held-out rows', from the fit that had not seen them. `model` may have, so it scores nothing."""
+    """Assess the held-out rows for the card. `scores` are from the fit that had not seen them, as `model` may have."""
     return run_tasks(partial(_assess, model, scores), [split], "Assessing the model", progress)[0]
 
 
@@ -53,7 +53,7 @@ def assess_rows(
     threshold: float,
     most: int = _ROWS_A_CLASS,
 ) -> Assessment:
-    """Of any labelled rows in draw order, with their part of the timeline's `index`."""
+    """Assess any labelled rows in draw order, with their part of the timeline's `index`."""
     alerts, labels, weights = scores >= threshold, examples.labels, examples.weights
     rows = pd.DataFrame(
         {"score": scores, "alert": alerts, "label": labels} | ({} if weights is None else {"weight": weights})

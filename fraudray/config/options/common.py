@@ -41,7 +41,7 @@ class RayOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class RejectOptions:
-    """How many unusable rows a run puts up with."""
+    """How many unusable rows a run allows."""
 
     max_rejects: Annotated[float, Help("Fail if more than this share of the rows is unusable.", "SHARE")] = 0.01
 

@@ -45,7 +45,7 @@ class Curve:
 
     @property
     def average_precision(self) -> float:
-        """0 where there is no fraud."""
+        """The area under the precision-recall curve, or 0 where there is no fraud."""
         return float(np.sum(self.frauds * self.precision) / max(self.frauds.sum(), _TINY))
 
     def measures(self) -> dict[str, float]:
@@ -91,7 +91,7 @@ def curve_of(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | None 
 
 
 def whole(weight: float) -> int:
-    """Some rows' weight as a count to show. It is 0 only if that is."""
+    """Some rows' weight, rounded to a count to show. Only a weight of 0 gives 0."""
     return max(round(weight), int(weight > 0))
 
 

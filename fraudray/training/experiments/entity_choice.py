@@ -38,7 +38,7 @@ class EntityChoice:
     frauds: int = 0  # that the worth was measured on
 
     def record(self) -> dict[str, Any]:
-        """As manifests and results have it."""
+        """The choice in the form that manifests and results store."""
         entities = {key: {"worth": worth, "kept": key not in self.dropped} for key, worth in self.worth.items()}
         return {"entities": entities, "entities_judged_on": self.frauds} if entities else {}
 
@@ -60,14 +60,14 @@ class Probes:
     codes: np.ndarray  # likewise
 
     def without(self, keys: Collection[str]) -> float:
-        """Of a probe that never saw these keys."""
+        """The average precision of a probe that never saw these keys."""
         columns = ~self._columns(keys)
         if not columns.any():
             return 0
         return self._precision(self._fit(columns) if keys else self._whole, self.judged.features[:, columns])
 
     def scrambled(self, keys: Collection[str]) -> float:
-        """Of the probe that saw every key, when each row gets these keys' features from another row."""
+        """The average precision of the probe that saw every key, with these keys' features shuffled among the rows."""
         features, columns = self.judged.features.copy(), self._columns(keys)
         features[:, columns] = np.roll(features[:, columns], 1, axis=0)
         return 0 if columns.all() else self._precision(self._whole, features)

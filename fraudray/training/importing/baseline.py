@@ -60,7 +60,7 @@ class ImportBaseline:
 
 
 def assumed(features: FeatureSet, table: Training | None) -> ImportBaseline:
-    """Without rows. What the model of `--features-of` found out about the `table` holds for this one too."""
+    """The baseline without `--data`. It takes what the model of `--features-of` recorded about the `table`."""
     unknown: dict[str, Any] = {"workers": [], "alert_rate": None, "files": []}
     if table is None:
         training = Training(longest_gap=LONGEST_GAP, rows=0, frauds=0, **unknown)
@@ -85,7 +85,7 @@ def checked_data(options: ImportOptions, spec: Spec) -> LabelledData:
 def measured(
     data: LabelledData, features: FeatureSet, files: Files, scratch: Location, options: ImportOptions
 ) -> ImportBaseline:
-    """From the rows of `--data`, whose features are built as `train` builds them."""
+    """The baseline from the rows of `--data`, whose features are built as `train` builds them."""
     reading = features.model_copy(update={"spec": data.spec})
     rows = data.build(scratch, [LightGBM.model_validate({})], options.progress, reading)
     [baseline] = run_tasks(partial(_measure, files, options.alert_rate), [rows], "Scoring --data", options.progress)
