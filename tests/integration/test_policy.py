@@ -1,6 +1,7 @@
 """`--policy` through `score`, `backfill`, `explain` and `evaluate`."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -81,6 +82,11 @@ def test_the_digest_and_counts_are_published_and_no_key_is(night, trusted, tmp_p
         assert b"not_paid" in files[name]
     assert b'rule="never",action="block"} 0' in files["_metrics.prom"]
     assert not any(str(key).encode() in content for key in trusted for content in files.values())
+
+
+def test_a_case_shows_its_decisions_and_nothing_that_only_the_rules_read(night):
+    report = Path(night.out, "_report.html").read_text()
+    assert "<th>score<th>action<th>rule<th>merchant" in report and "<td>approved" not in report
 
 
 def test_explain_verifies_a_score_that_a_policy_decided(night):

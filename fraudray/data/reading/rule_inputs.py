@@ -13,6 +13,7 @@ from fraudray.data.reading.batch import RawBatch
 from fraudray.data.reading.values.file_columns import FileColumns
 from fraudray.data.reading.values.whole_column import WholeColumn
 
+RULE_INPUT = "rule input "  # and its number, for the name that one is kept under. No output may show it.
 Read = tuple[pa.Array, np.ndarray | None]  # values, and a mask of those that are null because they cannot be read
 
 

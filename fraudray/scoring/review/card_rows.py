@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, keys_of
 from fraudray.data.reading.rows import ENTITY, KEPT
+from fraudray.data.reading.rule_inputs import RULE_INPUT
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.wording import Wording
 from fraudray.history.buckets import Buckets
@@ -41,7 +42,7 @@ def _shown(rows: pa.Table, features: FeatureSet) -> pd.DataFrame:
         values = rows[name].combine_chunks()
         if name in (Col.TIME, Col.AMOUNT):
             columns[name] = values.to_numpy(False)
-        elif name.startswith(KEPT):
+        elif name.startswith(KEPT) and not name.startswith(KEPT + RULE_INPUT):
             columns[name] = np.array([None if value is None else str(value) for value in values.to_pylist()], object)
         elif name == Col.MERCHANT or name.startswith(ENTITY):
             columns[name] = np.where(values.to_numpy() == NO_KEY, None, values.to_numpy().astype(object))
