@@ -1,7 +1,7 @@
 """Every check of columns, on every file and day."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from fraudray.checks.baseline import Baseline
 from fraudray.checks.counting import Summaries, key_roles, optional_roles
@@ -23,8 +23,8 @@ _GOOD_PART = 0.2
 _ALL_BUT_LATE_ROWS = 0.98
 
 
-def find_faults(layout: RunLayout, baseline: Baseline) -> list[Fault]:
-    """The files and days in which a column looks broken."""
+def find_faults(layout: RunLayout, baseline: Baseline, unused: Collection[str] | None = None) -> list[Fault]:
+    """The files and days in which a column looks broken, unless it is `unused`: by default, by the model."""
     spec, faults = baseline.spec, list[Fault]()
     for compared in compared_columns(spec):
         faults += _by_file_and_day(compared.column, WordCheck(compared, layout), layout)
@@ -41,7 +41,7 @@ def find_faults(layout: RunLayout, baseline: Baseline) -> list[Fault]:
             check = KeyCheck(role, optional_roles(spec)[role], layout)
             faults += [*check.in_days(), *(fault for group in layout.groups for fault in check.in_files(group))]
         faults += RhythmCheck(spec.time, layout, baseline.hours).faults()
-    unused = unused_columns(baseline.features)
+    unused = unused_columns(baseline.features) if unused is None else unused
     return [fault for fault in faults if fault.column not in unused]
 
 

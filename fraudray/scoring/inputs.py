@@ -53,7 +53,7 @@ def optional_columns(features: FeatureSet) -> list[str]:
 
 def open_files(setup: Setup, files: Sequence[Listed]) -> list[Source]:
     """Inspect files. A column that only a dropped entity reads is taken as empty where a file lacks it."""
-    unused = optional_columns(setup.bundle.manifest.features)
+    unused = sorted(setup.unused_columns.intersection(setup.spec.input_columns))
     return [with_empty_columns(source, unused) for source in inspect_all(files, setup.spec)]
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from fraudray.arguments import as_names
 from fraudray.checks.drift import accepted_columns
+from fraudray.checks.search import unused_columns
 from fraudray.config.options.scoring import BackfillOptions, ScoringOptions
 from fraudray.config.specs import Spec
 from fraudray.config.specs.composite import parts_of
@@ -50,6 +51,12 @@ class Setup:
     @property
     def spec(self) -> Spec:
         return self.bundle.manifest.features.spec
+
+    @property
+    def unused_columns(self) -> set[str]:
+        """The columns that only dropped entities read, and no rule of the policy."""
+        unused = unused_columns(self.bundle.manifest.features)
+        return {column for column in unused if not (self.policy and self.policy.reads(column, self.spec))}
 
     @property
     def locations(self) -> list[Location]:

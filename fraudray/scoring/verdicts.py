@@ -76,10 +76,8 @@ def judge(plan: ScorePlan, history: History, checked: CheckedInput) -> Verdicts:
         return Verdicts([[] for _ in plan.targets], uncovered=checked.uncovered)
     baseline = baseline_of(setup.bundle)
     layout, has_times = RunLayout(summaries, model.features.vocabularies), bool(setup.spec.time)
-    faults = without_corrected(find_faults(layout, baseline), history, setup.options.progress)
-    faults += history.stats.matches.faults(
-        {name: lookup.matched_share for name, lookup in model.training.lookups.items()}
-    )
+    faults = without_corrected(find_faults(layout, baseline, setup.unused_columns), history, setup.options.progress)
+    faults += _too_few_matches(setup, history)
     accepted, stopped, refused = [], [], set()
     for number, (period, _) in enumerate(plan.targets):
         days = None if len(plan.targets) == 1 else _days_of(period.span.with_past(setup.spec), setup.spec)
@@ -95,6 +93,24 @@ def judge(plan: ScorePlan, history: History, checked: CheckedInput) -> Verdicts:
         accepted = [[*others, AcceptedFinding(column=None, finding=finding)] for others in accepted]
     broken = describe((fault for fault in faults if fault in refused), layout, has_times)
     return Verdicts(accepted, stopped, broken, checked.uncovered, not (has_times and completeness.is_for_some_hours))
+
+
+def check_matches(setup: Setup, history: History) -> list[str]:
+    """Refuse a lookup that matches far fewer rows than in training. Return a warning for each that is accepted."""
+    if not (faults := _too_few_matches(setup, history)):
+        return []
+    findings = describe(faults, RunLayout(history.stats.summaries, {}), bool(setup.spec.time))
+    if broken := {name: text for name, text in findings.items() if name not in setup.options.accept_drift}:
+        raise BrokenInputError(
+            f"{' '.join(broken.values())} Fix the table or, if it is right, run the same command with "
+            f"{accepting_options(broken)}."
+        )
+    return [f"{text} Accepted." for text in findings.values()]
+
+
+def _too_few_matches(setup: Setup, history: History) -> list[Fault]:
+    usual = {name: lookup.matched_share for name, lookup in setup.bundle.manifest.training.lookups.items()}
+    return list(history.stats.matches.faults(usual))
 
 
 def _is_accepted(fault: Fault, setup: Setup) -> bool:

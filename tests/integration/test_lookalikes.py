@@ -59,6 +59,16 @@ def test_a_cached_night_equals_a_backfill_and_a_shadow_keeps_its_own_rarities(tr
     np.testing.assert_array_equal(night["shadow_score"], shadow["score"][night["id"]])
 
 
+def test_a_rule_reads_them(trained, table, tmp_path):
+    (policy := tmp_path / "policy.yaml").write_text(
+        "rules: [{name: alike, when: alike.account.rare_details >= 4, then: review}]"
+    )
+    options = {"since": "2025-02-15", "model": trained.out}
+    alerts = fraudray.score(table, policy=policy, **options).to_pandas().set_index("id")["alert"]
+    details = fraudray.features(table, **options).to_pandas().set_index("id")["alike.account.rare_details"]
+    assert alerts.any() and alerts.tolist() == (details[alerts.index] >= 4).tolist()
+
+
 def test_a_comparison_has_them_too_and_counts_weights(ray, table, out):
     spec = SPEC.model_copy(update={"weight": "2"})
     results = fraudray.compare(table, spec=spec, models="lightgbm", repeats=1, settings=QUICK, out=out).results

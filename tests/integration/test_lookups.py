@@ -129,6 +129,11 @@ def test_a_table_that_matches_far_fewer_rows_is_refused_until_accepted(shop_mode
     manifest = fraudray.score(dumps, accept_drift="shop", **options).manifest
     assert "shop" in [item["column"] for item in manifest["accepted"]] and manifest["lookups_matched"]["shop"] < 0.6
 
+    options = {"model": shop_model, "since": NIGHT, "lookups": {"shop": table}}
+    with pytest.raises(FraudrayError, match=r"'shop' is a lookup that matched 9\d% .*--accept-drift shop"):
+        fraudray.features(dumps, **options)
+    assert "Accepted." in " ".join(fraudray.features(dumps, accept_drift="shop", **options).warnings)
+
 
 def test_a_misspelt_lookup_is_refused_without_its_secret(shop_model, dumps, out):
     refused = cli("score", dumps, "--model", shop_model, "--out", out, "--lookup", "shops=s3://me:hunter2@bucket/shops")

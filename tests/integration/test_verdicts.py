@@ -136,6 +136,10 @@ def test_a_dropped_entity_s_column_is_not_needed_and_rejects_are_told(payments, 
     with_column = fraudray.score(rows.assign(noise="a"), since="2025-02-08", model=trained)
     assert scored.to_pandas()["score"].equals(with_column.to_pandas()["score"])
 
+    (policy := tmp_path / "policy.yaml").write_text("rules: [{name: busy, when: noise.cards_1h > 2, then: block}]")
+    with pytest.raises(FraudrayError, match=r"no column.* 'noise'"):
+        fraudray.score(rows, since="2025-02-08", model=trained, policy=policy)
+
 
 def test_a_dropped_entity_s_column_is_needed_only_by_a_shadow_that_kept_it(ray, tmp_path):
     random, size = np.random.default_rng(0), 3000

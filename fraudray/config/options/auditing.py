@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from fraudray.arguments import PathArg, Tables
+from fraudray.arguments import Names, PathArg, Tables
 from fraudray.config.options.common import (
     AllowGaps,
     ColdStart,
@@ -28,6 +28,7 @@ class FeaturesOptions(PeriodOptions, LabelOptions, RejectOptions, OutputOptions,
     model: Annotated[PathArg, Help("The model whose features to write.", "DIR")]
     history: Annotated[Tables, Help("Earlier dumps, read but not written.", "PATH")] = ()
     lookups: Lookups = None
+    accept_drift: Annotated[Names, Help("Go on although this lookup matches far fewer rows.", "NAME")] = ()
     keep: Keep = ()
     cold_start: ColdStart = False
     allow_gaps: AllowGaps = False

@@ -31,6 +31,7 @@ from fraudray.scoring.manifest import RejectCount
 from fraudray.scoring.output import SCORES_EXTENSION, output_for, part_name
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.stages import begin_reading
+from fraudray.scoring.verdicts import check_matches
 
 
 class TableCounts(BaseModel):
@@ -68,6 +69,7 @@ def write_table(plan: ScorePlan) -> TableCounts:
     options, features, [(_, staging)] = plan.setup.options, plan.setup.bundle.manifest.features, plan.targets
     history = bucket_rows(replace(begin_reading(plan), training=True), options.progress)
     checked, maturity = check_input(plan, history), _maturity(plan, history)
+    findings = check_matches(plan.setup, history)
     slices = history.buckets.slices(history.stats.by_partition)
     if not (history.buckets.spills and history.stats.by_partition):
         raise FraudrayError("There is no row to write. Check the files, --since and --until.")
@@ -78,7 +80,7 @@ def write_table(plan: ScorePlan) -> TableCounts:
     writer = _Writer(pipeline, files, types, maturity, staging.result)
     parts = run_tasks(writer, range(len(slices)), "Writing features", options.progress)
     labels, problems, faults, history_faults = (sum(counts, Counter[Any]()) for counts in zip(*parts, strict=True))
-    warnings = [*plan.warnings, *checked.warnings[0], *history.lookup_warnings, *maturity.warnings]
+    warnings = [*plan.warnings, *checked.warnings[0], *history.lookup_warnings, *findings, *maturity.warnings]
     warnings += refuse_too_many_faults(features.spec, history.stats, [faults], history_faults, options.max_rejects)
     warnings += [f"{maturity.sentence} Their labels are empty."] if maturity.sentence else []
     known = causes(features.spec)

@@ -21,7 +21,15 @@ from fraudray.data.lookups.tables import LookupTable, LookupTables
 from fraudray.data.reading.batch import ColumnError, RawBatch
 from fraudray.data.reading.key_lists import hashed_keys
 from fraudray.data.reading.rows import KEPT
-from fraudray.data.reading.rule_inputs import ColumnInput, DerivedInput, ListInput, RuleInput, RuleInputs, with_derived
+from fraudray.data.reading.rule_inputs import (
+    RULE_INPUT,
+    ColumnInput,
+    DerivedInput,
+    ListInput,
+    RuleInput,
+    RuleInputs,
+    with_derived,
+)
 from fraudray.data.reading.source import Source
 from fraudray.data.reading.values.deriving import bind, evaluate, nested_type
 from fraudray.data.reading.values.file_columns import FileColumns
@@ -96,7 +104,7 @@ class _Binder:
     def __init__(self, policy: Policy, features: FeatureSet, source: Source) -> None:
         self.operands: list[Operand] = []
         self._policy, self._spec, self._source = policy, features.spec, source
-        self._features = features_by_name(features.spec, features.steps)
+        self._features = features_by_name(features.spec, features.steps, features.rarities)
         self._parts = KeyParts(self._spec, policy.file.lists, lambda name: not self._computed(name))
         self._columns: list[str] = []
         self._samples: dict[RuleInput, tuple[str, pa.Array]] = {}  # the name that each is kept under, and its values
@@ -151,12 +159,12 @@ class _Binder:
         return RuleInputs(inputs, {name: values.type for name, values in self._samples.values()}, self._parts.derive)
 
     def _computed(self, name: str) -> str | None:
-        """The score, threshold or feature that a name means. A column comes before a feature of the same name."""
+        """The score, threshold or feature that a name means. A file's column comes before a feature of that name."""
         if name.lower() == SCORE:
             return SCORE
         if self._spec.amount and normalize_name(name) == normalize_name(self._spec.amount):
             return Col.AMOUNT  # in the reporting currency
-        if self._has_column(name):
+        if self._has_column(name) and not self._spec.lineage.looked_up(name):  # an entity may have a lookup's name
             return None
         known = {own.lower(): own for own, feature in self._features.items() if not feature.vocabulary}
         return (known | {THRESHOLD: THRESHOLD}).get(name.lower())
@@ -206,7 +214,7 @@ class _Binder:
             if unreadable is not None and unreadable.sum() > 1 and values.null_count == len(values):
                 what = f"'{needed.column}' as {needed.kind}" if isinstance(needed, ColumnInput) else "a key so"
                 raise FraudrayError(f"has a wrong type: no row of {self._source} can be read with {what}")
-            self._samples[needed] = f"rule input {len(self._samples)}", values
+            self._samples[needed] = f"{RULE_INPUT}{len(self._samples)}", values
         return self._samples[needed]
 
     def _try_out(self, query: str, samples: Sequence[pa.Array]) -> None:

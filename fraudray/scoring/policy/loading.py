@@ -9,11 +9,12 @@ import numpy as np
 
 from fraudray.arguments import PathArg
 from fraudray.config.policy import PolicyFile
-from fraudray.config.specs import Spec
+from fraudray.config.specs import Spec, normalize_name
 from fraudray.config.specs.expressions import references_in
 from fraudray.data.reading.key_lists import read_list
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
+from fraudray.features.catalogue import features_by_name
 from fraudray.scoring.policy.conditions import list_tests, parse_rule, plain_column
 
 ACTION, RULE = "action", "rule"  # the columns that a policy adds to the scores
@@ -27,7 +28,7 @@ class Policy:
     file: PolicyFile
     lists: Mapping[tuple[str, str], np.ndarray] = field(repr=False)  # by name, and the column that is sought in it
     read_from: list[Location]
-    columns: list[str]  # all that its rules name, among them those of lookups
+    columns: list[str]  # all that its rules name, among them those of lookups, and the keys of their features
 
     @classmethod
     def load(cls, path: PathArg, spec: Spec) -> "Policy":
@@ -44,8 +45,8 @@ class Policy:
         trees = [parse_rule(rule.when, spec) for rule in file.rules]
         used = dict.fromkeys((name, plain_column(key)) for tree in trees for _, key, name in list_tests(tree, places))
         lists = {(name, column): read_list(places[name], spec, column) for name, column in used}
-        columns = [reference.column for tree in trees for _, reference in references_in(tree)]
-        return cls(place, file, lists, [place, *places.values()], columns)
+        named = [reference.column for tree in trees for _, reference in references_in(tree)]
+        return cls(place, file, lists, [place, *places.values()], _columns_behind(named, spec))
 
     @cached_property
     def digest(self) -> str:
@@ -54,3 +55,16 @@ class Policy:
         for keys in self.lists.values():
             digest.update(hashlib.sha256(keys.data).digest())
         return digest.hexdigest()[:16]
+
+    def reads(self, column: str, spec: Spec) -> bool:
+        """Whether a rule depends on a column, in the files or derived."""
+        behind = [*self.columns, *spec.lineage.derived_behind(self.columns), *spec.lineage.file_columns(self.columns)]
+        return normalize_name(column) in map(normalize_name, behind)
+
+
+def _columns_behind(names: list[str], spec: Spec) -> list[str]:
+    """The names that are no feature of a key, and the columns of the entities whose features are named."""
+    keys = {name.lower(): feature.key for name, feature in features_by_name(spec, 0).items() if feature.key}
+    named_keys = {keys.get(name.lower()) for name in names}
+    entities = [column for name, column in spec.entities.items() if name in named_keys]
+    return [name for name in names if name.lower() not in keys] + entities

@@ -12,10 +12,12 @@ from pyarrow import csv
 
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
+from fraudray.data.lookups.indexing import index_lookup
 from fraudray.data.lookups.tables import open_tables
 from fraudray.data.reading.listing import list_files
 from fraudray.data.reading.rows import KEPT, read_rows
 from fraudray.data.reading.source import inspect_all
+from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
 from fraudray.features.feature_set import FeatureSet
 from fraudray.scoring.policy.binding import bind_policy
@@ -47,20 +49,21 @@ SPEC = Spec(
 SCORES = [0.9, 0.1, 0.5, 0.01]
 
 
-def load(folder, conditions, listed="key\n", **keys):
+def load(folder, conditions, listed="key\n", spec=SPEC, **keys):
     (folder / "list.csv").write_bytes(listed if isinstance(listed, bytes) else listed.encode())
     rules = [{"name": f"r{number}", "when": when, "then": "review"} for number, when in enumerate(conditions)]
     (folder / "policy.yaml").write_text(yaml.safe_dump({"lists": {"listed": "list.csv"}, "rules": rules} | keys))
-    return Policy.load(folder / "policy.yaml", SPEC)
+    return Policy.load(folder / "policy.yaml", spec)
 
 
-def decide(folder, conditions, listed="key\n", suffix="parquet"):
+def decide(folder, conditions, listed="key\n", suffix="parquet", spec=SPEC):
     """The rows as they are read, and the number of each one's rule. All features but the amount are 0, 1, 2 and NaN."""
     (pq.write_table if suffix == "parquet" else csv.write_csv)(ROWS, path := folder / f"rows.{suffix}")
-    [source], policy = inspect_all(list_files(path).files, SPEC), load(folder, conditions, listed)
-    features = FeatureSet.fit(SPEC, {"input.country": Counter()})
-    bound = bind_policy(policy, features, [source], open_tables(SPEC, policy.columns))
-    [rows] = read_rows(source, [0], SPEC, [Col.AMOUNT], for_rules=bound.inputs)
+    [source], policy = inspect_all(list_files(path).files, spec), load(folder, conditions, listed, spec)
+    features = FeatureSet.fit(spec, {"input.country": Counter()})
+    bound = bind_policy(policy, features, [source], tables := open_tables(spec, policy.columns))
+    indexes = {name: index_lookup(table, spec, Location.parse(folder / "scratch")) for name, table in tables.items()}
+    [rows] = read_rows(source, [0], spec, [Col.AMOUNT], lookups=indexes, for_rules=bound.inputs)
     matrix = np.tile(np.float32([[0], [1], [2], [np.nan]]), len(features.names))
     matrix[:, features.names.index("amount")] = rows[Col.AMOUNT]
     scored = pa.table({"score": SCORES} | bound.rules.columns(rows, np.arange(4), features, matrix))
@@ -119,6 +122,18 @@ def test_a_rule_that_fails_on_a_row_leaves_it_to_the_next(tmp_path):
 def test_a_lists_keys_match_as_the_specs_do(tmp_path, when, listed, holds_for):
     _, numbers = decide(tmp_path, [when], listed)
     assert [row for row, number in enumerate(numbers, 1) if number == 0] == holds_for
+
+
+def test_an_entity_and_a_lookup_may_have_one_name(tmp_path):
+    (tmp_path / "emails.csv").write_text("email,age\nbo@example.com,3\n")
+    lookups = {"email": {"from": tmp_path / "emails.csv", "key": "email", "as_of": "none"}}
+    spec = Spec(**SPEC.model_dump() | {"lookups": lookups})
+    assert decide(tmp_path, ["email.age = 3", "email.cards_1h >= 1"], spec=spec)[1] == [2, 0, 1, 2]
+
+
+@pytest.mark.parametrize(("when", "reads"), [("email.cards_1h > 2", True), ("EMAIL IN listed", True), ("true", False)])
+def test_a_policy_knows_the_entities_that_it_reads(tmp_path, when, reads):
+    assert load(tmp_path, [when]).reads("email", SPEC) == reads
 
 
 def test_no_key_leaves_the_reading_task(tmp_path):
