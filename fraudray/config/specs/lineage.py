@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fraudray.config.specs.expressions import Expression, Reference, parse_expression
+from fraudray.config.specs.expressions import Expression, Reference, SqlComparison, parse_expression
 from fraudray.config.specs.lookups import Lookup
 from fraudray.config.specs.names import normalize_name
 
@@ -60,12 +60,17 @@ class Lineage:
     def expression(self, name: str) -> Expression:
         """A derived column's expression, with `shop.risk` as one column where SQL sees a field of `shop`."""
         parsed = parse_expression(self._derive[name])
-        return replace(parsed, references=tuple(map(self._resolved, parsed.references))) if self._lookups else parsed
+        if not self._lookups:
+            return parsed
+        references = tuple(replace(own, **self._resolved(own)) for own in parsed.references)
+        comparisons = tuple(own._replace(**self._resolved(own)) for own in parsed.comparisons)
+        return replace(parsed, references=references, comparisons=comparisons)
 
-    def _resolved(self, reference: Reference) -> Reference:
-        if not (reference.field and normalize_name(reference.column) in self._lookup_names):
-            return reference
-        return replace(reference, column=f"{reference.column}.{reference.field[0]}", field=reference.field[1:])
+    def _resolved(self, mention: Reference | SqlComparison) -> dict[str, Any]:
+        """The `column` and `field` that a mention of a lookup's column should have. Nothing for any other."""
+        if not (mention.field and normalize_name(mention.column) in self._lookup_names):
+            return {}
+        return {"column": f"{mention.column}.{mention.field[0]}", "field": mention.field[1:]}
 
     def check(self) -> None:
         """Raise ValueError for an expression that is not allowed, a repeated name or a cycle."""

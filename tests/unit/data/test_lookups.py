@@ -18,6 +18,7 @@ from fraudray.data.reading.listing import list_files
 from fraudray.data.reading.rows import fields, read_rows, spec_columns
 from fraudray.data.reading.source import inspect_all
 from fraudray.data.reading.span import Span
+from fraudray.data.reading.values.compared import compared_columns
 from fraudray.data.storage.location import Location
 
 START = int(datetime(2025, 3, 1, tzinfo=UTC).timestamp()) * clock.SECOND
@@ -58,6 +59,16 @@ def joined(spec, folder, payments=PAYMENTS, keep=()):
 
 def risks(rows):
     return [None if np.isnan(risk) else risk for risk in rows["input.shop.risk"].to_pylist()]
+
+
+def test_words_compared_with_a_lookups_column_are_read_for_the_spelling_check(tmp_path):
+    spec = shop_spec(tmp_path, derive={"is_high": "shop.tier = 'high'"}, numeric=["is_high"])
+    [compared] = compared_columns(spec)
+    assert (compared.column, compared.words) == ("shop.tier", {"high"})
+    (path := tmp_path / "payments.csv").write_text(PAYMENTS)
+    [source], roles = inspect_all(list_files(path).files, spec), [field.role for field in fields(spec)]
+    [rows] = read_rows(source, [0], spec, roles, with_compared=True, lookups=indexes_for(spec, tmp_path))
+    assert rows[compared.role].to_pylist() == ["low", "high", None, None]
 
 
 @pytest.mark.parametrize("seed", range(8))
