@@ -55,7 +55,7 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     tasks, entries = list(enumerate(read_tasks(pieces, cluster_cpus()))), {}
     if plan.cache:
         groups = ((piece.source, group) for piece in pieces for group in piece.groups)
-        entries = plan.cache.reserve(groups, with_own_labels=not plan.labels)
+        entries = plan.cache.reserve(groups, with_own_labels=not plan.labels, compared=plan.compared)
     # Never saved, so the keys in a scratch folder that a crash leaves behind lead to no card.
     salt = plan.cache.salt if plan.cache else secrets.token_urlsafe(12)
     # The tasks get their own pieces, and need not each unpack all the others.

@@ -84,7 +84,7 @@ class Cache:
     def _signed(self, text: str) -> bytes:
         return hmac.digest(self.secret, text.encode(errors="replace"), "sha256")
 
-    def _name_of(self, source: Source, group: int, with_own_labels: bool) -> str:
+    def _name_of(self, source: Source, group: int, with_own_labels: bool, compared: tuple[str, ...]) -> str:
         """The name of a row group's entry. On a disk, it also shows a change whose time was set back."""
         file = source.fingerprint() | {"table_version": None}  # a commit to a table leaves most files as they were
         changed = None
@@ -92,7 +92,7 @@ class Cache:
             changed = Path(source.location.path).stat().st_ctime_ns if source.location.is_local else None
         layout = source.header, source.types, source.group_rows
         spec = self.spec.without_lookup_paths().model_dump_json(exclude={"name"})
-        reading = spec, with_own_labels, __version__, pa.__version__
+        reading = spec, with_own_labels, compared, __version__, pa.__version__
         return self._signed(repr((file, changed, layout, group, reading))).hex()[:32]
 
     def get(self, name: str) -> Entry | None:
@@ -128,9 +128,13 @@ class Cache:
             writer.write_table(batch.rows)
         return sink.getvalue()
 
-    def reserve(self, groups: Iterable[tuple[Source, int]], with_own_labels: bool) -> dict[tuple[str, int], str]:
+    def reserve(
+        self, groups: Iterable[tuple[Source, int]], with_own_labels: bool, compared: tuple[str, ...] = ()
+    ) -> dict[tuple[str, int], str]:
         """The names of the entries that a job needs, by file and row group."""
-        names = {(str(source), group): self._name_of(source, group, with_own_labels) for source, group in groups}
+        names = {
+            (str(source), group): self._name_of(source, group, with_own_labels, compared) for source, group in groups
+        }
         with suppress(*_STORE_FAILURES):  # writing the entries will show it
             self._record_use(names.values())
         return names

@@ -3,7 +3,7 @@
 Its id and those columns are replaced by two hashes, which still tell copies and conflicts apart.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,16 +14,14 @@ from fraudray.data.keys import ID_KEY, ODD, id_keys
 from fraudray.data.reading.rows import KEPT, fields
 from fraudray.features.inputs import role_types
 from fraudray.features.ordering import ROW_ONLY_HASH, row_only_columns
-from fraudray.features.rarities import compared_roles
 
 
-def narrowed(rows: pa.Table, spec: Spec) -> pa.Table:
-    """Keyed rows as history needs them. Rows that are narrow already stay as they are."""
+def narrowed(rows: pa.Table, compared: Collection[str]) -> pa.Table:
+    """Keyed rows as history needs them, with the `compared` roles. Rows that are narrow already stay as they are."""
     if ROW_ONLY_HASH in rows.column_names:
         return rows
     rows = _with_hashes(rows)
     shown = [name for name in rows.column_names if name == Col.ID or name.startswith(KEPT)]
-    compared = compared_roles(spec) if spec.uses_labels else ()  # any row may yet be reported as a fraud
     return rows.drop_columns([*shown, *(name for name in row_only_columns(rows) if name not in compared)])
 
 

@@ -111,7 +111,8 @@ class Parser:
         spec, usable = self.plan.spec, rows[Col.PROBLEM].to_numpy() == 0
         summaries = summarise(spec, str(piece.source), rows, np.zeros(len(rows), bool), usable)
         rows = self.keyed(rows.select([name for name in rows.column_names if not name.startswith(KEPT)]))
-        return StoredBatch(rows if spec.version else narrowed(rows, spec), summaries, self._lookups_seen(rows))
+        stored = rows if spec.version else narrowed(rows, self.plan.compared)
+        return StoredBatch(stored, summaries, self._lookups_seen(rows))
 
     def _lookups_seen(self, rows: pa.Table) -> dict[str, str]:
         """The checksums of the lookups on these rows' days. One that is only kept is no part of an entry."""

@@ -63,7 +63,8 @@ class Reader:
                         rows = rows.append_column(KEY_PARTITION, [partitions])
                         partitions = self._partition_of(piece, rows, id_keys(rows))
                     rows = self.parser.keyed(rows.drop_columns(ROUTE))
-                    rows = narrowed(rows, spec) if self._may_be_narrow(piece, rows) else self._with_kept_types(rows)
+                    is_narrow = self._may_be_narrow(piece, rows)
+                    rows = narrowed(rows, plan.compared) if is_narrow else self._with_kept_types(rows)
                     yield rows.select(_in_one_order(rows)).append_column(Col.PARTITION, [partitions])
 
     def _may_be_narrow(self, piece: Piece, rows: pa.Table) -> bool:

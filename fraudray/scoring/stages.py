@@ -16,6 +16,7 @@ from fraudray.scoring.output import stored_type
 from fraudray.scoring.pipeline import score_partitions
 from fraudray.scoring.plan import ScorePlan
 from fraudray.scoring.scratch import scratch_folder
+from fraudray.scoring.shadowing.shared_features import features_to_build
 from fraudray.scoring.summary import publish
 from fraudray.scoring.verdicts import judge
 
@@ -25,12 +26,13 @@ def run_plan(plan: ScorePlan) -> list[ScoreManifest]:
     setup, marks = plan.setup, [plan.setup.started, time.monotonic()]
     # A model without a past reads no history to keep.
     cache = setup.cache if setup.spec.uses_past else None
+    compared = tuple(own.role for own in features_to_build(setup.bundle.manifest.features, setup.shadow).rarities)
     with (
         starting_actors(setup.bundle, plan.gpus) as gpus,
         scratch_folder(plan.targets[-1][1], setup.options.scratch) as scratch,  # publishing a period clears its own
         ThreadPoolExecutor(1) as thread,
     ):
-        reading = replace(begin_reading(plan), scratch=scratch, narrow_history=True, cache=cache)
+        reading = replace(begin_reading(plan), scratch=scratch, narrow_history=True, compared=compared, cache=cache)
         history = bucket_rows(reading, setup.options.progress)
         checked = check_input(plan, history)
         verdicts = judge(plan, history, checked)

@@ -23,6 +23,7 @@ from fraudray.data.storage.location import Location
 from fraudray.history.cache import Cache, StoredBatch
 from fraudray.history.parsing import Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
+from fraudray.history.read_stats import ReadStats
 from fraudray.history.reader import Reader
 from fraudray.history.shuffle import Shuffle
 from tests.support.helpers import NIGHT, assert_same_scores, scores_by_id
@@ -154,6 +155,18 @@ def test_narrow_history_still_tells_copies_from_conflicts(score, archive, out, n
     assert not files_in(tmp_path / "scratch")
     day[:40].assign(city_pop=day["city_pop"][:40] + 1).to_parquet(archive / "again.parquet")
     assert any("Left 80 row(s) out of the history" in text for text in score()["warnings"])
+
+
+def test_narrow_history_keeps_only_the_numbers_that_lookalikes_compare(tmp_path, monkeypatch):
+    monkeypatch.setenv("FRAUDRAY_KEY", KEY)
+    spec = Spec(time="t", card="card", amount="amount", label="y", numeric=["n"], label_delay="1d")
+    (file := tmp_path / "rows.csv").write_text("t,card,amount,n,y\n2025-01-01 12:00,c1,5,1,0\n")
+    [source], cache = inspect_all(list_files(file).files, spec), Cache.checked(tmp_path / "cache", spec)
+    for compared in ((), ("input.n",)):  # the second must not get the entry of the first
+        entries = cache.reserve([(source, 0)], with_own_labels=True, compared=compared)
+        plan = ReadPlan(spec, (), [Span()], Span(), Location.parse(tmp_path), 1, compared=compared, cache=cache)
+        [(rows, _)] = Parser(plan, (), entries, STABLE_SALT).batches(Piece(HISTORY, source, (0,)), ReadStats())
+        assert ("input.n" in rows.column_names) == bool(compared)
 
 
 def test_an_empty_dump_beside_its_history_gives_an_empty_result(model, archive, night, out, tmp_path):
