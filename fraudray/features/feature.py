@@ -72,6 +72,7 @@ class Words:
     habit: Habit | None = None
     fact: str = ""  # a reason's sentence, if it is made of several features' values
     others: Mapping[str, str] = field(default_factory=dict)  # those features' names, by blank
+    fact_if_zero: Mapping[str, str] = field(default_factory=dict)  # other sentences, by the blank that is 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -81,15 +81,18 @@ def count_inputs(spec: Spec, columns: Columns, rows: np.ndarray) -> Counts:
         amounts = columns[Col.AMOUNT][rows]
         counts[AMOUNTS] = np.bincount(amount_bins(amounts[amounts != 0]), minlength=AMOUNT_BINS).tolist()
     for field in fields(spec):
-        if field.role.startswith(WHERE):
-            counts[field.role] = [int(np.count_nonzero(columns[field.role][rows]))]
-        elif field.role not in _NEVER_EMPTY:
+        if field.role not in _NEVER_EMPTY and not field.role.startswith(WHERE):
             values = columns[field.role][rows]
             blank = NO_KEY if values.dtype.kind == "u" else NO_TIME
             is_empty = np.isnan(values) if values.dtype.kind == "f" else values == blank
             empty = int(np.count_nonzero(is_empty))
             counts[EMPTY + field.column] = [len(rows) - empty, empty]
     return counts
+
+
+def count_filtered(spec: Spec, columns: Columns, rows: np.ndarray) -> Counts:
+    """How many of the rows meet each aggregate's `where`."""
+    return {WHERE + name: [int(np.count_nonzero(columns[WHERE + name][rows]))] for name in spec.filters.values()}
 
 
 def added(parts: Iterable[Mapping[str, list[int]]]) -> Counts:

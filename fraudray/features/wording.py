@@ -43,6 +43,7 @@ def _with_plurals(text: str) -> str:
         ending = "" if count == "1" else "es" if noun.endswith("s") else "s"
         return f"{'no' if count == '0' and not noun.endswith('second') else count} {noun}{ending}"
 
+    text = text.replace(" 0 day(s) ago", " less than a day ago")
     return _COUNTED.sub(agreed, text) if "(s)" in text else text
 
 
@@ -149,7 +150,8 @@ class Wording:
         if others and not np.isnan(list(others.values())).any():
             shown = {f"{blank}_shown": self.shown(self._columns[words.others[blank]], v) for blank, v in others.items()}
             says = self.sentence(column, value)
-            return _with_plurals(words.fact.format(**words.blanks, **others, **shown, says=says))
+            template = next((own for blank, own in words.fact_if_zero.items() if not others[blank]), words.fact)
+            return _with_plurals(template.format(**words.blanks, **others, **shown, says=says))
         if fact == Fact(None, Subject.AMOUNT) and Col.AMOUNT in self._columns:
             return self._of_amount(column, row)
         if words.habit and (text := self._of_habit(words.habit, row)):

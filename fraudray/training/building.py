@@ -13,7 +13,7 @@ from fraudray.data.reading.rows import DUPLICATE
 from fraudray.data.reading.values.weights import checked_weights
 from fraudray.features.inputs import Columns
 from fraudray.features.new_cards import new_card_features
-from fraudray.features.profile import Counts, count_inputs
+from fraudray.features.profile import Counts, count_filtered, count_inputs
 from fraudray.history.copies import SUPERSEDED
 from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.training.experiments.feature_store import FeatureStore
@@ -73,4 +73,5 @@ class PartitionBuilder:
             "weightless": int(np.sum(wanted & applies & mature & (labels >= 0))) - len(chosen),
             "too young": int(np.sum(wanted & applies & ~mature)),
         }
-        return left_out, count_inputs(spec, columns, chosen)
+        # A filter often picks rows that get no label, such as declined ones.
+        return left_out, count_inputs(spec, columns, chosen) | count_filtered(spec, columns, wanted & mature)

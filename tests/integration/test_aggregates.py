@@ -68,6 +68,13 @@ def test_a_night_with_a_busy_key_equals_the_backfill_and_plain_sql(ray, tmp_path
     assert fraudray.explain(str(alert["id"]), scores=tmp_path / "scores").verified
 
 
+def test_a_filter_that_only_rows_without_a_label_meet_is_not_doubted(ray, out):
+    frame = transactions(1, 2000, cards=60)
+    spec = Spec(**KEYS, aggregates={"declines_2h": AGGREGATES["declines_2h"]}, label_applies="status <> 'declined'")
+    trained = fraudray.train(frame.assign(y=(frame["id"] % 11 == 0).astype(int)), spec=spec, out=out, settings=QUICK)
+    assert not [text for text in trained.warnings if "'where'" in text]
+
+
 @pytest.mark.parametrize(
     ("declared", "message"),
     [

@@ -44,12 +44,12 @@ def _value(key: Key, declared: DeclaredAggregate, role: str | None) -> Value:
 
 def _words(declared: DeclaredAggregate, role: str | None) -> tuple[str, str]:
     """The templates for a value, and for the subject of "... is not known"."""
-    column, rows = _literal(in_words(declared.of or "")), _rows(declared)
+    column, rows = _literal(in_words(declared.of or "")), _rows(declared, "payments")
     scope = f"from this {{who}} in the last {spelt(declared.last)}"
     number = "{money}" if role == Col.AMOUNT else "{value}"
     if declared.op == "count":
         subject, number = f"the number of {rows} {scope}", "{v:,.0f}"
-        says = f"{number} {rows} {scope}"
+        says = f"{number} {_rows(declared, 'payment(s)')} {scope}"
     elif declared.op == "distinct":
         subject, number = f"the number of {column} values in {rows} {scope}", "{v:,.0f}"
         says = f"{number} different {column} value(s) in {rows} {scope}"
@@ -65,13 +65,13 @@ def _words(declared: DeclaredAggregate, role: str | None) -> tuple[str, str]:
     return says, subject
 
 
-def _rows(declared: DeclaredAggregate) -> str:
+def _rows(declared: DeclaredAggregate, noun: str) -> str:
     """The rows that count, such as "declined payments"."""
     condition = " ".join((declared.where or "").split())
     if match := _PARTICIPLE.fullmatch(condition.lower()):
-        rows = f"{match[1] or match[2]} payments"
+        rows = f"{match[1] or match[2]} {noun}"
     else:
-        rows = f"payments where {_literal(condition)}" if condition else "payments"
+        rows = f"{noun} where {_literal(condition)}" if condition else noun
     is_of_rows = declared.of and declared.op in ("count", "seconds_since")
     return f"{rows} with a {_literal(in_words(str(declared.of)))}" if is_of_rows else rows
 

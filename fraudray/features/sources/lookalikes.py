@@ -23,6 +23,7 @@ _CELLS_A_STEP = 1 << 21
 _BEST, _MATCH, _MOST, _EQUAL, _RARE, _TOTAL, _FRAUDS = range(7)  # what `_compare` gives for a row
 _FRAUD = "the most alike fraud on this {who}"
 _REASON = "shares {details:.0f} rare detail(s) with a fraud on this {who} {age:.0f} day(s) ago"
+_IF_ZERO = {"details": "this {who} had a fraud {age:.0f} day(s) ago"}
 
 
 def lookalike_features(key: Key, rarities: Rarities) -> Iterator[Feature]:
@@ -35,7 +36,8 @@ def lookalike_features(key: Key, rarities: Rarities) -> Iterator[Feature]:
     def alike(name: str, value: Value, says: str, column: str = "", missing: str = _FRAUD) -> Feature:
         feature = key.feature(name, apply(_if_matched, best, value), Subject.LOOKALIKES, says, missing, column=column)
         others = {blank: f"alike.{key.name}.{other}" for blank, other in quoted.items()}
-        return replace(feature, name=f"alike.{feature.name}", words=replace(feature.words, fact=_REASON, others=others))
+        words = replace(feature.words, fact=_REASON, others=others, fact_if_zero=_IF_ZERO)
+        return replace(feature, name=f"alike.{feature.name}", words=words)
 
     def minus_best(role: str) -> Value:
         return apply(_minus_best, role, own(role), frauds, best)

@@ -103,7 +103,7 @@ def test_the_last_value_of_a_category_is_a_category(tmp_path):
     for name in spec.aggregates:
         np.testing.assert_array_equal(computed[name], [np.nan, 1, 1, 2, 0])
     model = model_of(spec)
-    assert Wording(model).sentence(model.names.index("card_channel"), 1).endswith(" is app")
+    assert Wording(model).sentence(model.names.index("card_channel"), 1).endswith(" is APP")
 
 
 def test_amounts_are_in_the_reporting_currency_in_filters_too(tmp_path):
@@ -141,6 +141,7 @@ def test_an_aggregate_stays_when_its_entity_is_dropped():
     ("declared", "value", "sentence"),
     [
         ({"where": "status = 'declined'"}, 4, "4 declined payments from this device in the last 10 minutes"),
+        ({"where": "status = 'declined'"}, 1, "1 declined payment from this device in the last 10 minutes"),
         ({"where": "town = '{v}'"}, 2, "2 payments where town = '{v}' from this device in the last 10 minutes"),
         (
             {"op": "max", "of": "amount"},

@@ -102,12 +102,20 @@ def test_only_common_values_leave_a_trace_in_a_model():
     assert rarities == pytest.approx(-np.log([0.9, 0.06, 0.02, 0.02]), abs=0.002)
 
 
-def test_a_reason_tells_of_the_best_match():
+@pytest.mark.parametrize(
+    ("details", "days", "sentence"),
+    [
+        (9, 12.3, "shares 9 rare details with a fraud on this card 12 days ago"),
+        (1, 0.3, "shares 1 rare detail with a fraud on this card less than a day ago"),
+        (0, 10, "this card had a fraud 10 days ago"),
+    ],
+)
+def test_a_reason_tells_of_the_best_match(details, days, sentence):
     model = model_of(transactions(0, 50))
-    values = {"alike.card.rare_details": 9, "alike.card.days_since": 12.3}
+    values = {"alike.card.rare_details": details, "alike.card.days_since": days}
     row, column = np.float32([values.get(name, 1) for name in model.names]), model.names.index("alike.card.mean_match")
     reason = Wording(model).of_fact(Fact("card", Subject.LOOKALIKES), column, row)
-    assert reason == "shares 9 rare details with a fraud on this card 12 days ago"
+    assert reason == sentence
 
 
 def test_a_model_without_lookalikes_stores_no_rarities():
