@@ -28,10 +28,10 @@ def find_faults(layout: RunLayout, baseline: Baseline, unused: Collection[str] |
     spec, faults = baseline.spec, list[Fault]()
     for compared in compared_columns(spec):
         faults += _by_file_and_day(compared.column, WordCheck(compared, layout), layout)
-    respelt = {fault.column for fault in faults}
+    reformatted = {fault.column for fault in faults}
     for symptom in symptoms(layout, baseline):
         sources = set(spec.lineage.file_columns([symptom.column])) - {symptom.column}
-        if sources & respelt:  # the cause is named already
+        if sources & reformatted:  # the cause is named already
             continue
         faults += _by_file_and_day(symptom.column, ValueCheck(symptom, layout), layout)
     if spec.amount:

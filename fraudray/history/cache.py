@@ -74,7 +74,7 @@ class Cache:
 
     @property
     def salt(self) -> str:
-        """For the keys of cards and entities."""
+        """The salt under which the keys of cards and entities are hashed."""
         return self._signed("salt").hex()[:16]
 
     @property

@@ -39,7 +39,7 @@ def widened(batches: Iterable[pa.RecordBatch], spec: Spec) -> pa.Table:
     whole = _with_hashes(whole)
 
     def joined(column: pa.Field) -> pa.Array | pa.ChunkedArray:
-        """History first, since it is the older, and nearly sorted times sort fastest. Its zeros share their memory."""
+        """One column of both. History is first, as nearly sorted times sort fastest. Its zeros share their memory."""
         past = (
             narrow[column.name].chunks if column.name in narrow.column_names else [pa.nulls(len(narrow), column.type)]
         )

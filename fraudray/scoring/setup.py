@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Setup:
-    """What every stage of a scoring run works from."""
+    """A scoring run's model and checked options, which every stage uses."""
 
     bundle: Bundle
     options: ScoringOptions  # with the threshold filled in, and `keep` and `accept_drift` as column names
@@ -68,7 +68,7 @@ class Setup:
 def set_up(options: ScoringOptions) -> Setup:
     """Load the model, and refuse options that do not fit it."""
     started = time.monotonic()
-    # A resumed backfill keeps its days' model. A resumed `score` begins anew with another, so a rollback takes effect.
+    # A resumed backfill keeps its days' model. A resumed `score` restarts with the new one, so a rollback takes effect.
     bundle, registered = open_model(options.model, stays=isinstance(options, BackfillOptions))
     bundle = bundle.reading_with(options.settings or {}, options.lookups)
     spec = bundle.manifest.features.spec

@@ -22,7 +22,7 @@ ACTION, RULE = "action", "rule"  # the columns that a policy adds to the scores
 
 @dataclass(frozen=True)
 class Policy:
-    """A policy that has not met the data yet."""
+    """A loaded policy, not yet bound to a run's columns."""
 
     place: Location
     file: PolicyFile
@@ -50,7 +50,7 @@ class Policy:
 
     @cached_property
     def digest(self) -> str:
-        """Of the rules and the lists' keys, whatever the files' places, comments and formats, and the keys' order."""
+        """A hash of the rules and the lists' keys. Paths, comments, formats and the keys' order do not count."""
         digest = hashlib.sha256(self.file.model_dump_json(exclude={"lists"}).encode())
         for keys in self.lists.values():
             digest.update(hashlib.sha256(keys.data).digest())
