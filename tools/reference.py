@@ -4,6 +4,7 @@ python -m tools.reference
 """
 
 import re
+import textwrap
 from collections import Counter
 from typing import Any
 
@@ -56,7 +57,8 @@ def _commands_page() -> str:
         if own := [row for row in options[name] if row not in shared]:
             parts.append(table(_OPTION_COLUMNS, own))
         if flags := [re.findall(r"--[\w-]+", row[0])[0] for row in options[name] if row in shared]:
-            parts.append(f"It also takes the [shared options](#shared-options) `{'`, `'.join(flags)}`.")
+            sentence = f"It also takes the [shared options](#shared-options) `{'`, `'.join(flags)}`."
+            parts.append(textwrap.fill(sentence, 120, break_on_hyphens=False))
     return "\n\n".join([*parts, "## Shared options", table(_OPTION_COLUMNS, shared)]) + "\n"
 
 
