@@ -10,7 +10,14 @@ from fraudray.evaluation.judged_rows import JudgedRows
 from fraudray.evaluation.scores_folder import ScoringModel
 from fraudray.features.examples import at
 from fraudray.reporting.measures.groups import weights_of
-from fraudray.reporting.measures.metrics import curve_of, intervals, measure, resampled_average_precision
+from fraudray.reporting.measures.metrics import (
+    curve_of,
+    intervals,
+    measure,
+    outcomes,
+    resampled_average_precision,
+    whole,
+)
 
 Value = TypeVar("Value")
 
@@ -53,6 +60,8 @@ def compare(
     labels, clusters = judged.frame["label"].to_numpy()[shared], judged.clusters[shared]
     cure = f"Have {names[0]} and {names[1]} score the same rows, with the same ids, from after both training periods."
     _refuse_one_class(labels, weights := at(weights_of(judged.frame), shared), cure)
+    counts = outcomes(np.zeros(len(labels), bool), labels, weights)
+    rows, frauds = whole(sum(counts)), whole(sum(counts[2:]))
     curves = [curve_of(side[shared], labels, weights) for side in scores]
     ours, theirs = (curve.average_precision for curve in curves)
     samples = np.subtract(*(resampled_average_precision(side[shared], labels, clusters, weights) for side in scores))
@@ -60,7 +69,7 @@ def compare(
     verdict = "beats" if low > 0 else "is worse than" if high < 0 else "cannot be told apart from"
     sentence = (
         f"{names[0].capitalize()} {verdict} {names[1]}: average precision {ours:.4f} against {theirs:.4f} on "
-        f"{len(labels):,} shared rows (95% interval of the difference: {low:+.4f} to {high:+.4f})."
+        f"{rows:,} shared rows (95% interval of the difference: {low:+.4f} to {high:+.4f})."
     )
     if seeing := [name for name, side in zip(names, hindsight, strict=True) if side]:
         sentence += (
@@ -69,8 +78,8 @@ def compare(
             else f" Only {seeing[0]} is known to use hindsight: day, which a real-time score cannot, so it has an edge."
         )
     return {
-        "rows": len(labels),
-        "frauds": int(labels.sum()),
+        "rows": rows,
+        "frauds": frauds,
         "challenger_average_precision": ours,
         "champion_average_precision": theirs,
         "champion_roc_auc": curves[1].measures()["roc_auc"],

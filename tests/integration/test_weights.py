@@ -25,7 +25,8 @@ def test_weights_reach_training_and_evaluation_and_scoring_does_without(all_rows
     with pytest.raises(FraudrayError, match=r"The weight \(1 / weight\) is empty"):
         fraudray.evaluate(scored.out, labels=bare, out=out)
     scored = fraudray.score(rows, since=TRAIN_UNTIL, model=model.out, out=tmp_path / "again")
-    metrics = fraudray.evaluate(scored.out, labels=rows, out=out).metrics
+    metrics = fraudray.evaluate(scored.out, labels=rows, champion=scored.out, out=out).metrics
+    assert (metrics["champion"]["rows"], metrics["champion"]["frauds"]) == (metrics["rows"], metrics["frauds"])
     judged = pd.read_parquet(scored.out).merge(weighted, on="trans_num")
     weights, labels = 1 / judged["weight"], judged["is_fraud"]
     assert metrics["average_precision"] == pytest.approx(
