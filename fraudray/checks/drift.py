@@ -25,10 +25,13 @@ _ALERTS_AN_EVENT = 8  # a stolen card or an attack raises many at once
 _NAMED = 4
 
 
-def accepted_columns(spec: Spec, names: Sequence[str]) -> list[str]:
-    """The columns that `--accept-drift` means, by their own names or their features', and those derived from them."""
+def accepted_columns(spec: Spec, names: Sequence[str], of_policy: Sequence[str] = ()) -> list[str]:
+    """The columns that `--accept-drift` means, by their own names or their features', and those derived from them.
+
+    `of_policy` are the columns and lookups that are checked for a policy.
+    """
     inputs = [field for field in fields(spec) if field.role not in (Col.ID, Col.LABEL)]
-    compared = [column.column for column in compared_columns(spec)]
+    compared = [*(column.column for column in compared_columns(spec)), *of_policy]
     known = {name: name for name in (*spec.input_columns, *compared)}
     known |= {name: field.column for field in inputs for name in (field.role, field.column)}
     known |= {name: column for name, column in spec.entities.items() if name not in known}

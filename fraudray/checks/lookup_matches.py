@@ -17,6 +17,7 @@ from fraudray.data.reading.rows import MATCHED
 _FAR_FEWER = 0.6  # of the usual share, so that a table which has lost half of its rows is refused
 _DEVIATIONS = 4
 _FEWEST_ROWS = 50
+_HARDLY_ANY = 0.01  # of the rows, for a lookup that training did not read
 _LATE_ROWS = 0.1  # a day with under this share of the largest day's rows has only late ones, of a few keys
 
 
@@ -56,22 +57,28 @@ class MatchCounts:
         unmatched = (name for name, share in self.shares().items() if not share)
         return [Fault(name, "is a lookup that matches no row of", frozenset(self.keyed[name])) for name in unmatched]
 
-    def faults(self, usual_shares: Mapping[str, float]) -> Iterator[Fault]:
-        """The days on which a lookup matches far fewer rows than in training. Small days are judged together."""
+    def faults(self, usual_shares: Mapping[str, float | None]) -> Iterator[Fault]:
+        """The days on which a lookup matches far fewer rows than in training. Small days are judged together.
+
+        A lookup without a usual share is refused only where it matches hardly any row.
+        """
         for name, usual in usual_shares.items():
             days = self.keyed[name]
             least = _LATE_ROWS * max(days.values(), default=0)
             low = [day for day, rows in days.items() if rows >= least and self._is_low(name, [day], usual)]
             if low := low or (list(days) if self._is_low(name, days, usual) else []):
                 share = self._share(name, low)
-                problem = f"is a lookup that matched {usual:.0%} of the rows in training, but matches {share:.0%} of"
+                known = "the policy reads" if usual is None else f"matched {usual:.0%} of the rows in training"
+                problem = f"is a lookup that {known}, but matches {share:.0%} of"
                 yield from (Fault(name, problem, frozenset([day])) for day in low)
 
     def _share(self, name: str, days: Iterable[int]) -> float:
         counts = [(self.matched[name][day], self.keyed[name][day]) for day in days]
         return sum(matched for matched, _ in counts) / sum(keyed for _, keyed in counts)
 
-    def _is_low(self, name: str, days: Iterable[int], usual: float) -> bool:
+    def _is_low(self, name: str, days: Iterable[int], usual: float | None) -> bool:
         if (rows := sum(self.keyed[name][day] for day in days)) < _FEWEST_ROWS:
             return False
+        if usual is None:
+            return self._share(name, days) < _HARDLY_ANY
         return self._share(name, days) < min(_FAR_FEWER * usual, usual - _DEVIATIONS * math.sqrt(usual / rows))

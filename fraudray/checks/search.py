@@ -1,7 +1,7 @@
 """Every check of columns, on every file and day."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from fraudray.checks.baseline import Baseline
 from fraudray.checks.counting import Summaries, key_roles, optional_roles
@@ -14,7 +14,7 @@ from fraudray.checks.summary import EMPTY, pooled
 from fraudray.checks.values import IS_EMPTY, ValueCheck, symptoms
 from fraudray.checks.words import WordCheck, usual_values
 from fraudray.columns import Col
-from fraudray.data.reading.values.compared import compared_columns
+from fraudray.data.reading.values.compared import ComparedColumn, compared_columns
 from fraudray.features.feature_set import FeatureSet
 
 _SMALL_DAY = 200  # rows
@@ -25,9 +25,8 @@ _ALL_BUT_LATE_ROWS = 0.98
 
 def find_faults(layout: RunLayout, baseline: Baseline, unused: Collection[str] | None = None) -> list[Fault]:
     """The files and days in which a column looks broken, unless it is `unused`: by default, by the model."""
-    spec, faults = baseline.spec, list[Fault]()
-    for compared in compared_columns(spec):
-        faults += _by_file_and_day(compared.column, WordCheck(compared, layout), layout)
+    spec = baseline.spec
+    faults = _respellings(layout, compared_columns(spec))
     reformatted = {fault.column for fault in faults}
     for symptom in symptoms(layout, baseline):
         sources = set(spec.lineage.file_columns([symptom.column])) - {symptom.column}
@@ -43,6 +42,20 @@ def find_faults(layout: RunLayout, baseline: Baseline, unused: Collection[str] |
         faults += RhythmCheck(spec.time, layout, baseline.hours).faults()
     unused = unused_columns(baseline.features) if unused is None else unused
     return [fault for fault in faults if fault.column not in unused]
+
+
+def find_policy_faults(layout: RunLayout, compared: Iterable[ComparedColumn]) -> list[Fault]:
+    """The scored files and days in which a word of a policy is spelt anew. No rule reads the history."""
+    summaries = layout.summaries
+    return [
+        fault
+        for fault in _respellings(layout, compared)
+        if (fault.file in summaries.input_files if fault.file else not fault.days.isdisjoint(summaries.input_days))
+    ]
+
+
+def _respellings(layout: RunLayout, columns: Iterable[ComparedColumn]) -> list[Fault]:
+    return [fault for own in columns for fault in _by_file_and_day(own.column, WordCheck(own, layout), layout)]
 
 
 def find_training_faults(summaries: Summaries, baseline: Baseline) -> tuple[RunLayout, list[Fault]]:

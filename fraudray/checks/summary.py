@@ -63,7 +63,8 @@ class Summary:
     samples: dict[str, Sample]  # by role
 
     def __add__(self, other: "Summary") -> "Summary":
-        samples = {role: sample + other.samples[role] for role, sample in self.samples.items()}
+        # A column that only a policy compares is not read from every file, and a sample must be of all the rows.
+        samples = {role: sample + other.samples[role] for role, sample in self.samples.items() if role in other.samples}
         return Summary(self.counts + other.counts, samples)
 
     @property

@@ -1,4 +1,4 @@
-"""A new spelling in a column that `derive` or `label_applies` compares, such as APPROVED for approved.
+"""A new spelling in a column that `derive`, `label_applies` or a policy compares, such as APPROVED for approved.
 
 The model records nothing about such a column, so the spec's words and the run's other days are the reference.
 """
@@ -19,6 +19,8 @@ from fraudray.data.reading.values.compared import ComparedColumn
 
 _FEWEST_REPLACED = ENOUGH_EVIDENCE / 2  # rows; a new value that appears just as a word vanishes is evidence too
 _EMPTY = int(NO_KEY)
+# The rows that a word must lose for each that it keeps. A policy also names values that come and go, such as a country.
+_LOSS_IN_A_SPEC, _LOSS_IN_A_POLICY = 0.5, 9
 
 
 def _hashes(words: Collection[str]) -> frozenset[int]:
@@ -35,6 +37,7 @@ class _Word:
     usual_share: float
     usual_values: frozenset[int]
     fewest_new_values: int
+    least_loss: float
 
     def is_replaced(self, rows_by_value: Counter[int]) -> bool:
         """Whether most of its rows have gone, and values that those days do not have took their place."""
@@ -44,7 +47,7 @@ class _Word:
         if in_other_case >= _FEWEST_REPLACED or in_other_case > max(rows, 1):
             return True
         lost = self.usual_share * rows_by_value.total() - rows
-        is_gone = lost >= max(_FEWEST_REPLACED, rows / 2)
+        is_gone = lost >= max(_FEWEST_REPLACED, rows * self.least_loss)
         return is_gone and len(new) >= self.fewest_new_values and sum(new.values()) >= lost / 2
 
 
@@ -56,9 +59,9 @@ class WordCheck:
     layout: RunLayout
 
     def _rows_by_value(self, summary: Summary) -> Counter[int]:
-        """Nothing if the column has too many values to count them all."""
-        sample = summary.samples[self.compared.role]
-        if not sample.is_complete:
+        """Nothing if the column was not read there, or has too many values to count them all."""
+        sample = summary.samples.get(self.compared.role)
+        if not (sample and sample.is_complete):
             return Counter()
         counts = Counter(dict(zip(sample.hashes.tolist(), sample.rows.tolist(), strict=True)))
         return counts + Counter({_EMPTY: summary.rows - counts.total()})
@@ -75,12 +78,16 @@ class WordCheck:
             return [self._word("has other values than on most days in", usual, frozenset(), fewest_new_values=2)]
         return [
             self._word(
-                f"has another value in place of '{word}', which the spec compares it with, in",
+                f"has another value in place of {self._shown(word)} compares it with, in",
                 _hashes([word]),
                 _hashes({word.lower(), word.upper(), word.title(), word.capitalize()} - words),
             )
             for word in sorted(words)
         ]
+
+    def _shown(self, word: str) -> str:
+        """A rule's word is never quoted, since it may be a key."""
+        return "a word that the policy" if self.compared.is_for_rules else f"'{word}', which the spec"
 
     def _word(
         self, problem: str, hashes: frozenset[int], other_cases: frozenset[int], fewest_new_values: int = 1
@@ -92,7 +99,8 @@ class WordCheck:
         share = float(np.median(shares[is_usual])) if len(days) >= FEWEST_DAYS else 0
         # One day is no reference for itself.
         usual = usual_values(days) if len(days) > 1 else frozenset()
-        return _Word(problem, hashes, other_cases, share, usual | _hashes(self.compared.words), fewest_new_values)
+        loss = _LOSS_IN_A_POLICY if self.compared.is_for_rules else _LOSS_IN_A_SPEC
+        return _Word(problem, hashes, other_cases, share, usual | _hashes(self.compared.words), fewest_new_values, loss)
 
     def in_whole(self, summary: Summary, days: Collection[int]) -> str | None:
         """The problem of rows that stand for everything that happened on some days, if they have it."""

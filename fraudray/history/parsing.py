@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.checks.counting import Summaries, summarise
-from fraudray.clock import EARLIEST, LATEST, NO_TIME
+from fraudray.checks.layout import WEEK
+from fraudray.clock import DAY, EARLIEST, LATEST, NO_TIME
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, keys_of, with_keys
 from fraudray.data.lookups.index import LookupIndexes, checksums_during
@@ -22,6 +23,7 @@ from fraudray.data.reading.rows import (
     read_rows,
     spec_columns,
 )
+from fraudray.data.reading.rule_inputs import RuleInputs
 from fraudray.data.reading.span import Span
 from fraudray.data.reading.values.compared import COMPARED
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY, Cache, Entry, StoredBatch
@@ -71,7 +73,6 @@ class Parser:
             roles.append(Col.LABEL)
         roles += [Col.WEIGHT] if plan.training else []
         keep = [] if piece.file == HISTORY else list(plan.keep)
-        for_rules = plan.for_rules if may_be_wanted(spec, piece, plan.spans) else None
         for rows in read_rows(
             piece.source,
             groups,
@@ -81,12 +82,20 @@ class Parser:
             plan.training,
             with_compared=True,
             lookups=self.lookups,
-            for_rules=for_rules,
+            for_rules=self._for_rules(piece),
         ):
             route = keys_of(rows[Col.CARD].combine_chunks()) if Col.CARD in roles else np.zeros(len(rows), np.uint64)
             if spec.id and (unplaced := route == NO_KEY).any():
                 route[unplaced] = keys_of(rows[Col.ID].combine_chunks().filter(unplaced))
             yield rows.append_column(ROUTE, [route])
+
+    def _for_rules(self, piece: Piece) -> RuleInputs | None:
+        """What a policy needs of a piece. The week before the scored rows is the reference for its words."""
+        plan = self.plan
+        if not plan.for_rules or may_be_wanted(plan.spec, piece, plan.spans):
+            return plan.for_rules
+        is_recent = piece.may_reach(Span(plan.spans[0].start - WEEK * DAY, plan.spans[-1].stop))
+        return plan.for_rules.for_history(piece.source, plan.spec) if is_recent else None
 
     def _through_cache(self, cache: Cache, piece: Piece, group: int, stats: ReadStats) -> Iterator[Batch]:
         entry = cache.get(name := self.entries[str(piece.source), group])

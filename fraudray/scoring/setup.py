@@ -82,7 +82,8 @@ def set_up(options: ScoringOptions) -> Setup:
     if taken := set(keep) & set(OUTPUT_COLUMNS):
         raise FraudrayError(f"Cannot --keep '{taken.pop()}': the output has its own column of that name.")
     _refuse_taken_names(options, [*keep, spec.id or ""])
-    accepted = accepted_columns(spec, as_names(options.accept_drift))
+    policy = None if options.policy is None else Policy.load(options.policy, spec)
+    accepted = accepted_columns(spec, as_names(options.accept_drift), policy.checked(spec) if policy else ())
     labels, warnings = None, []
     if spec.uses_labels:
         labels = LabelFiles.to_join(
@@ -101,7 +102,6 @@ def set_up(options: ScoringOptions) -> Setup:
     if not shadow or shadow.bundle:  # a name may be meant for a shadow that failed to load, which must stop nothing
         models = [bundle, *([shadow.bundle] if shadow and shadow.bundle else [])]
         refuse_unknown_lookups(options.lookups, [model.manifest.features.spec for model in models])
-    policy = None if options.policy is None else Policy.load(options.policy, spec)
     lookups = open_tables(spec, [*spec_columns(spec), *keep, *(policy.columns if policy else ())])
     table = _open_table(options, bundle)
     return Setup(bundle, options, labels, warnings, started, registered, shadow, cache, lookups, policy, table)

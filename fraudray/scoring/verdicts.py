@@ -10,7 +10,7 @@ from fraudray.checks.delivery import CompletenessCheck, date_in, repeated_delive
 from fraudray.checks.faults import BrokenInputError, Fault, accepting_options, describe, show_days, show_files
 from fraudray.checks.key_order import KeyOrderCheck
 from fraudray.checks.layout import WEEK, RunLayout
-from fraudray.checks.search import find_faults
+from fraudray.checks.search import find_faults, find_policy_faults
 from fraudray.checks.values import IS_EMPTY
 from fraudray.config.options.scoring import ScoreOptions
 from fraudray.config.specs import Spec
@@ -78,10 +78,12 @@ def judge(plan: ScorePlan, history: History, checked: CheckedInput) -> Verdicts:
     layout, has_times = RunLayout(summaries, model.features.vocabularies), bool(setup.spec.time)
     faults = without_corrected(find_faults(layout, baseline, setup.unused_columns), history, setup.options.progress)
     faults += _too_few_matches(setup, history)
+    of_policy = _policy_faults(plan, history, layout)
     accepted, stopped, refused = [], [], set()
     for number, (period, _) in enumerate(plan.targets):
         days = None if len(plan.targets) == 1 else _days_of(period.span.with_past(setup.spec), setup.spec)
         own = [fault for fault in faults if days is None or fault.spoils(days)]
+        own += [fault for fault in of_policy if days is None or fault.spoils(_days_of(period.span, setup.spec))]
         findings = describe((fault for fault in own if _is_accepted(fault, setup)), layout, has_times)
         accepted.append([AcceptedFinding(column=column, finding=text) for column, text in findings.items()])
         if stopping := [fault for fault in own if not _is_accepted(fault, setup)]:
@@ -91,7 +93,7 @@ def judge(plan: ScorePlan, history: History, checked: CheckedInput) -> Verdicts:
     # A shifted clock also makes a day end early, and waiting would not cure that.
     if not stopped and (finding := _delivery_finding(plan, completeness)):
         accepted = [[*others, AcceptedFinding(column=None, finding=finding)] for others in accepted]
-    broken = describe((fault for fault in faults if fault in refused), layout, has_times)
+    broken = describe((fault for fault in faults + of_policy if fault in refused), layout, has_times)
     return Verdicts(accepted, stopped, broken, checked.uncovered, not (has_times and completeness.is_for_some_hours))
 
 
@@ -111,6 +113,15 @@ def check_matches(setup: Setup, history: History) -> list[str]:
 def _too_few_matches(setup: Setup, history: History) -> list[Fault]:
     usual = {name: lookup.matched_share for name, lookup in setup.bundle.manifest.training.lookups.items()}
     return list(history.stats.matches.faults(usual))
+
+
+def _policy_faults(plan: ScorePlan, history: History, layout: RunLayout) -> list[Fault]:
+    """The faults in what only the policy reads. Each spoils its own days, and no later ones."""
+    setup = plan.setup
+    if not (plan.policy and setup.policy):
+        return []
+    faults = without_corrected(find_policy_faults(layout, plan.policy.inputs.compared), history, setup.options.progress)
+    return faults + list(history.stats.matches.faults(dict.fromkeys(setup.policy.own_lookups(setup.spec))))
 
 
 def _is_accepted(fault: Fault, setup: Setup) -> bool:

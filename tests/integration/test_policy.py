@@ -89,6 +89,13 @@ def test_a_case_shows_its_decisions_and_nothing_that_only_the_rules_read(night):
     assert "<th>score<th>action<th>rule<th>merchant" in report and "<td>approved" not in report
 
 
+def test_a_case_names_the_rules_that_raised_it(night):
+    rules, cases = pd.read_parquet(night.out).set_index("txn_id")["rule"], pd.read_csv(f"{night.out}/_cases.csv")
+    assert len(cases) == 5
+    for named, ids in zip(cases["rules"], cases["ids"], strict=True):
+        assert sorted(named.split("; ")) == sorted(set(rules[ids.split("; ")]))
+
+
 def test_explain_verifies_a_score_that_a_policy_decided(night):
     scores = pd.read_parquet(night.out)
     row = scores[scores["rule"] == "busy"].iloc[0]
@@ -127,19 +134,57 @@ def test_a_backtest_measures_each_rule_against_todays_policy(payments, payments_
     assert "never fired: never" in (tmp_path / "duel/report.html").read_text()
 
 
-def test_rules_read_aggregates_and_lookups_that_no_feature_uses(payments, rows, out, tmp_path):
+@pytest.fixture(scope="module")
+def shops(rows):
     shops = rows["merchant_id"].dropna().unique()
-    shops = pd.DataFrame(
-        {"merchant_id": shops, "risk": np.arange(len(shops)) % 10 / 10, "owner": np.arange(len(shops))}
-    )
-    shops.to_csv(tmp_path / "shops.csv", index=False)
-    shops["owner"][::7].to_csv(tmp_path / "owners.csv", index=False)
+    numbers = np.arange(len(shops))
+    return pd.DataFrame({"merchant_id": shops, "risk": numbers % 10 / 10, "owner": numbers, "tier": "low"})
+
+
+@pytest.fixture(scope="module")
+def bare_model(payments, shops, tmp_path_factory):
+    """A model that reads neither the status nor its spec's lookup."""
+    folder = tmp_path_factory.mktemp("bare")
+    shops.to_csv(folder / "shops.csv", index=False)
     keys = {"id": "txn_id", "time": "auth_time", "card": "card_token", "amount": "amount", "label_maturity": "1d"}
     keys |= {"label_status": "status", "reversed": ["reversed"], "currency": "none"}
-    keys["lookups"] = {"shop": {"from": tmp_path / "shops.csv", "key": "merchant_id", "as_of": "none"}}
+    keys["lookups"] = {"shop": {"from": folder / "shops.csv", "key": "merchant_id", "as_of": "none"}}
     keys["aggregates"] = {"payments_2d": {"by": "card", "op": "count", "last": "2d"}}
     labels = {"labels": payments / "chargebacks", "labels_until": "2025-03-04"}
-    fraudray.train(payments / "payments", spec=fraudray.Spec(**keys), out=tmp_path / "model", settings=QUICK, **labels)
+    fraudray.train(payments / "payments", spec=fraudray.Spec(**keys), out=folder / "model", settings=QUICK, **labels)
+    return folder / "model"
+
+
+@pytest.mark.parametrize("word", ["APPROVED", "authorised"])
+def test_a_new_spelling_of_a_rules_word_stops_its_own_day(bare_model, rows, word, tmp_path, monkeypatch):
+    monkeypatch.setenv("FRAUDRAY_KEY", "ab" * 32)
+    (policy := tmp_path / "policy.yaml").write_text("rules: [{name: unpaid, when: status <> 'approved', then: ignore}]")
+    (data := tmp_path / "data").mkdir()
+    for day, own in rows.reset_index().groupby(rows["auth_time"].astype(str).str[:10].to_numpy()):
+        own = own.replace({"status": {"approved": word}}) if day == DAY else own
+        own.drop(columns=["status"] if day == "2025-02-01" else []).to_parquet(data / f"{day}.parquet")
+    options = {"model": bare_model, "policy": policy, "cache": tmp_path / "cache"}
+    with pytest.raises(FraudrayError, match=rf"'status' has another value .*{DAY}.*--accept-drift status") as refusal:
+        fraudray.score(data, date=DAY, out=tmp_path / "night", **options)
+    assert "approved" not in str(refusal.value).lower().replace(str(tmp_path).lower(), "")
+    accepted = fraudray.score(data, date=DAY, out=tmp_path / "night", accept_drift="status", **options)
+    assert [finding["column"] for finding in accepted.manifest["accepted"]] == ["status"]
+    assert not fraudray.score(data, date="2025-02-08", out=tmp_path / "later", **options).manifest["accepted"]
+
+
+def test_a_lookup_that_only_rules_read_must_match_some_rows(payments, bare_model, shops, out, tmp_path):
+    shops.assign(merchant_id="new-" + shops["merchant_id"].astype(str)).to_csv(tmp_path / "shops.csv", index=False)
+    (policy := tmp_path / "policy.yaml").write_text("rules: [{name: risky, when: shop.tier = 'high', then: block}]")
+    options = {"date": DAY, "model": bare_model, "policy": policy, "lookups": {"shop": tmp_path / "shops.csv"}}
+    with pytest.raises(FraudrayError, match=r"'shop' is a lookup that the policy reads.* 0% .*--accept-drift shop"):
+        fraudray.score(payments / "payments", out=out, **options)
+    accepted = fraudray.score(payments / "payments", out=out, accept_drift="shop", cases=3, **options)
+    assert [finding["column"] for finding in accepted.manifest["accepted"]] == ["shop"]
+    assert "rules" in pd.read_csv(f"{accepted.out}/_cases.csv")
+
+
+def test_rules_read_aggregates_and_lookups_that_no_feature_uses(payments, bare_model, rows, shops, out, tmp_path):
+    shops["owner"][::7].to_csv(tmp_path / "owners.csv", index=False)
     (policy := tmp_path / "policy.yaml").write_text(
         """
         lists: {watched: owners.csv}
@@ -148,7 +193,7 @@ def test_rules_read_aggregates_and_lookups_that_no_feature_uses(payments, rows, 
           - {name: watched, when: shop.owner IN watched, then: review}
         """
     )
-    options = {"since": DAY, "until": "2025-02-06", "model": tmp_path / "model"}
+    options = {"since": DAY, "until": "2025-02-06", "model": bare_model}
     scores = fraudray.score(payments / "payments", policy=policy, out=out, **options).to_pandas().set_index("txn_id")
     fraudray.features(payments / "payments", out=tmp_path / "features", **options)
     counts = pd.read_parquet(tmp_path / "features").set_index("txn_id")["payments_2d"].loc[scores.index]

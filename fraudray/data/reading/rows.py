@@ -198,11 +198,12 @@ def read_rows(
     coded += [(0, field) for field in _weight_fields(spec) if field.role in roles]  # checked only where it counts
     named, looked_up = spec_columns(spec, roles), list(filter(spec.lineage.looked_up, keep))
     written, more = _as_written_in(source, spec), for_rules.columns if for_rules else []
-    file = FileColumns(source, for_rules.added_to(written) if for_rules else written, named + looked_up + more, lookups)
-    matched = list(spec.lineage.lookups_behind(named)) if with_compared else []
+    written = for_rules.added_to(written) if for_rules else written
+    file = FileColumns(source, written, named + looked_up + more, lookups)
+    matched = list(spec.lineage.lookups_behind(named) | written.lineage.lookups_behind(more)) if with_compared else []
     repetitive = {field.column for _, field in coded if field.repetitive}
     repetitive |= {key for lookup in spec.lookups.values() for key in lookup.row_key} - {spec.id}
-    compared = compared_columns(spec) if with_compared else []
+    compared = [*compared_columns(spec), *(for_rules.compared if for_rules else ())] if with_compared else []
     for raw in file.read(groups, [name for name in keep if name not in looked_up], repetitive):
         try:
             columns = _typed(file, raw, spec, coded)

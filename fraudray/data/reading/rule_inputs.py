@@ -1,7 +1,7 @@
 """What a policy's rules need of each row. It is computed as the row is read, so that no key goes any further."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,8 @@ from fraudray.config.specs import Spec
 from fraudray.config.specs.expressions import Reference
 from fraudray.data.keys import NO_KEY
 from fraudray.data.reading.batch import RawBatch
+from fraudray.data.reading.source import Source
+from fraudray.data.reading.values.compared import ComparedColumn
 from fraudray.data.reading.values.file_columns import FileColumns
 from fraudray.data.reading.values.whole_column import WholeColumn
 
@@ -75,10 +77,23 @@ class RuleInputs:
     inputs: Mapping[str, RuleInput]
     types: Mapping[str, pa.DataType]
     derive: Mapping[str, str]  # the columns that they add to the spec's
+    compared: Sequence[ComparedColumn] = ()  # for the check of their spelling
 
     @property
     def columns(self) -> list[str]:
-        return [needed.column for needed in self.inputs.values()]
+        direct = [compared.column for compared in self.compared if not compared.within]
+        behind = [compared.within for compared in self.compared if compared.within]
+        return [*(needed.column for needed in self.inputs.values()), *direct, *behind]
+
+    def for_history(self, source: Source, spec: Spec) -> "RuleInputs":
+        """Only the compared columns that a file has as its own. They show how the words are usually spelt."""
+        lineage = spec.lineage
+        own = [
+            replace(compared, within="")
+            for compared in self.compared
+            if not (lineage.derived(compared.column) or lineage.looked_up(compared.column) or compared.field)
+        ]
+        return RuleInputs({}, {}, {}, [compared for compared in own if source.find([compared.column])])
 
     def added_to(self, spec: Spec) -> Spec:
         return with_derived(spec, self.derive)

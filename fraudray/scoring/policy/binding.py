@@ -156,7 +156,9 @@ class _Binder:
 
     def rule_inputs(self) -> RuleInputs:
         inputs = {name: needed for needed, (name, _) in self._samples.items()}
-        return RuleInputs(inputs, {name: values.type for name, values in self._samples.values()}, self._parts.derive)
+        types = {name: values.type for name, values in self._samples.values()}
+        compared = [own for own in self._policy.compared if own.within or not self._computed(own.column)]
+        return RuleInputs(inputs, types, self._parts.derive, compared)
 
     def _computed(self, name: str) -> str | None:
         """The score, threshold or feature that a name means. A file's column comes before a feature of that name."""

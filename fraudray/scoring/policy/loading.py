@@ -12,10 +12,13 @@ from fraudray.config.policy import PolicyFile
 from fraudray.config.specs import Spec, normalize_name
 from fraudray.config.specs.expressions import references_in
 from fraudray.data.reading.key_lists import read_list
+from fraudray.data.reading.rows import spec_columns
+from fraudray.data.reading.values.compared import ComparedColumn
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
 from fraudray.features.catalogue import features_by_name
 from fraudray.scoring.policy.conditions import list_tests, parse_rule, plain_column
+from fraudray.scoring.policy.words import compared_by_rules
 
 ACTION, RULE = "action", "rule"  # the columns that a policy adds to the scores
 
@@ -29,6 +32,7 @@ class Policy:
     lists: Mapping[tuple[str, str], np.ndarray] = field(repr=False)  # by name, and the column that is sought in it
     read_from: list[Location]
     columns: list[str]  # all that its rules name, among them those of lookups, and the keys of their features
+    compared: list[ComparedColumn] = field(repr=False)  # those that its rules compare with words
 
     @classmethod
     def load(cls, path: PathArg, spec: Spec) -> "Policy":
@@ -46,7 +50,8 @@ class Policy:
         used = dict.fromkeys((name, plain_column(key)) for tree in trees for _, key, name in list_tests(tree, places))
         lists = {(name, column): read_list(places[name], spec, column) for name, column in used}
         named = [reference.column for tree in trees for _, reference in references_in(tree)]
-        return cls(place, file, lists, [place, *places.values()], _columns_behind(named, spec))
+        compared = compared_by_rules(trees, spec, [column for _, column in used])
+        return cls(place, file, lists, [place, *places.values()], _columns_behind(named, spec), compared)
 
     @cached_property
     def digest(self) -> str:
@@ -55,6 +60,15 @@ class Policy:
         for keys in self.lists.values():
             digest.update(hashlib.sha256(keys.data).digest())
         return digest.hexdigest()[:16]
+
+    def own_lookups(self, spec: Spec) -> list[str]:
+        """The lookups that its rules read, and the model does not."""
+        of_model = spec.lineage.lookups_behind(spec_columns(spec))
+        return [name for name in spec.lineage.lookups_behind(self.columns) if name not in of_model]
+
+    def checked(self, spec: Spec) -> list[str]:
+        """The columns and lookups that are checked for its sake."""
+        return [*(compared.column for compared in self.compared), *self.own_lookups(spec)]
 
     def reads(self, column: str, spec: Spec) -> bool:
         """Whether a rule depends on a column, in the files or derived."""

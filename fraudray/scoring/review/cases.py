@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 from fraudray import clock
 from fraudray.arguments import Progress
 from fraudray.columns import Col
-from fraudray.config.specs import Spec
 from fraudray.data.labels.outcomes import CASE_ID
 from fraudray.data.storage.batches import read_batch, read_each
 from fraudray.data.storage.location import Location
@@ -26,6 +25,7 @@ from fraudray.reporting.queue import queue_csv
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.output import FEATURE, Destination, Output, PartitionRecord, part_name
+from fraudray.scoring.policy.loading import RULE
 from fraudray.scoring.review.candidates import EXTENSION, TOTALS, top_cases
 from fraudray.scoring.review.card_rows import card_rows
 from fraudray.scoring.review.groups import find_ties, grouped
@@ -66,7 +66,7 @@ def find_cases(
     rows = _ranked(output, period, by_bucket).to_pandas() if by_bucket else pd.DataFrame()
     if rows.empty:
         none = _no_cases()
-        return Cases(_lines(spec, none), review_lines(spec, none), pa.array([], pa.int64()), [])
+        return Cases(_lines(output, none), review_lines(spec, none), pa.array([], pa.int64()), [])
     rows[CASE_ID] = rows[Col.CASE].map(case_ids(spec, rows, last_time))
     rows["rank"] = pd.factorize(rows[Col.CASE])[0] + 1
     leads = rows.drop_duplicates(Col.CASE).set_index(Col.CASE)
@@ -74,11 +74,14 @@ def find_cases(
     reasons = pd.concat(run_tasks(explain, _shared_out(leads[Col.PARTITION].unique()), "Explaining cases", progress))
     ids = rows.sort_values([Col.TIME, Col.ADDRESS]).groupby(Col.CASE)[Col.ID].agg("; ".join)
     cases, ties = leads.assign(reasons=leads[Col.ADDRESS].map(reasons), ids=ids), None
+    if output.with_policy:
+        raised = rows[[Col.CASE, RULE]].fillna({RULE: "(otherwise)"}).drop_duplicates()
+        cases["rules"] = raised.groupby(Col.CASE)[RULE].agg("; ".join)
     if spec.entities:
         ties = find_ties(output, period, by_bucket, rows, progress)
         cases = cases.join(grouped(cases.index.tolist(), ties))
         ties = ties.join(cases[["rank", "group"]], on=Col.CASE)
-    lines, shown = _lines(spec, cases), cases_to_show(cases)
+    lines, shown = _lines(output, cases), cases_to_show(cases)
     places = sorted(zip((output.slices[at].partition for at in shown[Col.PARTITION]), shown.index, strict=True))
     read = partial(card_rows, buckets, bundle.manifest.features)
     cards = pd.concat(run_tasks(read, _shared_out(places), "Reading the cases' cards", progress))
@@ -118,12 +121,13 @@ def _reasons(bundle: Bundle, destination: Destination, leads: pa.Array, partitio
 
 def _no_cases() -> pd.DataFrame:
     numbers = [*TOTALS, "rank", "group", "score", "own_amount", Col.TIME, Col.ADDRESS]
-    texts = dict.fromkeys(["reasons", "ids", "shares", CASE_ID, Col.ID], "string")
+    texts = dict.fromkeys(["rules", "reasons", "ids", "shares", CASE_ID, Col.ID], "string")
     return pd.DataFrame(columns=[*numbers, *texts]).astype(dict.fromkeys(numbers, "int64") | texts)
 
 
-def _lines(spec: Spec, cases: pd.DataFrame) -> pa.Table:
+def _lines(output: Output, cases: pd.DataFrame) -> pa.Table:
     """The columns of the file. Without amounts, an expected loss is a number of frauds."""
+    spec = output.spec
     columns: dict[str, object] = {"rank": pa.array(range(1, len(cases) + 1), pa.int64())}
     if spec.entities:
         columns |= {"group": cases["group"].astype("Int64"), "shares": cases["shares"]}
@@ -137,4 +141,5 @@ def _lines(spec: Spec, cases: pd.DataFrame) -> pa.Table:
     for name in ("first_time", "last_time") if spec.time else ():
         seconds = clock.wall_clock(cases[name].to_numpy(), spec.timezone) // clock.SECOND
         columns[name] = pa.array(seconds, pa.timestamp("s"))
+    columns |= {"rules": cases["rules"]} if output.with_policy else {}
     return pa.table(columns | {name: cases[name] for name in ("reasons", "ids", CASE_ID)})

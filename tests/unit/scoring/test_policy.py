@@ -136,6 +136,19 @@ def test_a_policy_knows_the_entities_that_it_reads(tmp_path, when, reads):
     assert load(tmp_path, [when]).reads("email", SPEC) == reads
 
 
+@pytest.mark.parametrize(
+    ("conditions", "words"),
+    [
+        (["status <> 'approved'", "STATUS IN ('ok') AND score > 0.5"], {"status": {"approved", "ok"}}),
+        (["declined"], {"status": {"declined"}}),
+        (["lower(country) = 'US'"], {"country": {"us"}}),
+        ([f"pan = '{CARDS[0]}'", "email LIKE '%.org'", "zip IN listed OR zip = 'x'", "amt = credit"], {}),
+    ],
+)
+def test_the_words_of_rules_are_checked_but_no_key_is(tmp_path, conditions, words):
+    assert {compared.column: compared.words for compared in load(tmp_path, conditions).compared} == words
+
+
 def test_no_key_leaves_the_reading_task(tmp_path):
     conditions = ["pan IN listed", f"pan = '{CARDS[1]}' AND score > 0", "email LIKE '%.org' OR amt > 50"]
     rows, numbers = decide(tmp_path, conditions, f"card\n{CARDS[0]}\n")

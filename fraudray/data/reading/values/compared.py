@@ -15,6 +15,7 @@ from fraudray.data.reading.values.file_columns import FileColumns
 from fraudray.data.reading.values.operands import as_text
 
 COMPARED = "compared."  # the prefix of their roles. No feature reads them, so they go no further than the reading task.
+FOR_RULES = COMPARED + "rules."  # of those that a policy compares
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,15 @@ class ComparedColumn:
 
     role: str
     column: str
-    within: str  # a derived column that compares it
+    within: str  # a derived column that compares it, or nothing for a rule
     ignores_case: bool
     words: frozenset[str]
     field: tuple[str, ...] = ()  # of a struct
     pattern: str | None = None  # the values that match this regular expression count as the one word
+
+    @property
+    def is_for_rules(self) -> bool:
+        return self.role.startswith(FOR_RULES)
 
     def read(self, file: FileColumns, raw: RawBatch) -> pa.DictionaryArray:
         """A batch's values, as the comparison sees them."""
