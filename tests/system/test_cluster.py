@@ -306,17 +306,22 @@ def test_the_gpu_check_trains_and_scores_on_the_node_with_the_gpu(cluster, out):
     assert (on_gpu["gpus"], on_cpu["gpus"]) == (1, 0)
 
 
+FIND_GPU_ACTORS = """
+import sys, psutil
+
+def gpu_actors():
+    ours = psutil.Process(int(sys.argv[-1])).children(recursive=True)  # the head's
+    return [p for p in psutil.process_iter(["name"]) if p in ours and str(p.info["name"]).startswith("ray::GpuNet")]
+"""
 GPU_ACTOR_KILLED = """
-import sys, time, psutil, ray, fraudray
+import time, ray, fraudray
 from pathlib import Path
 from fraudray.history import read_plan
 from fraudray.runtime import resources
 resources._GPU_DEVICE, read_plan.ROWS_A_PARTITION, seen = "cpu:0", 4000, []
-head = psutil.Process(int(sys.argv[4]))
 
 def loaded_actors():
-    actors = [process for process in head.children(recursive=True) if process.name().startswith("ray::GpuNet")]
-    return [actor for actor in actors if "libtorch" in Path(f"/proc/{actor.pid}/maps").read_text()]
+    return [actor for actor in gpu_actors() if "libtorch" in Path(f"/proc/{actor.pid}/maps").read_text()]
 
 def watch(stage, done, total):
     if stage.startswith("Reading") and not seen:
@@ -335,7 +340,7 @@ print(*seen, sep=", then ")
 @pytest.mark.any_ray
 def test_a_gpu_actor_loads_during_the_reading_and_may_die(cluster, dumps, all_rows, tmp_path, out):
     network = FIXTURES / "format-2/network/model"
-    status, log = cluster.submit("-c", GPU_ACTOR_KILLED, dumps, network, out, cluster.head.pid)
+    status, log = cluster.submit("-c", FIND_GPU_ACTORS + GPU_ACTOR_KILLED, dumps, network, out, cluster.head.pid)
     assert (status, "loaded while reading, then killed" in log, "core_worker.cc" in log) == (0, True, False), log
     options = ["--cold-start", "--model", network, "--gpus=0", "--out", tmp_path / "on-cpu"]
     assert cluster.submit("jobs/score.py", dumps, *options)[0] == 0
@@ -362,7 +367,8 @@ def test_a_driver_of_another_version_is_told_both(change, version, cluster, mode
 
 
 GPU_TAKEN = """
-import sys, psutil, ray, fraudray
+import ray, fraudray
+from contextlib import suppress
 from fraudray.runtime import resources
 from fraudray.scoring.gpu_actors import GpuPool
 resources._GPU_DEVICE, loaded, frozen = "cpu:0", GpuPool.loaded, []
@@ -371,10 +377,9 @@ def freeze_the_actors(pool):
     loaded(pool)
     resources.GROWTH_SECONDS = 2
     actors = loaded(pool)
-    for process in psutil.Process(int(sys.argv[5])).children(recursive=True):
-        if process.name().startswith("ray::GpuNet"):
-            process.suspend()
-            frozen.append(process)
+    for process in gpu_actors():
+        process.suspend()
+        frozen.append(process)
     return actors
 
 def score(when):
@@ -386,8 +391,9 @@ def score(when):
 with fraudray.ray_session():
     GpuPool.loaded = freeze_the_actors
     score("lost")
-    for process in filter(psutil.Process.is_running, frozen):
-        process.kill()
+    for process in frozen:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     GpuPool.loaded, group = loaded, ray.util.placement_group([{"GPU": 1}])
     ray.get(group.ready(), timeout=60)
     score("never came")
@@ -395,7 +401,9 @@ with fraudray.ray_session():
 
 
 def test_scoring_ends_when_its_gpu_is_lost_or_never_comes(cluster, dumps, out):
-    _, log = cluster.submit("-c", GPU_TAKEN, dumps, NIGHT, FIXTURES / "format-2/network/model", out, cluster.head.pid)
+    _, log = cluster.submit(
+        "-c", FIND_GPU_ACTORS + GPU_TAKEN, dumps, NIGHT, FIXTURES / "format-2/network/model", out, cluster.head.pid
+    )
     assert "lost No GPU was available" in log and "never came No GPU was available" in log, log
     assert not out.exists()
 
