@@ -299,7 +299,7 @@ def test_a_champion_of_the_release_passes_on_its_members_and_no_card_numbers(fol
     for its in members:
         assert its.model_dump() == type(its)(**champion.manifest.members[its.name]).model_dump()
     object.__setattr__(champion.manifest.features.spec, "unmasked", ("category",))  # as if it had learnt long numbers
-    assert challenger_spec(RetrainOptions("dumps", name="cards", out="retrained"), champion).unmasked == ()
+    assert challenger_spec(RetrainOptions("dumps", name="cards", out="retrained", until=NIGHT), champion).unmasked == ()
 
 
 def test_set_classes_statuses_for_the_challenger_and_the_champion():

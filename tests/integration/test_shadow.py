@@ -124,7 +124,7 @@ def test_a_challenger_that_fails_in_the_workers(failure, message, score_night, m
 @pytest.mark.parametrize("shares", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_challenger_that_hangs_is_given_up(shares, score_night, model, monkeypatch, tmp_path):
     class Hanging(Bundle):
-        def reading_with(self, settings):
+        def reading_with(self, *_):
             return self
 
         def batch(self, features):
