@@ -25,6 +25,7 @@ AGGREGATES = {
 SPEC = Spec(**KEYS, aggregates=AGGREGATES)
 
 
+@pytest.mark.slow
 def test_a_night_with_a_busy_key_equals_the_backfill_and_plain_sql(ray, tmp_path, monkeypatch):
     frame, days, model = transactions(1, 4000, cards=60), tmp_path / "days", tmp_path / "model"
     expected = by_sql(frame, SPEC)

@@ -69,6 +69,7 @@ def test_a_rule_reads_them(trained, table, tmp_path):
     assert alerts.any() and alerts.tolist() == (details[alerts.index] >= 4).tolist()
 
 
+@pytest.mark.slow
 def test_a_comparison_has_them_too_and_counts_weights(ray, table, out):
     spec = SPEC.model_copy(update={"weight": "2"})
     results = fraudray.compare(table, spec=spec, models="lightgbm", repeats=1, settings=QUICK, out=out).results

@@ -169,6 +169,7 @@ def test_a_backtest_of_models_samplers_and_seeds(dumps, out):
     assert "A balanced test set" in (out / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_study_has_three_columns_and_no_model(dumps, out):
     settings = {"trees": 10, "epochs": 1, "svm.max_rows": 500}
     results = fraudray.reproduce("hybrid-voting", dumps, quick=True, settings=settings, out=out).results
@@ -199,6 +200,7 @@ def test_refusals_leave_nothing(verb, options, message, dumps, out):
     assert list(out.parent.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_trials_reuse_their_actors_and_what_those_have_loaded(tmp_path):
     def value(trial):
         from fraudray.training.trials import _actor_cache

@@ -393,6 +393,6 @@ def test_entities_labels_and_two_passes_with_scratch_on_the_store(ray, s3, proxy
     fraudray.score(**stored, out=s3("wide/scores"), scratch=uri(proxy.server_port, "wide/scratch"), **options)
     assert scores_in(s3("wide/scores")).sort_index().equals(scores_in(out).sort_index())
     assert len(Location.parse(s3("wide/scores/_cases.csv")).read(pd.read_csv)) == len(pd.read_csv(out / "_cases.csv"))
-    for part in ("/entities/rows/run-", "/entities/labels/run-", "/entities/features-0/run-", "label"):
+    for part in ("/entities/rows/run-", "/entities/summaries/run-", "/entities/features-0/run-", "label"):
         assert kinds(proxy, part)["GET"], part
     assert not Location.parse(s3("wide/scratch")).files()

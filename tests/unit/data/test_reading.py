@@ -14,7 +14,9 @@ import pytest
 import fraudray
 from fraudray import FraudrayError, Spec
 from fraudray.config.specs import load_spec
+from fraudray.data.labels.feed import FeedCounts
 from fraudray.data.labels.files import LabelFiles
+from fraudray.data.labels.reading import read_events
 from fraudray.data.reading.formats import csv as csv_file
 from fraudray.data.reading.listing import list_files
 from fraudray.data.reading.passthrough import common_type
@@ -424,7 +426,8 @@ def test_view_types_read_like_ordinary_ones_in_every_role(view, ordinary, tmp_pa
         [label_file] = (labels := LabelFiles.checked(path, spec, "born", None)).sources
         fraudray.init(path, out=tmp_path / f"{kind}.yaml")
         proposed = (tmp_path / f"{kind}.yaml").read_text()
-        return typed_rows(path, spec), source.types, source.group_times, list(labels.read(label_file, [0])), proposed
+        events = list(read_events(labels, label_file, [0], FeedCounts()))
+        return typed_rows(path, spec), source.types, source.group_times, events, proposed
 
     assert read(view) == read(ordinary)
 
