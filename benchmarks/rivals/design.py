@@ -1,4 +1,4 @@
-"""The Sparkov columns that the rivals read, and the features that each of them builds in its own way."""
+"""The Sparkov columns that the rivals read, the features that each builds in its own way, and their trees."""
 
 TIME, CARD, ID = "trans_date_trans_time", "cc_num", "trans_num"
 READ = [ID, TIME, CARD, "amt", "category", "gender", "city_pop", "dob"]
@@ -17,3 +17,6 @@ FEATURES = [
     *(f"mean_{hours}h" for hours in MEAN_HOURS),
     *(f"{name}_{lag}_back" for name in ("amt", "seconds", "kind") for lag in LAGS),
 ]
+TREES = 400
+SETTINGS = {"objective": "binary", "num_leaves": 31, "learning_rate": 0.06, "feature_fraction": 0.8, "verbosity": -1}
+SETTINGS |= {"lambda_l2": 5, "max_delta_step": 2, "min_sum_hessian_in_leaf": 0.5}

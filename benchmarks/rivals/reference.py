@@ -11,17 +11,13 @@ import lightgbm
 import numpy as np
 import polars as pl
 
-from benchmarks.rivals.design import READ
+from benchmarks.rivals.design import READ, SETTINGS, TREES
 from benchmarks.rivals.with_polars import matrix_of, with_features
-
-TREES = 400
-SETTINGS = {"objective": "binary", "num_leaves": 31, "learning_rate": 0.06, "feature_fraction": 0.8, "verbosity": -1}
-SETTINGS |= {"lambda_l2": 5, "max_delta_step": 2, "min_sum_hessian_in_leaf": 0.5}
 
 
 def features_of(file: Path) -> tuple[np.ndarray, np.ndarray]:
     """Row-major features, and labels."""
-    rows = with_features(pl.read_parquet(file, columns=[*READ, "is_fraud"]))
+    rows = with_features(pl.scan_parquet(file).select(*READ, "is_fraud")).collect()
     return matrix_of(rows), rows["is_fraud"].to_numpy()
 
 

@@ -1,4 +1,4 @@
-"""One process that holds everything in memory: Polars and stock LightGBM. With DAY, it scores only that day.
+"""One process: Polars' streaming engine and stock LightGBM. With DAY, it reads only that day's cards, and scores it.
 
 python -m benchmarks.rivals.with_polars MODEL FOLDER OUT [DAY]
 """
@@ -26,7 +26,7 @@ from benchmarks.rivals.design import (
 )
 
 
-def with_features(rows: pl.DataFrame) -> pl.DataFrame:
+def with_features(rows: pl.LazyFrame) -> pl.LazyFrame:
     when, amount = pl.col("when"), pl.col("amt")
     own = {
         "hour": when.dt.hour(),
@@ -62,8 +62,11 @@ def matrix_of(rows: pl.DataFrame) -> np.ndarray:
 
 
 def main(model: str, folder: str, out: str, day: str = "") -> None:
-    rows = with_features(pl.read_parquet(sorted(Path(folder).rglob("*.parquet")), columns=READ))
-    rows = rows.filter(pl.col(TIME).str.starts_with(day)) if day else rows
+    read = pl.scan_parquet(sorted(Path(folder).rglob("*.parquet")), hive_partitioning=False).select(READ)
+    is_wanted = pl.col(TIME).str.starts_with(day)
+    if day:
+        read = read.join(read.filter(is_wanted).select(CARD), on=CARD, how="semi")
+    rows = with_features(read).filter(is_wanted).select(ID, *FEATURES).collect(engine="streaming")
     scores = np.asarray(lightgbm.Booster(model_file=model).predict(matrix_of(rows)))
     Path(out).mkdir()
     rows.select(ID, score=scores).write_parquet(Path(out, "scores.parquet"))

@@ -6,7 +6,7 @@ The data and models that it makes stay in OUT and are used again. At full scale 
 import argparse
 from pathlib import Path
 
-from benchmarks.speed import backfills, entities, forest, lookups, nights, policy, tuning
+from benchmarks.speed import backfills, entities, forest, lookups, nights, policy, tuning, verbs
 from benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -16,7 +16,7 @@ PARTS = {
         *(entities.payments_night, entities.payments_backfill, lookups.lookup_night, policy.policy_night),
         *(forest.forest, forest.compilers),
         *(backfills.backfill, backfills.large_backfill, backfills.nodes, backfills.shapes, backfills.growth),
-        *(backfills.train, backfills.large_train, tuning.tune),
+        *(backfills.train, backfills.large_train, tuning.tune, verbs.verbs),
     )
 }
 

@@ -18,7 +18,7 @@ from tools.markdown import table
 from tools.results import write_headline, write_table
 from tools.timings import Run, timing_table
 
-Job = dict[str, Any]  # the arguments of `score`
+Job = dict[str, Any]  # the arguments of `score`, or of another "verb"; "data" is the first
 Environment = Mapping[str, str] | None
 # So that the memory of a process is its own, and not that of Ray's shared store.
 SMALL_STORE = {"RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(2 << 30)}
@@ -95,14 +95,14 @@ class Bench:
         return {"data": data, "model": options.get("model") or self.model, "out": self.fresh()} | options
 
     def whole(self, job: Callable[[], Job], environment: Environment = None) -> Run:
-        """The command `fraudray score`, with Ray's start and end."""
+        """The job as a command, with Ray's start and end."""
         options = job()
-        words = [options.pop("data")]
+        words = [options.pop("verb", "score"), options.pop("data")]
         for name, value in options.items():
             for one in value if isinstance(value, list) else [value]:
                 flag = f"--{'no-' * (one is False)}{name.replace('_', '-')}"
                 words += [flag] if isinstance(one, bool) else [flag, one]
-        return run(["-m", "fraudray", "score", *words], environment)
+        return run(["-m", "fraudray", *words], environment)
 
     def running(
         self, job: Callable[[], Job], warming: Callable[[], Job] | None = None, environment: Environment = None

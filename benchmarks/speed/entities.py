@@ -13,6 +13,7 @@ import yaml
 import fraudray
 from benchmarks.speed.bench import SMALL_STORE, Bench, Job
 from benchmarks.speed.layouts import made
+from benchmarks.speed.measuring import run
 from tools.timings import Run
 
 CARDS, DAYS, START = 620_000, 31, date(2025, 1, 1)  # about 20M rows
@@ -52,7 +53,7 @@ def scoring_lake(bench: Bench) -> Path:
     return _lake(bench.out / "payments", round(CARDS * bench.scale), DAYS)
 
 
-def _model(bench: Bench, kind: str, changes: Mapping[str, object] | None = None) -> Path:
+def payments_model(bench: Bench, kind: str, changes: Mapping[str, object] | None = None) -> Path:
     """Trained on a small lake. It keeps every entity, whether or not that helps."""
     if not (model := bench.out / f"payments-{kind}").exists():
         lake = training_lake(bench)
@@ -65,22 +66,36 @@ def _model(bench: Bench, kind: str, changes: Mapping[str, object] | None = None)
 
 def _scoring(bench: Bench, kind: str, changes: Mapping[str, object] | None = None) -> tuple[Callable[..., Job], Path]:
     """A maker of jobs, and the lake's payments."""
-    return partial(bench.job, model=_model(bench, kind, changes), cold_start=True), scoring_lake(bench) / "payments"
+    return partial(bench.job, model=payments_model(bench, kind, changes), cold_start=True), scoring_lake(
+        bench
+    ) / "payments"
+
+
+def _last_days(bench: Bench) -> list[Path]:
+    """The folders that the last two nights read."""
+    return sorted((scoring_lake(bench) / "payments").iterdir())[-HISTORY_DAYS - 2 :]
+
+
+def _rival(bench: Bench) -> Callable[[], Run]:
+    module = ["-m", "benchmarks.rivals.with_entities"]
+    if not (model := bench.out / "payments-reference.txt").exists():
+        run([*module, "fit", model, training_lake(bench)])
+    return lambda: run([*module, "score", model, bench.fresh(), *_last_days(bench)[1:]])
 
 
 def cached_night(
     bench: Bench, kind: str, changes: Mapping[str, object] | None = None, **options: object
 ) -> Callable[[], Run]:
     """The lake's last night, with the cache of the night before. A new `kind` of model needs its `changes`."""
-    job, payments = _scoring(bench, kind, changes)
-    days = sorted(payments.iterdir())[-HISTORY_DAYS - 2 :]
+    job, days = _scoring(bench, kind, changes)[0], _last_days(bench)
     tonight = partial(job, days[-1], history=days[1:-1], **options)
     return partial(bench.running, bench.cached(tonight, job(days[-2], history=days[:-2])))
 
 
 def payments_night(bench: Bench) -> None:
     models = {"The card alone": "card", "With four entities": "entities", "And ten declared aggregates": "aggregates"}
-    bench.compare("payments_night", {name: cached_night(bench, kind) for name, kind in models.items()})
+    works = {name: cached_night(bench, kind) for name, kind in models.items()}
+    bench.compare("payments_night", works | {"Polars, with four entities": _rival(bench)})
 
 
 def _with_busy_merchant(payments: Path, folder: Path) -> None:
