@@ -41,9 +41,12 @@ class Calibration(BaseModel):
 
 
 def fit_logistic(
-    inputs: np.ndarray, labels: np.ndarray, row_weights: np.ndarray | None = None
+    inputs: np.ndarray, labels: np.ndarray, row_weights: np.ndarray | None = None, pull: float = 0
 ) -> tuple[list[float], float]:
-    """A positive weight for each column, and an intercept, that give the labels' log-odds."""
+    """A positive weight for each column, and an intercept, that give the labels' log-odds.
+
+    `pull` is the penalty on the squared distances of the weights from their mean.
+    """
     from scipy.optimize import minimize  # slow to import, and scoring does not need it
 
     frauds, others = int(labels.sum()), int(len(labels) - labels.sum())
@@ -55,7 +58,9 @@ def fit_logistic(
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         log_odds = np.sum(columns * weights[:, None], axis=0)
         total = np.sum(shares * (np.logaddexp(0, log_odds) - targets * log_odds))
-        return float(total), np.sum(columns * (shares * (sigmoid(log_odds) - targets)), axis=1)
+        slopes = np.sum(columns * (shares * (sigmoid(log_odds) - targets)), axis=1)
+        apart = np.append(weights[:-1] - weights[:-1].mean(), 0)
+        return float(total + pull * np.sum(apart**2)), slopes + 2 * pull * apart
 
     bounds = [(0.01, max(_LARGEST_LOG_ODDS / max(np.ptp(column), 1), 1.0)) for column in inputs.T]
     best = minimize(loss, [1.0] * len(bounds) + [0.0], jac=True, bounds=[*bounds, (None, None)], tol=1e-12)

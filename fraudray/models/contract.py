@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -159,6 +159,7 @@ class Model(BaseModel, ABC):
     is_exact: ClassVar[bool] = False  # whether it scores bit for bit the same on every CPU
 
     weight: float = Field(default=1.0, gt=0, exclude=True)  # in a vote; the model's name gives it, not `--set`
+    vote: Literal["mean", "learnt"] = Field(default="mean", exclude=True)  # the same for all of a vote's members
 
     @property
     @abstractmethod

@@ -27,6 +27,7 @@ _KINDS: list[type[Model]] = [LightGBM, XGBoost, Logistic, Svm, SvmEnsemble, Deci
 _KINDS += [NGBoost, Mlp, TabNet, Lstm, Clst, XgbLstm, GanBert]
 MODELS = Families(_KINDS)
 DEFAULT_MODEL = "lightgbm"
+_VOTE = "vote"  # the one parameter that is of no member
 
 
 def configure(model: str, settings: Mapping[str, Any], cascade: bool = False) -> list[Model]:
@@ -47,8 +48,11 @@ def configure(model: str, settings: Mapping[str, Any], cascade: bool = False) ->
             for owner in owners:
                 values = values.setdefault(owner, {})
             values[parameter] = settings[key]
+    joining = {_VOTE: chosen[_VOTE]} if _VOTE in chosen else {}
+    if joining.get(_VOTE) == "learnt" and set(weights.values()) != {1}:
+        raise FraudrayError(f"With vote=learnt the held-out rows choose the weights. Leave them out of {model}.")
     try:
-        return [kind.model_validate(chosen[name]) for name, kind in kinds.items()]
+        return [kind.model_validate(chosen[name] | joining) for name, kind in kinds.items()]
     except ValidationError as error:
         raise FraudrayError(f"Bad --set value: {explain_invalid(error, ())}.") from None
 
@@ -62,7 +66,8 @@ def is_reached(parameter: str, key: str) -> bool:
 
 def settings_of(members: Sequence[Model]) -> dict[str, Any]:
     """The settings from which `configure` makes these members again."""
-    return dict(_flat({member.name: member.model_dump(mode="json", exclude_unset=True) for member in members}))
+    settings = dict(_flat({member.name: member.model_dump(mode="json", exclude_unset=True) for member in members}))
+    return settings | ({_VOTE: members[0].vote} if _VOTE in members[0].model_fields_set else {})
 
 
 def changed_from_defaults(members: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -93,7 +98,8 @@ def voters_of(model: str) -> dict[str, float]:
 
 
 def _parameters(kinds: Mapping[str, type[Model]]) -> dict[str, Any]:
-    return {f"{name}.{key}": value for name, kind in kinds.items() for key, value in _flat(kind().model_dump())}
+    own = {f"{name}.{key}": value for name, kind in kinds.items() for key, value in _flat(kind().model_dump())}
+    return own | {_VOTE: Model.model_fields[_VOTE].default}
 
 
 def _kinds(model: str, cascade: bool) -> dict[str, type[Model]]:

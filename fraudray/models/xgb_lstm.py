@@ -17,19 +17,15 @@ from fraudray.models.contract import (
     Model,
     StandIn,
     Trainer,
-    in_probability,
     json_file,
     rescaled,
     under,
     within,
 )
+from fraudray.models.learnt_vote import LearntVote, weighted_sum
 from fraudray.models.xgboost import XGBoost
 
 _FUSION_FILE = "fusion.json"
-
-
-def _fused(trees: np.ndarray, network: np.ndarray, weights: list[float], intercept: float) -> np.ndarray:
-    return weights[0] * sigmoid(trees) + weights[1] * sigmoid(network) + intercept
 
 
 class XgbLstm(Model):
@@ -63,24 +59,24 @@ class XgbLstm(Model):
         weights, intercept = fit_logistic(probabilities, trainer.labels, trainer.weights)
         fusion = {_FUSION_FILE: json_file({"weights": weights, "intercept": intercept})}
         files = under("xgboost", trees.files) | under("lstm", network.files) | fusion
-        return Fitted(files, _fused(trees.margins, network.margins, weights, intercept))
+        return Fitted(files, weighted_sum(list(probabilities.T), weights, intercept))
 
     @classmethod
     def load(cls, files: Files) -> BatchPredictor:
         members = XGBoost.load(within("xgboost", files)), Lstm.load(within("lstm", files))
-        return _Fusion(*members, **json.loads(files[_FUSION_FILE])) if _FUSION_FILE in files else _Stack(*members)
+        if _FUSION_FILE in files:
+            return LearntVote(members, **json.loads(files[_FUSION_FILE]), of_probabilities=True)
+        return _Stack(*members)
 
 
 @dataclass(frozen=True)
-class _Pair(BatchPredictor):
+class _Stack(BatchPredictor):
     trees: BatchPredictor
     network: BatchPredictor
 
     def with_networks(self, stand_in: StandIn) -> BatchPredictor:
         return replace(self, network=self.network.with_networks(stand_in))
 
-
-class _Stack(_Pair):
     def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
         return self.network.log_odds(batch.with_feature(self.trees.log_odds(batch)), device)
 
@@ -89,16 +85,3 @@ class _Stack(_Pair):
         lead = batch.features.shape[1]
         parts = self.network.attributions(batch.with_feature(self.trees.log_odds(batch)), device)
         return np.delete(parts, lead, axis=1) + rescaled(self.trees.attributions(batch), parts[:, lead])
-
-
-@dataclass(frozen=True)
-class _Fusion(_Pair):
-    weights: list[float]
-    intercept: float
-
-    def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
-        return _fused(self.trees.log_odds(batch), self.network.log_odds(batch, device), self.weights, self.intercept)
-
-    def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
-        trees, network = (in_probability(member, batch, device)[1] for member in (self.trees, self.network))
-        return self.weights[0] * trees + self.weights[1] * network

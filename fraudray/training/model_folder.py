@@ -16,7 +16,7 @@ from fraudray.models.bundle import MANIFEST, Bundle, Manifest, Training, save_bu
 from fraudray.models.calibration import Calibration, choose_threshold
 from fraudray.models.cascade import cascade_warnings
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, SAMPLING_FILE, Files, Model
-from fraudray.models.ensemble import train_members
+from fraudray.models.ensemble import kept_members, learnt_weights, train_members
 from fraudray.models.registry import settings_of
 from fraudray.models.subsampled import subsampling_warnings
 from fraudray.reporting.card import CARD, Assessment, render_card
@@ -67,7 +67,8 @@ class TrainResult(Result):
     choices
         What the latest training rows chose. `entities` has the `worth` of the card and of each entity, in average
         precision, and whether it was `kept`. `candidates` has, for each LightGBM member, the average precision of
-        each set of parameters that was tried, and which was `chosen`.
+        each set of parameters that was tried, and which was `chosen`. With `vote=learnt`, `vote` has each member's
+        weight, which is 0 if it was dropped.
     hindsight
         `"day"` if the features see the rest of each row's day, so that the measures do not compare with real-time ones.
     notes
@@ -125,11 +126,14 @@ def fit_model(
     members = [member.sized_for(fold.rows, fold.frauds) for member in members]
     trainer = RayTrainer(FoldRows(split.store, fold), resources, options.progress)
     fitted = train_members(members, trainer)
+    kept = kept_members((member.name for member in members), fitted.files)
+    members = [member for member in members if member.name in kept]
     calibration = Calibration.fit(fitted.margins, trainer.labels, trainer.weights)
     scores = calibration(fitted.margins)
     threshold = choose_threshold(scores, trainer.labels, alert_rate, trainer.weights)
     validation = measure(scores, scores >= threshold, trainer.labels, trainer.weights)
     choices = split.entities.record() | {"candidates": _by_member(fitted.files, CHOICE_FILE)}
+    choices |= {"vote": weights} if (weights := learnt_weights(fitted.files)) else {}
     training = Training(
         **split.facts,
         workers=trainer.reports,

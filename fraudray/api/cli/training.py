@@ -33,6 +33,9 @@ def _show_choices(choices: dict[str, Any]) -> None:
         if len(tried := choice["average_precision"]) > 1:
             listed = ", ".join(f"{name} {precision:.4f}" for name, precision in tried.items())
             typer.echo(f"  {member} took its {choice['chosen']} parameters. Held-out average precision: {listed}.")
+    if weights := choices.get("vote"):
+        shown = (f"{name} {weight:.2f}" if weight else f"{name} dropped" for name, weight in weights.items())
+        typer.echo(f"  The held-out rows weighed the members: {', '.join(shown)}.")
 
 
 def _show_time(seconds: dict[str, float]) -> None:

@@ -11,7 +11,7 @@ from fraudray.data.labels.statuses import LABEL_KEYS, STATUS_KEYS, with_label_ke
 from fraudray.data.lookups.tables import refuse_unknown_lookups
 from fraudray.models.bundle import Bundle
 from fraudray.models.cascade import Screen
-from fraudray.models.ensemble import WEIGHTS_FILE
+from fraudray.models.ensemble import WEIGHTS_FILE, learnt_weights
 from fraudray.models.imported import Imported
 from fraudray.models.old_formats import settings_to_inherit, spec_to_inherit
 from fraudray.models.registry import is_reached
@@ -40,10 +40,12 @@ def challenger_options(options: RetrainOptions, champion: Bundle) -> dict[str, A
         return {"model": model, "settings": given, "cascade": options.cascade}
     weights = json.loads(champion.files.get(WEIGHTS_FILE, "{}"))
     voters = [f"{name}:{np.format_float_positional(weight, trim='-')}" for name, weight in weights.items()]
+    voters = voters or list(learnt_weights(champion.files))  # a member that was dropped gets another chance
     settings = settings_to_inherit(champion.manifest.training.settings, members)
     kept = {name: value for name, value in settings.items() if not any(is_reached(name, key) for key in given)}
+    cascade = options.cascade or champion.is_cascade or any(name.startswith(f"{Screen.name}.") for name in kept)
     return {
         "model": "+".join(voters or (name for name in members if name != Screen.name)),
         "settings": kept | given,
-        "cascade": options.cascade or champion.is_cascade,
+        "cascade": cascade,
     }

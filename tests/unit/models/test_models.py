@@ -30,6 +30,7 @@ VARIANTS = {
     "stacked": ("xgb-lstm", {"fusion": "stacked"}, False),
     "weighted": ("lightgbm:3+logistic:0.5", {}, False),
     "vote": ("lightgbm+clst", {}, False),
+    "learnt": ("lightgbm+logistic", {"vote": "learnt"}, False),
     "cascade": ("clst", {}, True),
 }
 
@@ -49,7 +50,7 @@ def case_of(encoder):
             cascade,
             least_average_precision=0.7 if variant == "decision-tree" else 0.75,
             tolerance=0 if variant in TREES else 1e-5,
-            is_additive=variant in (*TREES, "logistic", "weighted", "cascade"),
+            is_additive=variant in (*TREES, "logistic", "weighted", "learnt", "cascade"),
         )
 
     return case
