@@ -32,14 +32,14 @@ def _fill(cards: int, folder: Path) -> None:
         rows = pl.read_parquet(day / "part-0.parquet")
         rows.write_csv(folder / "csv" / f"{day.name[3:]}.csv")
         rows.write_ndjson(folder / "jsonl" / f"{day.name[3:]}.jsonl")
-    write_deltalake(folder / "delta", pq.read_table(folder / "lake/payments"), partition_by="dt")
+    write_deltalake(folder / "delta", pl.read_parquet(folder / "lake/payments").to_arrow(), partition_by="dt")
 
 
 def _jobs(bench: Bench, folder: Path) -> dict[str, Callable[[], Job]]:
     payments, feed = folder / "lake/payments", folder / "lake/chargebacks"
     job = partial(bench.job, model=payments_model(bench, "entities"), cold_start=True)
     fraudray.score(**(scored := job(payments)))
-    scores = pd.read_parquet(scored["out"], columns=["txn_id", "auth_time", "score"])
+    scores = pd.read_parquet(scored["out"], columns=["txn_id", "score"])
     alert, noon = scores["txn_id"][scores["score"].idxmax()], f"{START + timedelta(DAYS - 1)}T12:00"
     labels = {"labels": feed, "labels_until": str(START + timedelta(DAYS + 30))}
     return {
