@@ -14,6 +14,7 @@ setup: .venv/base.done
 .venv/base.done: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/python -m compileall -q fraudray  # as pip does for all but an editable package
 	touch $@
 
 .venv/dev.done .venv/docs.done .venv/bench.done: .venv/%.done: .venv/base.done
@@ -24,6 +25,7 @@ demo: .venv/base.done
 	$(BIN)/fraudray demo --overwrite
 
 test: .venv/dev.done
+	$(BIN)/python -m compileall -q fraudray
 	$(BIN)/pytest -m "$(TESTS)"
 
 # Beside the environment's own Ray, which it hides only for these tests.
@@ -64,4 +66,5 @@ build/peers/done: benchmarks/rivals/peers.txt
 
 # `make bench PARTS="night s3"` runs only some parts. Spark needs Java, and the parts on S3 need SeaweedFS's `weed`.
 bench: .venv/bench.done $(if $(filter spark compilers,$(or $(PARTS),spark)),build/peers/done)
+	$(BIN)/python -m compileall -q fraudray
 	$(BIN)/python -m benchmarks.speed "$(FRAUDRAY_DATA)" build/bench $(PARTS) --rounds $(ROUNDS) --scale $(SCALE)

@@ -16,8 +16,9 @@ from fraudray.data.reading.span import Span, to_day
 from fraudray.data.storage.publishing import claim
 from fraudray.errors import FraudrayError, NotDeliveredError
 from fraudray.results import Result
+from fraudray.runtime.preloading import SCORING
 from fraudray.runtime.resources import require_shared
-from fraudray.runtime.session import output_folder, ray_session
+from fraudray.runtime.session import output_folder, session_for
 from fraudray.scoring.days import find_days, plan_days
 from fraudray.scoring.inputs import open_inputs
 from fraudray.scoring.manifest import KIND, ScoreResult
@@ -101,7 +102,7 @@ def backfill(options: BackfillOptions) -> BackfillResult:
     if (end - first).days > _MOST_DAYS:
         raise FraudrayError(f"A backfill covers at most {_MOST_DAYS:,} days. Split the range.")
     inputs = open_inputs(setup, list_files(options.data), Span.chosen(setup.spec, first, end))
-    with ray_session(options.address, options.verbose):
+    with session_for(SCORING, options.address, options.verbose):
         gpus = require_cluster(setup)
         days = find_days(setup, inputs, folder, first, end)
         empty = [day.date for day in days if not (day.is_published or day.period.inputs)]

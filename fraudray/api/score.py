@@ -6,8 +6,9 @@ from fraudray.data.reading.listing import list_files
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.location import Location
 from fraudray.data.storage.publishing import claim
+from fraudray.runtime.preloading import SCORING
 from fraudray.runtime.resources import require_shared
-from fraudray.runtime.session import output_folder, ray_session
+from fraudray.runtime.session import output_folder, session_for
 from fraudray.scoring.inputs import list_delivery, open_inputs
 from fraudray.scoring.manifest import KIND, ScoreResult, read_manifest
 from fraudray.scoring.plan import plan_dump
@@ -48,7 +49,10 @@ def score(options: ScoreOptions) -> ScoreResult:
     archive = list_files(options.history, but_not=delivery)
     inputs = open_inputs(setup, delivery, span)
     read = [Location.parse(options.model), *delivery.locations, *archive.locations, *setup.locations]
-    with claim(folder, KIND, options.overwrite, read) as staging, ray_session(options.address, options.verbose):
+    with (
+        claim(folder, KIND, options.overwrite, read) as staging,
+        session_for(SCORING, options.address, options.verbose),
+    ):
         gpus = require_cluster(setup)
         require_shared(staging.lock, [*delivery.locations[:1], *archive.locations[:1]])
         plan = plan_dump(setup, inputs, archive, staging, gpus, options.must_have_rows)

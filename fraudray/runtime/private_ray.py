@@ -4,12 +4,13 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
 from fraudray.runtime import ray_internals
+from fraudray.runtime.preloading import importing
 
 # Ray's processes inherit these. HOME stays, so workers keep the user's credentials and caches.
 _GUARDS = {
@@ -19,6 +20,10 @@ _GUARDS = {
     "RAY_worker_niceness": "0",  # niced, boosting's threads wait on each other and crawl on a busy machine
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
+}
+_FOR_ONE_RUN = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_preload_python_modules": "fraudray.runtime.fewer_collections",
 }
 # A Unix socket's whole path must fit in 107 bytes, and Ray adds up to 85.
 _LONGEST_TEMP_PATH = 20
@@ -49,14 +54,14 @@ def guarded(**environment: str) -> Iterator[str]:
 
 
 @contextmanager
-def private_ray(**options: Any) -> Iterator[None]:
-    """Start a one-node Ray with these options for `ray.init`, and stop it afterwards."""
+def private_ray(modules: Sequence[str] = (), **options: Any) -> Iterator[None]:
+    """Start a one-node Ray with these options for `ray.init`, importing `modules` meanwhile. Stop it afterwards."""
     token = os.environ.get("RAY_AUTH_TOKEN") or _TOKEN
-    with guarded(RAY_AUTH_TOKEN=token, RAY_enable_metrics_collection="0") as folder:
+    with guarded(RAY_AUTH_TOKEN=token, **_FOR_ONE_RUN) as folder:
         import ray
 
         try:
-            with ray_internals.without_servers():
+            with ray_internals.without_servers(), importing(modules):
                 ray.init(address="local", include_dashboard=False, _temp_dir=folder, **options)
             yield
         finally:

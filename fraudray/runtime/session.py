@@ -7,16 +7,21 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from fraudray.arguments import PathArg
-from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
+from fraudray.runtime.preloading import Preload, import_all, preload_workers
 from fraudray.runtime.private_ray import on_loopback, private_ray
+from fraudray.runtime.shipping import WITH_THIS_COPY, all_have_this_copy, ask_nodes
 from fraudray.runtime.signals import exiting_on_sigterm
+
+if TYPE_CHECKING:
+    from fraudray.data.storage.location import Location
 
 _JOB_MARKER = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _CONNECT_SECONDS = 10
+_started_early = ExitStack()
 
 
 @contextmanager
@@ -48,48 +53,79 @@ def ray_session(address: str | None = None, verbose: bool = False) -> Iterator[N
     ...     fraudray.train("dumps", until="2025-02-15", out="model")
     ...     fraudray.score("dumps", since="2025-02-15", model="model", out="scores")
     """
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        yield
-        return
-    address = address or os.environ.get("RAY_ADDRESS") or ("auto" if _JOB_MARKER in os.environ else "local")
-    options = {"log_to_driver": verbose, "logging_level": logging.INFO if verbose else logging.CRITICAL}
-    with ExitStack() as stack:
-        if not verbose:
-            stack.enter_context(_quiet_ray())
-        stack.enter_context(private_ray(**options) if address == "local" else _joined(address, options))
-        stack.enter_context(exiting_on_sigterm())  # starting Ray has put its own handler in place
+    with session_for(Preload(), address, verbose):
         yield
 
 
 @contextmanager
-def _joined(address: str, options: dict[str, int]) -> Iterator[None]:
+def session_for(preload: Preload, address: str | None, verbose: bool) -> Iterator[None]:
+    """`ray_session` for a verb, whose modules are imported while Ray and its workers start."""
+    with _started_early.pop_all() as stack:
+        if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+            _start(stack, preload, address, verbose)
+        yield
+
+
+@contextmanager
+def starting_early(preload: Preload, address: str | None, verbose: bool) -> Iterator[None]:
+    """Start Ray before a verb is even imported. The verb's session takes it over, and so ends it before its lock."""
+    with exiting_on_sigterm(), _started_early:
+        _started_early.enter_context(session_for(preload, address, verbose))
+        yield
+
+
+def _start(stack: ExitStack, preload: Preload, address: str | None, verbose: bool) -> None:
+    address = address or os.environ.get("RAY_ADDRESS") or ("auto" if _JOB_MARKER in os.environ else "local")
+    options = {"log_to_driver": verbose, "logging_level": logging.INFO if verbose else logging.CRITICAL}
+    if not verbose:
+        stack.enter_context(_quiet_ray())
+    if address == "local":
+        stack.enter_context(private_ray(preload.driver, **options))
+        preload_workers(preload.workers)
+    else:
+        stack.enter_context(_joined(address, preload, options))
+    stack.enter_context(exiting_on_sigterm())  # starting Ray has put its own handler in place
+
+
+@contextmanager
+def _joined(address: str, preload: Preload, options: dict[str, int]) -> Iterator[None]:
     host, _, port = address.rpartition(":")
     if address != "auto" and ("://" in address or not port.isdigit()):
         raise FraudrayError(
             f"Cannot join '{address}': give the head's HOST:PORT, such as head:6379. "
             "From outside the cluster, use `ray job submit` with a script from jobs/."
         )
-    # A job brings its own code. Otherwise the nodes get this copy, so that all run the same version.
-    shipped = {} if _JOB_MARKER in os.environ else {"py_modules": [str(Path(__file__).parents[1])]}
+
+    def join(**more: Any) -> None:
+        try:
+            if address != "auto":  # Ray itself would keep trying for minutes
+                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+            ray.init(address, **options, **more)
+        except (OSError, ValueError, OverflowError, RuntimeError) as error:
+            # For another version of Ray or Python, the RuntimeError names the cluster's and this process's.
+            raise FraudrayError(f"Cannot join the Ray cluster at {address}: {' '.join(str(error).split())}") from None
+
     with ExitStack() as stack:
         if host in ("127.0.0.1", "localhost"):
             stack.enter_context(on_loopback())
         import ray
 
-        try:
-            if address != "auto":  # Ray itself would keep trying for minutes
-                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-            ray.init(address, runtime_env=shipped, **options)
-        except (OSError, ValueError, OverflowError, RuntimeError) as error:
-            # For another version of Ray or Python, the RuntimeError names the cluster's and this process's.
-            ray.shutdown()
-            raise FraudrayError(f"Cannot join the Ray cluster at {address}: {' '.join(str(error).split())}") from None
         stack.callback(ray.shutdown)
+        join()
+        answers = [] if _JOB_MARKER in os.environ else ask_nodes()  # a job brings its own code
+        preload_workers(preload.workers, after=answers)
+        import_all(preload.driver)
+        if answers and not all_have_this_copy(answers):
+            ray.shutdown()
+            join(runtime_env=dict(WITH_THIS_COPY))
+            preload_workers(preload.workers)
         yield
 
 
-def output_folder(out: PathArg) -> Location:
+def output_folder(out: PathArg) -> "Location":
     """The folder that `--out` names, unless it would vanish with the job."""
+    from fraudray.data.storage.location import Location  # Arrow is not needed to start Ray
+
     folder = Location.parse(out)
     if _JOB_MARKER in os.environ and "/working_dir_files/" in folder.path:
         raise FraudrayError(

@@ -16,7 +16,6 @@ from fraudray.history.set_aside import excess_faults, refuse_too_many_faults
 from fraudray.models.bundle import Bundle
 from fraudray.runtime.tasks import Outcome, WorkerError, as_own_error, run_tasks, stop_after_retries
 from fraudray.scoring.checks import CheckedInput
-from fraudray.scoring.dataset import run_dataset
 from fraudray.scoring.faults import staged_faults
 from fraudray.scoring.features import FeatureBuilder, all_features, spill_resumed_keys
 from fraudray.scoring.gpu_actors import GpuActor, GpuPool, fallback_warnings
@@ -111,6 +110,8 @@ def _run(
 ) -> None:
     """Score and commit the partitions. Ray retries a task that dies, and restarts an actor."""
     import ray
+
+    from fraudray.scoring.dataset import run_dataset  # which imports Ray Data
 
     model, shared_builder, time_limit = ray.put(bundle), ray.put(builder), own_run_limit.get()
     scorer = Scorer(bundle.id, lambda: ray.get(model), threshold, actors, builder.output, builder.rules)

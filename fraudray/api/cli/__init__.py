@@ -14,6 +14,7 @@ from fraudray.api.cli.commands import examples_text
 from fraudray.api.cli.terminal import show_error
 from fraudray.api.cli.usage_errors import RedactingGroup
 from fraudray.data.storage.redaction import without_keys
+from fraudray.runtime.preloading import OBJECTS_A_COLLECTION
 from fraudray.runtime.signals import Terminated
 
 app = typer.Typer(
@@ -55,7 +56,7 @@ def models() -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     """The `fraudray` program, which the scripts in jobs/ call too."""
     # The libraries' objects all live to the end. Searching them for garbage, and again on exit, takes nearly a second.
-    gc.set_threshold(50_000)
+    gc.set_threshold(OBJECTS_A_COLLECTION)
     atexit.register(gc.freeze)
     run(app, arguments, "fraudray")
 

@@ -1,8 +1,10 @@
 """Commands made from the verbs' declared options. A command parses arguments, calls its verb and shows the result."""
 
 import json
+import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from inspect import Parameter, Signature
 from typing import Annotated, Any
 
@@ -14,11 +16,16 @@ from fraudray.api.cli.value_lists import command_with_lists
 from fraudray.arguments import LookupPaths, Names, Paths, Settings, Tables
 from fraudray.config.options.common import OutputOptions
 from fraudray.config.options.declaring import Help, declared
+from fraudray.runtime.preloading import SCORING, Preload
+from fraudray.runtime.session import starting_early
 
 _NUMBERS_AND_FLAGS = (bool, int, float, int | None, float | None)
 _PATHS = (Paths, Tables)  # these also take the words after their value: `--labels A B`
 _PAIRS = (Settings, LookupPaths)
 _REPEATABLE = (*_PATHS, Names, *_PAIRS)
+# The verbs that always need Ray.
+_PRELOADS = dict.fromkeys(("train", "tune", "compare", "reproduce", "retrain", "features"), Preload())
+_PRELOADS |= dict.fromkeys(("score", "backfill"), SCORING)
 
 
 def examples_text(*commands: str) -> str:
@@ -64,8 +71,8 @@ class Command:
                 if option.annotation in _PAIRS:
                     given[option.name] = pairs(given[option.name], described.flags[0], described.metavar)
             given = {name: value for name, value in given.items() if value is not None}
-            verb = getattr(fraudray, self.name.replace("-", "_"))
-            with progress_bar() as progress:
+            with progress_bar() as progress, self._starting_ray(given):
+                verb = getattr(fraudray, self.name.replace("-", "_"))
                 result = verb(**given | ({"progress": progress} if shows_progress else {}))
             if as_json:
                 typer.echo(json.dumps(result.to_dict(), indent=1, allow_nan=False))
@@ -82,6 +89,13 @@ class Command:
             [_flags(*pair)[0] for pair in declared(self.options) if pair[0].annotation in _PATHS]
         )
         app.command(self.name, cls=parser, help=self.summary, epilog=examples_text(*self.examples))(call)
+
+    def _starting_ray(self, given: dict[str, Any]) -> AbstractContextManager[None]:
+        """Start Ray while the verb is imported, since each takes about a second."""
+        if self.name not in _PRELOADS or (module := f"fraudray.api.{self.name}") in sys.modules:
+            return nullcontext()
+        preload = replace(_PRELOADS[self.name], driver=(module, *_PRELOADS[self.name].driver))
+        return starting_early(preload, given.get("address"), given["verbose"])
 
 
 def _flags(option: Parameter, described: Help) -> Sequence[str]:
