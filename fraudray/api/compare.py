@@ -39,8 +39,10 @@ def compare(options: CompareOptions) -> CompareResult:
     comparison = Comparison(candidates, Design.checked(data.spec, options), drop_entities=options.drop_entities)
     resources = TrainingResources.checked(comparison.members(), options.workers, options.gpus, options.cpus)
     with resources.staged(options, "a comparison", data.locations) as staging:
-        staging.begin(data.plan | asdict(comparison))
-        rows = data.build(staging.scratch, resources.families, options.progress, untested=comparison.design.untested)
+        staging.begin(data.plan | asdict(comparison) | {"rows": options.sample_rows})
+        limit = resources.sample_limit(options.sample_rows, for_trials=True)
+        untested = comparison.design.untested
+        rows = data.build(staging.scratch, resources.families, limit, options.progress, untested=untested)
         run_tasks(TrainingRows.refuse_unreported_frauds, [rows], "Checking the latest labels", options.progress)
         results = comparison.run(Workspace(rows.store, resources, staging.done), rows.features, options.progress)
         warnings = comparison.warnings(results, rows, resources.families)

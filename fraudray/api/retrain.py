@@ -27,7 +27,7 @@ from fraudray.training.retraining.inheriting import challenger_options, challeng
 from fraudray.training.retraining.periods import judged_days
 from fraudray.training.retraining.record import Record, options_digest, read_record
 
-_FOR_TRAINING = ("since", "workers", "gpus", "drop_entities")
+_FOR_TRAINING = ("since", "workers", "gpus", "drop_entities", "sample_rows")
 
 
 @dataclass(frozen=True, repr=False)

@@ -43,7 +43,8 @@ def train(options: TrainOptions) -> TrainResult:
     data = LabelledData.checked(options)
     with resources.staged(options, KIND, data.locations) as staging:
         staging.begin(data.plan)
-        rows = data.build(staging.scratch, resources.families, options.progress)
+        limit = resources.sample_limit(options.sample_rows)
+        rows = data.build(staging.scratch, resources.families, limit, options.progress)
         split = hold_out(rows, options)
         model = fit_model(members, rows, split, resources, options)
         trained = publish_model(model, staging)

@@ -81,8 +81,9 @@ def tune(options: TuneOptions) -> TuneResult:
     resources = TrainingResources.checked(possible, options.workers, options.gpus, options.cpus)
     data = LabelledData.checked(options)
     with resources.staged(options, KIND, data.locations) as staging:
-        staging.begin(data.plan | plan.method | {"drop_entities": options.drop_entities})
-        rows = data.build(staging.scratch, resources.families, options.progress)
+        staging.begin(data.plan | plan.method | {"drop_entities": options.drop_entities, "rows": options.sample_rows})
+        limit = resources.sample_limit(options.sample_rows, for_trials=True)
+        rows = data.build(staging.scratch, resources.families, limit, options.progress)
         split = hold_out(rows, options)
         workspace = Workspace(split.store, resources, staging.done)
         search = plan.run(workspace, split.fold, data.spec.label_delay_span, options.progress)

@@ -48,7 +48,7 @@ class Examples:
     features: np.ndarray
     labels: np.ndarray
     synthetic: int = 0  # how many rows at the end a sampler made up
-    weights: np.ndarray | None = None  # how many rows each stands for, if the spec says
+    weights: np.ndarray | None = None  # how many rows each stands for, by the spec or in a sample
     days: np.ndarray | None = None  # when each happened, if the spec has a time
 
     def where(self, keep: np.ndarray) -> "Examples":
@@ -62,6 +62,13 @@ class Examples:
     def with_mean_weight_of_one(self) -> "Examples":
         """These rows with weights scaled to a mean of 1, so that a fit's penalties do not depend on their unit."""
         return self if self.weights is None else replace(self, weights=self.weights / self.weights.mean())
+
+    def with_classes_alike(self) -> tuple["Examples", float]:
+        """These rows with a mean weight of 1 in each class, and the factor that gives back their odds of fraud."""
+        if self.weights is None or self.labels.min() == self.labels.max():
+            return self.with_mean_weight_of_one(), 1
+        means = np.bincount(self.labels, self.weights) / np.bincount(self.labels)
+        return replace(self, weights=self.weights / means[self.labels]), float(means[1] / means[0])
 
     def with_synthetic(self, frauds: np.ndarray) -> "Examples":
         """These rows and synthetic frauds, each of the real ones' mean weight and day."""

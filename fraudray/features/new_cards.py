@@ -18,14 +18,18 @@ _ONE_STRETCH_IN = 10
 
 
 def new_card_features(
-    features: FeatureSet, columns: Columns, rows: np.ndarray, matrix: np.ndarray, seed: int
+    features: FeatureSet, columns: Columns, rows: np.ndarray, drawn: np.ndarray, matrix: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The features of copies of some `rows`, whose own are in `matrix`; and the rows that they copy."""
+    """The features of copies of some `drawn` rows, whose own are in `matrix`; and the rows that they copy.
+
+    A copy's past is taken from all `rows`, drawn or not.
+    """
     copies, copied = as_new_cards(columns, rows, seed)
+    positions = np.flatnonzero(np.isin(copied, drawn, kind="table"))
     # A copy's entities have still seen its card, and the features of the pair must agree with theirs.
-    originals, definitions = np.searchsorted(rows, copied), enumerate(features.definitions)
+    originals, definitions = np.searchsorted(drawn, copied[positions]), enumerate(features.definitions)
     given = {feature.name: matrix[originals, column] for column, feature in definitions if feature.describes_entity}
-    return features.matrix(copies, np.arange(len(copied)), given), copied
+    return features.matrix(copies, positions, given), copied[positions]
 
 
 def as_new_cards(columns: Columns, rows: np.ndarray, seed: int) -> tuple[Columns, np.ndarray]:

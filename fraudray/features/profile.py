@@ -46,10 +46,10 @@ class Profile(BaseModel):
                 edges[name] = np.unique(deciles).tolist()
         return cls(edges=edges, counts=cls(edges=edges, counts={}).count(features, matrix) | inputs)
 
-    def with_scores(self, scores: np.ndarray, threshold: float) -> "Profile":
-        """This profile with the histogram and alert rate of the held-out scores."""
-        counts = self.counts | count_scores(scores)
-        return Profile(edges=self.edges, counts=counts, alert_rate=float(np.mean(scores >= threshold)))
+    def with_scores(self, scores: np.ndarray, threshold: float, stands_for: np.ndarray | None = None) -> "Profile":
+        """This profile with the histogram and alert rate of the held-out scores, which may be a weighted sample."""
+        counts, alert_rate = count_scores(scores, stands_for), np.average(scores >= threshold, weights=stands_for)
+        return Profile(edges=self.edges, counts=self.counts | counts, alert_rate=float(alert_rate))
 
     def count(self, features: FeatureSet, matrix: np.ndarray) -> Counts:
         """Histograms of other rows, in this profile's bins."""
@@ -62,9 +62,10 @@ class Profile(BaseModel):
         return counts
 
 
-def count_scores(scores: np.ndarray) -> Counts:
+def count_scores(scores: np.ndarray, stands_for: np.ndarray | None = None) -> Counts:
     """The histogram of some scores."""
-    return {SCORES: np.bincount(np.searchsorted(SCORE_EDGES, scores), minlength=len(SCORE_EDGES) + 1).tolist()}
+    counts = np.bincount(np.searchsorted(SCORE_EDGES, scores), stands_for, len(SCORE_EDGES) + 1)
+    return {SCORES: counts.astype(int).tolist()}
 
 
 def amount_bins(amounts: np.ndarray) -> np.ndarray:

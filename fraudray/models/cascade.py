@@ -1,6 +1,5 @@
 """A forest scores every row, and a slow model scores again only the most suspicious."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,15 +40,17 @@ class _Joint(BaseModel):
 def fit_cascade(
     screen: Screen, screened: Fitted, deep: Fitted, labels: np.ndarray, weights: np.ndarray | None = None
 ) -> Fitted:
-    share = min(max(screen.passes, _PASSED_A_FRAUD * labels.mean()), 1)
-    cutoff = float(np.sort(screened.margins)[-math.ceil(share * len(labels))])
+    rows, falling = np.ones(len(labels)) if weights is None else weights, np.argsort(-screened.margins)
+    share = min(max(screen.passes, _PASSED_A_FRAUD * np.average(labels, weights=rows)), 1)
+    ahead = np.cumsum(rows[falling])
+    cutoff = float(screened.margins[falling[np.searchsorted(ahead, share * ahead[-1])]])
     higher = screened.margins[screened.margins > cutoff]
-    if np.mean(screened.margins >= cutoff) > 2 * share and len(higher):  # many rows tie there
+    if np.average(screened.margins >= cutoff, weights=rows) > 2 * share and len(higher):  # many rows tie there
         cutoff = float(higher.min())
     passed = screened.margins >= cutoff
     joint = _Joint(
         cutoff=cutoff,
-        share_passed=float(passed.mean()),
+        share_passed=float(np.average(passed, weights=rows)),
         below=Calibration.fit(screened.margins, labels, weights),
         above=Calibration.fit(deep.margins[passed], labels[passed], at(weights, passed)),
     )

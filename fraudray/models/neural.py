@@ -126,9 +126,10 @@ class NeuralFamily(Family):
         drawn = self.legitimate_wanted(frauds, int(np.sum(fitting.train.labels == 0)))
         schedule = Schedule(**{field.name: getattr(self, field.name) for field in fields(Schedule)})
         epoch = EpochSizes(self.synthetic_wanted(frauds, drawn), drawn)
-        odds = natural_odds if self.natural_rate else None
+        train, odds_factor = fitting.train.with_classes_alike()  # so that r_maj alone decides an epoch's mix
+        odds = natural_odds * odds_factor if self.natural_rate else None
         callbacks = fitting.save_checkpoint, fitting.on_step
-        fit = NetworkFit(new_network, fitting.train, fitting.validation, epoch, schedule, odds, *callbacks)
+        fit = NetworkFit(new_network, train, fitting.validation, epoch, schedule, odds, *callbacks)
         network, curve = fit.run(Device.usable(fitting.device), fitting.checkpoint)
         return {
             # Copies, since safetensors refuses layers that share their weights.

@@ -47,12 +47,10 @@ def largest_node(resource: str) -> int:
     return max(_nodes_with(resource).values(), default=1)
 
 
-def memory_for_each_cpu() -> float:
-    """The bytes that this node has for its workers, over its CPUs."""
-    import ray
-
-    [resources] = [node["Resources"] for node in ray.nodes() if node["NodeID"].startswith(this_node())]
-    return float(resources.get("memory", 0) / max(resources.get("CPU", 0), 1))
+def memory_for(cpus: float) -> float:
+    """The bytes that a worker with this many CPUs can count on, whichever node it gets."""
+    memory = _nodes_with("memory")
+    return min(memory.get(node, 0) * min(cpus / count, 1) for node, count in _nodes_with("CPU").items())
 
 
 def is_loopback_cluster() -> bool:

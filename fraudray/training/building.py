@@ -1,22 +1,29 @@
-"""One partition's labelled rows with their features, written to the feature store."""
+"""The labelled rows with their features, written to the feature store by partition. Of a large table, a sample."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from fraudray.clock import DAY
+from fraudray.arguments import Progress
+from fraudray.clock import DAY, EARLIEST, LATEST
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
-from fraudray.data.keys import draws
+from fraudray.data.keys import NO_KEY, draws
 from fraudray.data.reading.rows import DUPLICATE
 from fraudray.data.reading.values.weights import checked_weights
-from fraudray.features.inputs import Columns
+from fraudray.features.inputs import Columns, taken
 from fraudray.features.new_cards import new_card_features
 from fraudray.features.profile import Counts, count_filtered, count_inputs
+from fraudray.history.buckets import OrderedRows
 from fraudray.history.copies import SUPERSEDED
 from fraudray.history.feature_pipeline import FeaturePipeline
+from fraudray.runtime.tasks import run_tasks
 from fraudray.training.experiments.feature_store import FeatureStore
+from fraudray.training.folds import STANDS_FOR
+from fraudray.training.sample import Sample
 
 
 def learnable(spec: Spec, columns: Columns, mature_until: int) -> np.ndarray:
@@ -27,44 +34,53 @@ def learnable(spec: Spec, columns: Columns, mature_until: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class Totals:
+    """Exact counts of the rows to learn from, whether or not the sample has them."""
+
+    rows: int
+    frauds: int
+    without_card: int
+    first_time: int
+    last_time: int
+
+    @classmethod
+    def of(cls, spec: Spec, rows: Columns) -> "Totals":
+        labels, times = rows[Col.LABEL], rows[Col.TIME] if spec.time else np.zeros(0, np.int64)
+        without_card = np.count_nonzero(rows[Col.CARD] == NO_KEY) if spec.card else len(labels)
+        first, last = times.min(initial=LATEST), times.max(initial=EARLIEST)
+        return cls(*map(int, (len(labels), np.count_nonzero(labels), without_card, first, last)))
+
+    @classmethod
+    def merged(cls, parts: Iterable["Totals"]) -> "Totals":
+        rows, frauds, without_card, firsts, lasts = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(sum(rows), sum(frauds), sum(without_card), min(firsts), max(lasts))
+
+
+@dataclass(frozen=True)
+class BuiltPartition:
+    """What a task counted in its partition."""
+
+    totals: Totals
+    kept: int  # of those rows
+    left_out: dict[str, int]  # the others, by reason
+    inputs: Counts
+
+
+@dataclass(frozen=True)
 class PartitionBuilder:
-    """Writes any partition to the feature store, as the work of one task."""
+    """Writes any partition's part of a sample to the feature store, as the work of one task."""
 
     pipeline: FeaturePipeline
     store: FeatureStore
     mature_until: int
     seed: int
+    sample: Sample = field(default_factory=Sample)
 
-    def __call__(self, partition: int) -> tuple[dict[str, int], Counts]:
-        """Write one partition, and count the rows that it leaves out, and its inputs."""
-        features, rows = self.pipeline.features, self.pipeline.read(partition)
-        spec, columns = features.spec, rows.columns
+    def __call__(self, partition: int) -> BuiltPartition:
+        spec, (rows, chosen) = self.pipeline.features.spec, self._read(partition)
+        columns, kept = rows.columns, self._write(partition, rows, chosen)
         labels, wanted, applies = columns[Col.LABEL], columns[Col.WANTED], columns.get(Col.APPLIES, np.True_)
         mature = columns[Col.TIME] <= self.mature_until if spec.time else np.True_
-        chosen = learnable(spec, columns, self.mature_until)
-        matrices, origins = [self.pipeline.matrix(partition, rows, chosen)], chosen
-        if spec.uses_history:
-            copies, copied = new_card_features(features, columns, chosen, matrices[0], self.seed)
-            matrices, origins = [*matrices, copies], np.append(chosen, copied)
-        matrix = [np.concatenate([part[:, i] for part in matrices]) for i in range(len(features.names))]
-        content = sum(feature.view(np.uint32).astype(np.uint64) for feature in matrix[: features.layout.own])
-        # Without a time, equal rows are told apart by place, or they would all fall on one side of the split.
-        moment = columns[Col.TIME] if spec.time else columns[Col.ROW]
-        draw = draws(self.seed, np.asarray(content), moment[origins]) >> np.uint64(1)
-        index = {
-            "order": columns[Col.TIME][origins] if spec.time else draw.astype(np.int64),
-            "draw": draw,
-            "origin": draw[np.searchsorted(chosen, origins)],
-            Col.LABEL: labels[origins],
-            Col.CARD: columns[Col.CARD][origins] if spec.card else np.zeros(len(origins), np.uint64),
-            "has_past": np.concatenate([features.has_past(part) for part in matrices]),
-            "copy": np.arange(len(origins)) >= len(chosen),
-        }
-        if spec.time:
-            index["day"] = (index["order"] / DAY).astype(np.float32)
-        if spec.weight:
-            index[Col.WEIGHT] = checked_weights(columns[Col.WEIGHT][origins], spec).astype(np.float64)
-        self.store.write(partition, matrix, pa.table(index))
         left_out = {
             "duplicate": int(np.sum(rows.wanted & (rows.problem == DUPLICATE))),
             "superseded": int(np.sum(rows.wanted & (rows.problem == SUPERSEDED))),
@@ -74,4 +90,82 @@ class PartitionBuilder:
             "too young": int(np.sum(wanted & applies & ~mature)),
         }
         # A filter often picks rows that get no label, such as declined ones.
-        return left_out, count_inputs(spec, columns, chosen) | count_filtered(spec, columns, wanted & mature)
+        inputs = count_inputs(spec, columns, chosen) | count_filtered(spec, columns, wanted & mature)
+        return BuiltPartition(Totals.of(spec, taken(columns, chosen)), kept, left_out, inputs)
+
+    def count(self, partition: int) -> Totals:
+        rows, chosen = self._read(partition)
+        return Totals.of(self.pipeline.features.spec, taken(rows.columns, chosen))
+
+    def write(self, partition: int) -> None:
+        self._write(partition, *self._read(partition))
+
+    def _read(self, partition: int) -> tuple[OrderedRows, np.ndarray]:
+        """A partition's rows, and the positions of those to learn from."""
+        spec, rows = self.pipeline.features.spec, self.pipeline.read(partition)
+        chosen = learnable(spec, rows.columns, self.mature_until)
+        if spec.weight:
+            checked_weights(rows.columns[Col.WEIGHT][chosen], spec)
+        return rows, chosen
+
+    def _write(self, partition: int, rows: OrderedRows, chosen: np.ndarray) -> int:
+        """Write the sample's part of the chosen rows, and of their copies as new cards. Return how many real rows."""
+        features, columns = self.pipeline.features, rows.columns
+        spec, own = features.spec, self.store.layout.own
+        origins = drawn = chosen[self.sample.drawn(spec, taken(columns, chosen), self.seed)]
+        matrix = self.pipeline.matrix(partition, rows, drawn)
+        if spec.uses_history:
+            copies, copied = new_card_features(features, columns, chosen, drawn, matrix, self.seed)
+            matrix, origins = np.concatenate([matrix.T, copies.T], axis=1).T, np.append(drawn, copied)
+        content = matrix[:, :own].view(np.uint32).sum(axis=1, dtype=np.uint64)
+        # Without a time, equal rows are told apart by place, or they would all fall on one side of the split.
+        moment = columns[Col.TIME] if spec.time else columns[Col.ROW]
+        draw = draws(self.seed, content, moment[origins]) >> np.uint64(1)
+        index = {
+            "order": columns[Col.TIME][origins] if spec.time else draw.astype(np.int64),
+            "draw": draw,
+            "origin": draw[np.searchsorted(drawn, origins)],
+            Col.LABEL: columns[Col.LABEL][origins],
+            Col.CARD: columns[Col.CARD][origins] if spec.card else np.zeros(len(origins), np.uint64),
+            "has_past": features.has_past(matrix),
+            "copy": np.arange(len(origins)) >= len(drawn),
+        }
+        if spec.time:
+            index["day"] = (index["order"] / DAY).astype(np.float32)
+        if spec.weight:
+            index[Col.WEIGHT] = columns[Col.WEIGHT][origins].astype(np.float64)
+        if not self.sample.is_whole:
+            index[STANDS_FOR] = self.sample.stands_for(matrix[:, :own], index[Col.LABEL], draw)
+            kept = np.flatnonzero(index[STANDS_FOR])
+            matrix, index = matrix.T.take(kept, axis=1).T, dict(taken(index, kept))
+        self.store.write(partition, list(matrix.T), pa.table(index))
+        return int(np.count_nonzero(~index["copy"]))
+
+
+def choose_sample(
+    builder: PartitionBuilder, most_rows: Callable[[int, int], int], untested: float, progress: Progress
+) -> Sample:
+    """The sample of a table that may be too large. `most_rows` gives its size from the legitimate rows and frauds.
+
+    A pilot model finds the rows that matter most. It learns from only the earliest `untested` share of the rows.
+    """
+    partitions = range(builder.store.partitions)
+    totals = Totals.merged(run_tasks(builder.count, partitions, "Counting labels", progress))
+    counts = totals.rows - totals.frauds, totals.frauds
+    even = Sample.even(*counts, most_rows(*counts))
+    if even.is_whole or not (untested and totals.frauds):
+        return even
+    store = replace(builder.store, folder=builder.store.folder / "pilot")
+    for_pilot = replace(builder, store=store, sample=Sample.for_pilot(*counts))
+    run_tasks(for_pilot.write, partitions, "Drawing a pilot's rows", progress)
+    [sample] = run_tasks(partial(_with_pilot, even, untested), [store], "Fitting a pilot", progress)
+    store.folder.remove()
+    return sample
+
+
+def _with_pilot(even: Sample, untested: float, store: FeatureStore) -> Sample:
+    timeline, layout = store.timeline(), store.layout.up_to(0)
+    is_known = np.ones(len(timeline.labels), bool)
+    if untested < 1:
+        is_known = timeline.order < timeline.order_at(timeline.natural, [untested])[0]
+    return even.with_pilot(store.examples(timeline, [is_known], layout.width)[0], layout)

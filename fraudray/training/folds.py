@@ -1,5 +1,6 @@
 """Cutting labelled rows into those to learn from, those held out to stop and calibrate, and those to judge."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,9 +12,10 @@ from fraudray.columns import Col
 from fraudray.data.keys import draws
 from fraudray.errors import FraudrayError
 from fraudray.features.examples import Period
-from fraudray.training.split import validation_start
+from fraudray.training.split import quantiles, validation_start
 
 END = 2**63 - 1
+STANDS_FOR = "stands_for"
 _PLACES, _OFF_CENTRE = 2**50, 0.5**0.5
 _TUNED_ON = 0.4  # the share of frauds, the latest, that judge trials
 
@@ -35,7 +37,7 @@ class Fold:
     validation_until: int
     test_from: int
     test_until: int
-    rows: int  # to learn from and held out
+    rows: int  # of the table, to learn from and held out
     frauds: int
     frauds_to_learn_from: int
     shuffle: RandomOrder | None = None
@@ -56,6 +58,31 @@ class Timeline:
     def column(self, name: str, rows: np.ndarray) -> np.ndarray | None:
         """Some rows of a column that only some specs give."""
         return self.index[name].to_numpy()[rows] if name in self.index.column_names else None
+
+    def weights(self, rows: np.ndarray) -> np.ndarray | None:
+        """The weights of some rows: the spec's, times the rows that each stands for in a sample."""
+        given, stands_for = self.column(Col.WEIGHT, rows), self.column(STANDS_FOR, rows)
+        return given if stands_for is None else stands_for * (1.0 if given is None else given)
+
+    def count(self, rows: np.ndarray) -> int:
+        """How many of the table's rows those of a mask stand for."""
+        stands_for = self.column(STANDS_FOR, rows)
+        return int(np.sum(rows if stands_for is None else stands_for))
+
+    def share(self, part: np.ndarray, rows: np.ndarray) -> float:
+        """The share of a mask's rows that are in another mask too, in the table."""
+        return self.count(part & rows) / self.count(rows)
+
+    def order_at(self, rows: np.ndarray, shares: Sequence[float]) -> list[int]:
+        """The places in the order before which these shares of a mask's rows lie, in the table."""
+        return quantiles(self.order[rows], shares, self.column(STANDS_FOR, rows))
+
+    def evenly_drawn(self, rows: np.ndarray, most: int) -> np.ndarray:
+        """A mask of up to about `most` of these rows, in which every row of the table is equally likely."""
+        stands_for = self.column(STANDS_FOR, np.arange(len(rows)))
+        weights = np.ones(1) if stands_for is None else stands_for
+        chances = weights * min(most / self.count(rows), 1 / weights.max())
+        return rows & (self.index["draw"].to_numpy() <= END * chances)
 
     @cached_property
     def natural(self) -> np.ndarray:
@@ -84,18 +111,17 @@ class Timeline:
             raise FraudrayError(
                 "No fraud comes a whole label delay before the test rows. Shorten it, or give more data."
             )
-        start = validation_start(order, labels)
+        start = validation_start(order, labels, self.column(STANDS_FOR, known))
         learnt = np.sort(order[(labels == 1) & (order < start)])
         edges = int(learnt[len(learnt) // 2]), start, test_from - delay, test_from, test_until
-        fold = Fold(*edges, len(order), int(labels.sum()), len(learnt), self.shuffle)
+        fold = Fold(*edges, self.count(known), self.count(known & (self.labels == 1)), len(learnt), self.shuffle)
         if test_from != END and len(np.unique(self.labels[self.tested(fold)])) < 2:
             raise FraudrayError("A test period lacks frauds or legitimate rows. Give more data, or fewer --folds.")
         return fold
 
     def latest(self, share: float, folds: int, delay: int = 0) -> list[Fold]:
         """Folds that cut the last `share` of the rows into equal test periods, each trained on all before it."""
-        order = np.sort(self.order[self.natural])
-        starts = order[(len(order) * (1 - share + share * np.arange(folds) / folds)).astype(int)].tolist()
+        starts = self.order_at(self.natural, [1 - share + share * fold / folds for fold in range(folds)])
         return [self.fold(start, stop, delay) for start, stop in pairwise([*starts, END])]
 
     def last_of_shuffle(self, share: float) -> Fold:

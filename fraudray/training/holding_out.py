@@ -6,20 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from fraudray.columns import Col
 from fraudray.config.options.training import ModelOptions
 from fraudray.data.coverage import LONGEST_GAP, longest_usual_gap
-from fraudray.data.keys import NO_KEY
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.profile import Profile
 from fraudray.runtime.tasks import run_tasks
 from fraudray.training.experiments.entity_choice import EntityChoice, choose_entities
 from fraudray.training.experiments.feature_store import FeatureStore
 from fraudray.training.experiments.trainers import FoldRows
-from fraudray.training.folds import END, Fold, Timeline
+from fraudray.training.folds import Fold, Timeline
 from fraudray.training.rows import TrainingRows
 
-_ROWS_PROFILED = 100_000
+ROWS_PROFILED = 100_000
 
 
 @dataclass(frozen=True)
@@ -42,18 +40,18 @@ def hold_out(rows: TrainingRows, options: ModelOptions) -> ValidationSplit:
 
 def _split(rows: TrainingRows, drop_entities: bool) -> ValidationSplit:
     timeline, is_timed = rows.store.timeline(), bool(rows.features.spec.time)
-    fold, times = timeline.fold(), timeline.order[timeline.natural]
+    fold, totals = timeline.fold(), rows.totals
     rows.refuse_unreported_frauds()
-    timed = {"first_time": int(times.min()), "last_time": int(times.max()), "validation_from": fold.validation_from}
+    timed = {"first_time": totals.first_time, "last_time": totals.last_time, "validation_from": fold.validation_from}
     facts = {
         **(timed if is_timed else {}),
         "longest_gap": longest_usual_gap(rows.days) if is_timed else LONGEST_GAP,
         "rows_a_day": rows.days.typical_day,
-        "without_card": float(np.mean(timeline.index[Col.CARD].to_numpy()[timeline.natural] == NO_KEY)),
+        "without_card": totals.without_card / totals.rows,
         # Among the held-out rows, whose cards have had longest to build a past.
-        "without_past": float(np.mean(~timeline.index["has_past"].to_numpy()[timeline.held_out(fold)])),
-        "rows": fold.rows,
-        "frauds": fold.frauds,
+        "without_past": timeline.share(~timeline.index["has_past"].to_numpy(), timeline.held_out(fold)),
+        "rows": totals.rows,
+        "frauds": totals.frauds,
         "labelled_share": rows.labelled_share,
         "labels": rows.lineage,
         "lookups": rows.lookups,
@@ -68,7 +66,6 @@ def _split(rows: TrainingRows, drop_entities: bool) -> ValidationSplit:
 def _profile(rows: TrainingRows, timeline: Timeline, fold: Fold) -> Profile:
     """The profile of a sample of the rows that have a whole look-back behind them, as a nightly run's rows do."""
     start = min(timeline.order.min() + rows.features.spec.past_span, fold.validation_from)
-    chosen = timeline.natural & (timeline.order >= start)
-    chosen &= timeline.index["draw"].to_numpy() <= END * min(_ROWS_PROFILED / chosen.sum(), 1.0)
+    chosen = timeline.evenly_drawn(timeline.natural & (timeline.order >= start), ROWS_PROFILED)
     [sample] = rows.store.examples(timeline, [chosen], rows.store.layout.own)
     return Profile.of(rows.features, np.asfortranarray(sample.features), rows.input_counts)

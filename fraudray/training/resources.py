@@ -14,6 +14,8 @@ from fraudray.models.contract import Family, Files, Model
 from fraudray.models.registry import training_extras
 from fraudray.runtime import resources as cluster
 from fraudray.runtime.session import output_folder, ray_session
+from fraudray.training.backends import workers_for
+from fraudray.training.sample_size import SampleLimit
 
 _SMALLEST_SHARE = 0.01  # of a GPU
 
@@ -67,6 +69,12 @@ class TrainingResources:
             cluster.require_equipped(self.extras)
             cluster.require_shared(staging.lock, inputs[:1])
             yield staging
+
+    def sample_limit(self, asked: int | None, for_trials: bool = False) -> SampleLimit:
+        """What bounds the training rows. Trials fill the nodes, while a lone fit's workers have them to themselves."""
+        workers = min(workers_for(family, self.workers) for family in self.families)
+        cpus = self.cpus if for_trials else cluster.cluster_cpus() / self.workers
+        return SampleLimit(asked, cluster.memory_for(cpus), workers)
 
     def gpus_for(self, family: Family) -> float:
         """How much of a GPU each worker of this family's fit takes."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -47,12 +47,16 @@ from fraudray.models.bundle import LookupLineage
 from fraudray.models.contract import Family
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
-from fraudray.training.building import PartitionBuilder
+from fraudray.training.building import PartitionBuilder, Totals, choose_sample
 from fraudray.training.checks import check_training_rows
 from fraudray.training.experiments.feature_store import FeatureStore
+from fraudray.training.folds import STANDS_FOR
 from fraudray.training.lookalike_survey import lookalike_width, with_lookalikes
+from fraudray.training.sample_size import SampleLimit
 from fraudray.training.split import refuse_collapsed_labels
 from fraudray.version import __version__
+
+_FEWEST_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class TrainingRows:
     data: "LabelledData"
     store: FeatureStore
     features: FeatureSet
+    totals: Totals
     days: Activity
     input_counts: Counts
     labelled_share: float
@@ -74,7 +79,8 @@ class TrainingRows:
             timeline = self.store.timeline()
             cards = timeline.index[Col.CARD].to_numpy()
             times, labels, cards = (column[timeline.natural] for column in (timeline.order, timeline.labels, cards))
-            refuse_collapsed_labels(times, labels, cards, self.features.spec.label_delay_span)
+            stands_for = timeline.column(STANDS_FOR, timeline.natural)
+            refuse_collapsed_labels(times, labels, cards, self.features.spec.label_delay_span, stands_for)
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,8 @@ class LabelledData:
         """Check the files that the options name, or else those of `listing`."""
         listing = listing or list_files(options.data)
         check_share("--max-rejects", options.max_rejects)
+        if options.sample_rows is not None and options.sample_rows < _FEWEST_SAMPLE_ROWS:
+            raise FraudrayError(f"--sample-rows must be at least {_FEWEST_SAMPLE_ROWS:,}; got {options.sample_rows}.")
         spec = detect_spec(listing.files) if options.spec is None else load_spec(options.spec)
         refuse_unknown_lookups(options.lookups, [spec])
         spec = spec.with_lookups_at(options.lookups)
@@ -147,11 +155,15 @@ class LabelledData:
         self,
         scratch: Location,
         families: Sequence[Family],
+        limit: SampleLimit | None,
         progress: Progress,
         features: FeatureSet | None = None,
         untested: float = 1,
     ) -> TrainingRows:
-        """Read the rows and build their features. Look-alikes learn from only the earliest `untested` share."""
+        """Read the rows and build their features; of a table over the `limit`, only those of a weighted sample.
+
+        Look-alikes and the sample's pilot learn from only the earliest `untested` share of the rows.
+        """
         spec, reach = self.spec, self.span.with_past(self.spec)
         pieces = pieces_within(Span() if spec.version else reach, self.inputs, [])  # a new version may have any time
         steps = max(family.steps_read for family in families)
@@ -164,7 +176,8 @@ class LabelledData:
         history.stats.refuse_too_many_rejects(spec, [str(source) for source in self.inputs], self.max_rejects)
         counted = recount(history, self.max_rejects, progress)
         stats = counted.stats
-        if not (stats.wanted.days if spec.time else any(problem == 0 for _, _, problem in stats.rows)):
+        usable = stats.wanted.rows if spec.time else sum(n for (_, _, problem), n in stats.rows.items() if not problem)
+        if not usable:
             raise FraudrayError("There is no row to train on. Check the files, --since and --until.")
         maturity = Maturity()
         if spec.time:
@@ -185,12 +198,16 @@ class LabelledData:
             history.buckets, list(map(PartitionSlice, range(partitions))), features, progress
         )
         builder = PartitionBuilder(pipeline, store, mature_until, families[0].seed)
+        if limit and not limit.holds(usable, width := features.layout.width, families):
+            most_rows = partial(limit.rows, width=width, families=families)
+            builder = replace(builder, sample=choose_sample(builder, most_rows, untested, progress))
         counts = Counter(unusable=sum(rows for (_, _, problem), rows in stats.rows.items() if problem))
         for fault, rows in counted.faults.items():
             counts["conflicting" if fault.problem == CONFLICT else "stray"] += rows
         built = run_tasks(builder, range(partitions), "Building features", progress)
-        for left_out, _ in built:
-            counts.update(left_out)
+        for part in built:
+            counts.update(part.left_out)
+        totals = Totals.merged(part.totals for part in built)
         lineage = self._lineage(history.labels, maturity, counts)
         warnings = lineage.warnings + counted.warnings
         period = (stats.usable.first, stats.usable.last) if spec.time else None
@@ -202,17 +219,19 @@ class LabelledData:
         warnings = [*self.warnings, *history.lookup_warnings, *warnings, *maturity.warnings, *findings]
         warnings += [f"{finding} Accepted." for finding in lineage.accepted]
         labelled = min(stats.labelled.typical_day / max(stats.applying.typical_day, 1), 1)
-        inputs = added(counts for _, counts in built) | weekday_rows(stats.wanted)
+        inputs = added(part.inputs for part in built) | weekday_rows(stats.wanted)
         warnings += [
             f"No training row meets the 'where' of the aggregate {name}. Check how the files spell its words."
             for name in spec.filters.values()
             if inputs.get(WHERE + name) == [0]
         ]
+        if not builder.sample.is_whole:
+            warnings.append(builder.sample.sentence(totals.rows, sum(part.kept for part in built)))
         lookups = {
             name: LookupLineage(files=files, matched_share=stats.matches.shares().get(name, 0))
             for name, files in (fingerprints(self.lookups) or {}).items()
         }
-        return TrainingRows(self, store, features, stats.wanted, inputs, labelled, warnings, lineage, lookups)
+        return TrainingRows(self, store, features, totals, stats.wanted, inputs, labelled, warnings, lineage, lookups)
 
     def _lineage(self, labels: MatchedLabels | None, maturity: Maturity, left_out: Counter[str]) -> LabelLineage:
         facts: dict[str, Any] = {}

@@ -9,7 +9,7 @@ from typing import Any
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, RunError
 from fraudray.models.contract import Model, Trainer
-from fraudray.runtime.resources import memory_for_each_cpu
+from fraudray.runtime.resources import memory_for
 from fraudray.runtime.tasks import WorkerError
 from fraudray.training.experiments.cache import FitCache
 from fraudray.training.experiments.feature_store import FeatureStore
@@ -26,7 +26,7 @@ _SHARE_FOR_CACHE = 0.25  # of a trial's part of its node's memory
 @cache
 def _actor_cache(cpus: int) -> FitCache:
     """The cache of this process. Tune gives an actor one trial after another, and ends it with the last."""
-    return FitCache(int(_SHARE_FOR_CACHE * cpus * memory_for_each_cpu()))
+    return FitCache(int(_SHARE_FOR_CACHE * memory_for(cpus)))
 
 
 @dataclass

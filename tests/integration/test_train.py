@@ -26,6 +26,21 @@ def test_only_the_training_rows_decide_the_model(model, all_rows, tmp_path, out,
     assert result.rows == (all_rows[TIME] < TRAIN_UNTIL).sum()
 
 
+def test_a_large_table_is_sampled_by_its_content_and_counted_whole(model, dumps, all_rows, tmp_path, out, monkeypatch):
+    options = {"until": TRAIN_UNTIL, "settings": QUICK, "sample_rows": 12_000}
+    sampled = fraudray.train(dumps, out=out, **options)
+    ours, whole = manifest_of(out), manifest_of(model)
+    for fact in ("rows", "frauds", "first_time", "last_time"):
+        assert ours["training"][fact] == whole["training"][fact]
+    assert ours["training"]["workers"][0]["rows"] < 15_000 < sampled.rows / 2
+    assert ours["validation"]["rows"] == pytest.approx(whole["validation"]["rows"], rel=0.05)
+    assert ours["profile"]["alert_rate"] == pytest.approx(whole["profile"]["alert_rate"], rel=0.4)
+    assert "with every fraud" in sampled.warnings[0]
+    monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 15_000)
+    all_rows.sample(frac=1, random_state=0).to_parquet(tmp_path / "a.parquet")
+    assert fraudray.train(tmp_path / "a.parquet", out=tmp_path / "again", **options).model_id == sampled.model_id
+
+
 def test_trees_on_a_loopback_ray_get_one_worker_however_many_are_asked_for(model, dumps, out):
     """tests/system/test_hosts.py has fits on several."""
     result = fraudray.train(dumps, out=out, until=TRAIN_UNTIL, workers=2, settings=QUICK)
@@ -63,6 +78,7 @@ def test_frauds_not_yet_reported_are_refused_until_the_spec_leaves_them_out(all_
     ("options", "message"),
     [
         ({"workers": 500}, "500 CPU"),
+        ({"sample_rows": 5}, "at least 1,000"),
         ({"gpus": 1}, "CPUs only"),
         ({"alert_rate": 5}, "between 0 and 1"),
         ({"since": "2030-01-01"}, "no row to train on"),

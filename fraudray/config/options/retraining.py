@@ -6,7 +6,7 @@ from typing import Annotated
 from fraudray.arguments import Moment, Names, PathArg, Paths, Settings
 from fraudray.config.options.common import LabelOptions, Lookups, RayOptions, RejectOptions
 from fraudray.config.options.declaring import Help
-from fraudray.config.options.training import DropEntities, Workers
+from fraudray.config.options.training import DropEntities, SampleRows, Workers
 from fraudray.errors import FraudrayError
 
 
@@ -30,6 +30,7 @@ class RetrainOptions(LabelOptions, RejectOptions, RayOptions):
     ] = None
     alert_rate: Annotated[float | None, Help("Alert on this share of rows; else as the champion.", "SHARE")] = None
     cascade: Annotated[bool, Help("Have a forest choose the few rows that a neural model scores.")] = False
+    sample_rows: SampleRows = None
     workers: Workers = 1
     gpus: Annotated[int, Help("GPUs for each fit of XGBoost or a neural model, one for each worker.")] = 0
     drop_entities: DropEntities = True

@@ -26,6 +26,9 @@ SpecOption = Annotated[
 Parameters = Annotated[Settings, Help("A model parameter, such as seed=1.", "KEY=VALUE", ("--set",))]
 Workers = Annotated[int, Help("Data-parallel workers for each fit.")]
 DropEntities = Annotated[bool, Help("Leave out the features of a card or entity that does not help.")]
+SampleRows = Annotated[
+    int | None, Help("Keep a weighted sample of this many rows; else up to 2,000,000, as memory allows.", "N")
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +38,7 @@ class LabelledDataOptions(PeriodOptions, LabelOptions, RejectOptions):
     data: Data = field(kw_only=False)
     spec: SpecOption = None
     lookups: Lookups = None
+    sample_rows: SampleRows = None
     accept_drift: Annotated[Names, Help("Go on although this column looks broken in a file or a day.", "COLUMN")] = ()
 
 

@@ -16,7 +16,7 @@ _WORTH_A_COPY = 0.5  # of the rows
 
 def evenly(rows: Examples) -> np.ndarray:
     """The same chance for every row, which keeps about 20 legitimate rows a fraud."""
-    return np.full(len(rows.labels), _LEGITIMATE_A_FRAUD * np.mean(rows.labels))
+    return np.full(len(rows.labels), _LEGITIMATE_A_FRAUD * np.average(rows.labels, weights=rows.weights))
 
 
 def by_risk(log_odds: Callable[[np.ndarray], np.ndarray]) -> Chances:
@@ -29,7 +29,7 @@ def thinned(rows: Examples, chances: Chances | None, random: np.random.Generator
     if chances is None:
         return rows
     weights = rows.weights_or_ones  # a row that stands for several is as likely to stay as one of those
-    chance = np.where(rows.labels == 1, 1, (chances(rows) * weights / weights.mean()).clip(_SMALLEST_CHANCE, 1))
+    chance = np.where(rows.labels == 1, 1, (chances(rows).clip(min=_SMALLEST_CHANCE) * weights).clip(max=1))
     if chance.mean() > _WORTH_A_COPY:
         return rows
     keep = random.random(len(chance)) < chance

@@ -130,7 +130,7 @@ class Design:
     @property
     def untested(self) -> float:
         """The share of the rows that come before every test period."""
-        return 1 - self.test_share * self.folds
+        return 0 if self.is_random else 1 - self.test_share * self.folds
 
     @property
     def is_random(self) -> bool:

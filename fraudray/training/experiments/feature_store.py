@@ -10,9 +10,9 @@ import pyarrow as pa
 from fraudray.columns import Col
 from fraudray.data.storage.batches import read_batch, write_batches
 from fraudray.data.storage.location import Location
-from fraudray.features.examples import Examples, Layout
+from fraudray.features.examples import Examples, Layout, at
 from fraudray.features.feature_set import FEWEST_ROWS_A_VALUE
-from fraudray.training.folds import END, Fold, RandomOrder, Timeline
+from fraudray.training.folds import END, STANDS_FOR, Fold, RandomOrder, Timeline
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class FeatureStore:
     The index holds `order` (the time, or a draw where there is none), `draw` (random, but decided by the row's
     content), `label`, `card`, `has_past`, `copy` (a made-up row, which may be learnt from but is never judged) and
     `origin` (the draw of the row that it was made from, or its own). If the spec allows, it has `day` and `weight`.
+    If the rows are a sample of the table, `stands_for` says how many each one counts as.
     """
 
     folder: Location
@@ -60,7 +61,7 @@ class FeatureStore:
         parts, places = [], []
         for mask in masks:
             chosen = in_draw_order(timeline.index, mask)
-            weights, days = timeline.column(Col.WEIGHT, chosen), timeline.column("day", chosen)
+            weights, days = timeline.weights(chosen), timeline.column("day", chosen)
             parts.append(
                 Examples(np.empty((len(chosen), width), np.float32), timeline.labels[chosen], 0, weights, days)
             )
@@ -80,11 +81,13 @@ class FeatureStore:
         if fold.test_from == END or not self.coded_like:
             return {}
         known, start = timeline.natural & (timeline.order < fold.validation_until), 0
+        stands_for = timeline.column(STANDS_FOR, np.arange(len(known)))
         counts = {source: np.zeros(self.layout.codes[source]) for source in self.coded_like.values()}
         for table in self._read("features"):
             for source, count in counts.items():
-                codes = table.column(source).to_numpy()[known[start : start + len(table)]]
-                count += np.bincount(codes[~np.isnan(codes)].astype(int), minlength=len(count))
+                codes = table.column(source).to_numpy()
+                rows = np.flatnonzero(known[start : start + len(table)] & ~np.isnan(codes))
+                count += np.bincount(codes[rows].astype(int), at(stands_for, start + rows), len(count))
             start += len(table)
         new = {}
         for column, source in self.coded_like.items():

@@ -92,9 +92,10 @@ class Run:
         fewest = np.bincount(labels).min()
         balanced = np.concatenate([np.flatnonzero(labels == label)[:fewest] for label in (0, 1)])
         weights, curve = self.weights, curve_of(self.margins, labels, self.weights)
+        alike, _ = Examples(balanced, labels[balanced], weights=at(weights, balanced)).with_classes_alike()
         return {
             "natural": measure(self.margins, alerts, labels, weights),
-            "balanced": measure(self.margins[balanced], alerts[balanced], labels[balanced], at(weights, balanced)),
+            "balanced": measure(self.margins[balanced], alerts[balanced], alike.labels, alike.weights),
             "log_loss": float(np.average(np.logaddexp(0, log_odds) - labels * log_odds, weights=weights)),
             "f1_at_half": measure(self.margins, self.margins >= 0, labels, weights)["f1"],
             "threshold": threshold,

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from fraudray.columns import Col
 from fraudray.data.storage.location import UNFINISHED, Location
 from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import FraudrayError
@@ -16,7 +15,7 @@ from fraudray.features.examples import Examples, Period
 from fraudray.models.contract import Family, Files, Fitted, Fitting, Predictor, Trainer, with_lead
 from fraudray.training.experiments.cache import FitCache, Value
 from fraudray.training.experiments.feature_store import FeatureStore, in_draw_order, recoded
-from fraudray.training.folds import Fold, Timeline
+from fraudray.training.folds import STANDS_FOR, Fold, Timeline
 
 
 @dataclass(frozen=True)
@@ -68,11 +67,18 @@ class FoldRows:
         if not (learnt & is_fraud).any() or not (learnt & ~is_fraud).any():
             raise FraudrayError(f"The {period} training rows lack frauds or legitimate rows. Give more data.")
         shard = learnt & (timeline.index["draw"].to_numpy() % workers == rank)
-        parts = self.examples(timeline, [shard, timeline.held_out(self.fold), learnt & is_fraud], layout.steps)
+        masks = [shard, timeline.held_out(self.fold), learnt & is_fraud]
+        parts = self.examples(timeline, masks, layout.steps)
         if lead:
             parts = [with_lead(part, layout, lead) for part in parts]
             layout = replace(layout, codes=(*layout.codes, 0))
         train, validation, frauds = map(Examples.with_mean_weight_of_one, parts)
+        if (of_frauds := timeline.column(STANDS_FOR, is_fraud)) is not None:
+            # A fraud keeps the weight that it has in a whole table, which the fits' penalties are set for.
+            train, validation = (
+                replace(part, weights=part.weights_or_ones * (timeline.count(mask) / len(part.labels) / of_frauds[0]))
+                for part, mask in zip((train, validation), masks, strict=False)
+            )
         days = timeline.column("day", learnt & is_fraud)  # every worker has all the frauds, and all must decide alike
         fitting = Fitting(train, validation, layout, frauds.features, rank=rank, workers=workers)
         return replace(fitting, is_refit=period == "with held-out", days_spanned=0 if days is None else np.ptp(days))
@@ -85,13 +91,13 @@ class FoldTrainer:
     rows: FoldRows
 
     @cached_property
-    def _held_out(self) -> tuple[np.ndarray, np.ndarray | None]:
+    def _held_out(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         return self.rows.cached("held out", self._load_held_out)
 
-    def _load_held_out(self) -> tuple[np.ndarray, np.ndarray | None]:
+    def _load_held_out(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         timeline = self.rows.timeline()
         chosen = in_draw_order(timeline.index, timeline.held_out(self.rows.fold))
-        return timeline.labels[chosen], timeline.column(Col.WEIGHT, chosen)
+        return timeline.labels[chosen], timeline.weights(chosen), timeline.column(STANDS_FOR, chosen)
 
     @property
     def labels(self) -> np.ndarray:
@@ -100,6 +106,11 @@ class FoldTrainer:
     @property
     def weights(self) -> np.ndarray | None:
         return self._held_out[1]
+
+    @property
+    def stands_for(self) -> np.ndarray | None:
+        """The sample's part in those weights, without the spec's."""
+        return self._held_out[2]
 
 
 @dataclass

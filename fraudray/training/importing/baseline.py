@@ -27,11 +27,14 @@ from fraudray.models.imported import Imported
 from fraudray.models.lightgbm import LightGBM
 from fraudray.reporting.card import Assessment
 from fraudray.reporting.measures.metrics import measure
+from fraudray.runtime.resources import memory_for
 from fraudray.runtime.tasks import run_tasks
 from fraudray.training.assessing import assess_rows
 from fraudray.training.experiments.feature_store import in_draw_order
-from fraudray.training.folds import END
+from fraudray.training.folds import STANDS_FOR
+from fraudray.training.holding_out import ROWS_PROFILED
 from fraudray.training.rows import LabelledData, TrainingRows
+from fraudray.training.sample_size import SampleLimit
 
 DEFAULT_THRESHOLD = 0.5
 _NEEDS_PROFILE = [
@@ -42,7 +45,7 @@ _NEEDS_PROFILE = [
 ]
 _NEEDS_COUNTS = ["a day's rows against training", "the share of rows without a card, or without its past"]
 _NO_LABEL = "label_not_given"
-_ROWS_PROFILED, _FEW_FRAUDS = 100_000, 20
+_FEW_FRAUDS = 20
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,8 @@ def measured(
 ) -> ImportBaseline:
     """The baseline from the rows of `--data`, whose features are built as `train` builds them."""
     reading = features.model_copy(update={"spec": data.spec})
-    rows = data.build(scratch, [LightGBM.model_validate({})], options.progress, reading)
+    limit = SampleLimit(options.sample_rows, memory_for(1))
+    rows = data.build(scratch, [LightGBM.model_validate({})], limit, options.progress, reading)
     [baseline] = run_tasks(partial(_measure, files, options.alert_rate), [rows], "Scoring --data", options.progress)
     spec = features.spec.model_copy(
         update={"recorded_formats": data.spec.recorded_formats, "lookups": data.spec.lookups}
@@ -104,9 +108,9 @@ def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Impo
     if features.reads_past and rows.data.span.start <= clock.EARLIEST:  # with --since, earlier rows are history
         settled = chosen & (timeline.order >= timeline.order.min() + features.spec.past_span)
         chosen = settled if settled.any() else chosen
-    drawn = chosen & (timeline.index["draw"].to_numpy() <= END * min(_ROWS_PROFILED / chosen.sum(), 1.0))
+    drawn = timeline.evenly_drawn(chosen, ROWS_PROFILED)
     everything, sample = rows.store.examples(timeline, [chosen, drawn], len(features.names))
-    predictor = load_predictor([Imported.name], files)
+    places, predictor = in_draw_order(timeline.index, chosen), load_predictor([Imported.name], files)
     scores, labels = sigmoid(predictor.log_odds(Batch.of(everything.features, features.layout))), everything.labels
     frauds, weights = int(labels.sum()), everything.weights
     has_both = 0 < frauds < len(labels)
@@ -121,24 +125,24 @@ def _measure(files: Files, alert_rate: float | None, rows: TrainingRows) -> Impo
     is_fitted, times = has_both and alert_rate is None, timeline.order[chosen]
     training = Training(
         first_time=int(times.min()) if is_fitted and is_timed else None,
-        last_time=int(times.max()) if is_fitted and is_timed else None,
+        last_time=rows.totals.last_time if is_fitted and is_timed else None,
         longest_gap=longest_usual_gap(rows.days) if is_timed else LONGEST_GAP,
         rows_a_day=rows.days.typical_day,
-        without_card=float(np.mean(timeline.index["card"].to_numpy()[chosen] == NO_KEY)),
-        without_past=float(np.mean(~timeline.index["has_past"].to_numpy()[chosen])),
+        without_card=timeline.share(timeline.index["card"].to_numpy() == NO_KEY, chosen),
+        without_past=timeline.share(~timeline.index["has_past"].to_numpy(), chosen),
         labelled_share=rows.labelled_share,
-        rows=len(labels),
-        frauds=frauds,
+        rows=timeline.count(chosen),
+        frauds=timeline.count(chosen & (timeline.labels == 1)),
         workers=[],
         alert_rate=alert_rate,
         files=rows.data.plan["inputs"] if is_fitted else [],
         labels=rows.lineage if frauds else None,
         lookups=rows.lookups,
     )
-    profile = Profile.of(features, np.asfortranarray(sample.features), rows.input_counts).with_scores(scores, threshold)
+    profile = Profile.of(features, np.asfortranarray(sample.features), rows.input_counts)
+    profile = profile.with_scores(scores, threshold, timeline.column(STANDS_FOR, places))
     if not has_both:
         return ImportBaseline(features, training, threshold, profile, warnings=warnings)
-    index = timeline.index.take(in_draw_order(timeline.index, chosen))
-    assessment = assess_rows(predictor, features, everything, index, scores, threshold)
+    assessment = assess_rows(predictor, features, everything, timeline.index.take(places), scores, threshold)
     validation = measure(scores, scores >= threshold, labels, weights)
     return ImportBaseline(features, training, threshold, profile, validation, [], warnings, assessment)

@@ -86,7 +86,8 @@ class StudyPlan:
             for number, experiment in enumerate(self.study.experiments):
                 key = f"{data.spec.name}/{number}"
                 if (spec := experiment.features(data.spec)) not in stores:
-                    rows = replace(data, spec=spec).build(staging.scratch / key, resources.families, progress)
+                    # No sample is drawn, since the papers resample whole tables.
+                    rows = replace(data, spec=spec).build(staging.scratch / key, resources.families, None, progress)
                     [(stores[spec], shown)] = run_tasks(
                         self._prepare, [rows], "Applying the paper's protocol", progress
                     )

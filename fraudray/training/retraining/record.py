@@ -35,7 +35,8 @@ class Record(BaseModel):
 
 
 def options_digest(options: RetrainOptions) -> str:
-    unused = () if options.lookups else ("lookups",)  # so that a record from before this option still fits
+    # So that a record from before these options still fits.
+    unused = [name for name in ("lookups", "sample_rows") if not getattr(options, name)]
     return digest_of(
         {name: str(value) for name, value in vars(options).items() if name not in (*_HOW_IT_RUNS, *unused)}
     )
