@@ -49,7 +49,9 @@ def fit_logistic(
     """
     from scipy.optimize import minimize  # slow to import, and scoring does not need it
 
-    frauds, others = int(labels.sum()), int(len(labels) - labels.sum())
+    frauds, others = float(labels.sum()), float(len(labels) - labels.sum())
+    if row_weights is not None and frauds:  # in frauds' weights, or the softening would add many frauds and not one
+        others = row_weights[labels == 0].sum() / row_weights[labels == 1].mean()
     # Platt's softened targets keep the weights finite when the classes separate perfectly.
     targets = np.where(labels == 1, (frauds + 1) / (frauds + 2), 1 / (others + 2))
     shares = 1.0 if row_weights is None else row_weights / row_weights.mean()

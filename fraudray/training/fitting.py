@@ -6,6 +6,7 @@ import os
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -25,7 +26,7 @@ from fraudray.runtime.tasks import WorkerError, run_tasks
 from fraudray.runtime.threads import PASSIVE_WAITING
 from fraudray.training.backends import peers_of, trainer_for, workers_for
 from fraudray.training.experiments.shards import Sharding
-from fraudray.training.experiments.trainers import FoldRows, FoldTrainer, files_in, write_files
+from fraudray.training.experiments.trainers import FoldRows, FoldTrainer, HeldOut, files_in, write_files
 from fraudray.training.progress import StepFile
 from fraudray.training.resources import TrainingResources
 
@@ -42,6 +43,11 @@ class RayTrainer(FoldTrainer):
     progress: Progress = no_progress
     cpus: int | None = None  # for each worker that was asked for; else all that are free
     reports: list[dict[str, Any]] = field(default_factory=list)  # what each worker did in each family's last fit
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        """From a task, so that the driver never reads the index of the training rows."""
+        return run_tasks(FoldRows.held_out, [self.rows], "Reading the held-out labels", no_progress)[0]
 
     def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
         folder = self.rows.store.folder / f"fit-{uuid4().hex[:8]}"

@@ -20,7 +20,7 @@ from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.runtime.tasks import run_tasks
 from fraudray.training.building import learnable
 
-_ROWS_SAMPLED = 500_000
+_ROWS_SAMPLED, _FRAUDS_SAMPLED = 500_000, 1_000_000
 _FEATURES_A_KEY = 6
 _MOST_DIFFERENCES = 128  # over all keys, though the first key always has its own
 
@@ -32,13 +32,15 @@ class _Sampler:
     buckets: Buckets
     mature_until: int
     share: float
+    one_fraud_in: int
 
     def __call__(self, partition: int) -> tuple[pd.DataFrame, np.ndarray]:
-        """The times, labels and keys of the sample and of all frauds; and the fingerprints of the sample."""
+        """The times, labels and keys of the sample and of more frauds; and the fingerprints of the sample."""
         spec, columns = self.buckets.spec, self.buckets.read(PartitionSlice(partition)).columns
         rows, roles = taken(columns, learnable(spec, columns, self.mature_until)), compared_roles(spec)
-        is_drawn = draws(0, rows[Col.TIME], as_bits(rows[roles[0]])) / 2.0**64 <= self.share
-        drawn, kept = taken(rows, np.flatnonzero(is_drawn)), np.flatnonzero(is_drawn | (rows[Col.LABEL] == 1))
+        lots = draws(0, rows[Col.TIME], as_bits(rows[roles[0]]))
+        is_drawn, is_fraud = lots / 2.0**64 <= self.share, (rows[Col.LABEL] == 1) & (lots % self.one_fraud_in == 0)
+        drawn, kept = taken(rows, np.flatnonzero(is_drawn)), np.flatnonzero(is_drawn | is_fraud)
         names = [Col.TIME, Col.LABEL, *(key.column for key in Key.all_of(spec))]
         frame = pd.DataFrame({name: rows[name][kept] for name in names} | {"is_drawn": is_drawn[kept]})
         return frame, np.stack([fingerprints(as_bits(drawn[role])) for role in roles])
@@ -57,7 +59,8 @@ def with_lookalikes(
     spec, roles = features.spec, compared_roles(features.spec)
     if not (spec.uses_labels and roles):
         return features
-    sampler = _Sampler(history.buckets, mature_until, _ROWS_SAMPLED / max(rows, 1))
+    one_fraud_in = history.stats.frauds.rows // _FRAUDS_SAMPLED + 1
+    sampler = _Sampler(history.buckets, mature_until, _ROWS_SAMPLED / max(rows, 1), one_fraud_in)
     parts = run_tasks(sampler, range(history.buckets.shuffle.partitions), "Counting values", progress)
     frame, sample = pd.concat(part[0] for part in parts), np.concatenate([part[1] for part in parts], axis=1)
     times = frame[Col.TIME][frame["is_drawn"]].to_numpy()

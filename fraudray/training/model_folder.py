@@ -150,7 +150,7 @@ def fit_model(
         threshold=threshold,
         training=training,
         validation=validation,
-        profile=split.profile.with_scores(scores, threshold, trainer.stands_for),
+        profile=split.profile.with_scores(scores, threshold, trainer.held_out.stands_for),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=_versions(_LIBRARIES | _NEURAL_LIBRARIES if any(m.is_neural for m in members) else _LIBRARIES),
     )

@@ -19,6 +19,15 @@ from fraudray.training.folds import STANDS_FOR, Fold, Timeline
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """What calibration needs of a fold's held-out rows, in the order of a fit's margins."""
+
+    labels: np.ndarray
+    weights: np.ndarray | None
+    stands_for: np.ndarray | None  # the sample's part in those weights, without the spec's
+
+
+@dataclass(frozen=True)
 class FoldRows:
     """The rows of a store, as one fold divides them."""
 
@@ -37,6 +46,11 @@ class FoldRows:
 
     def _cache_key(self, *what: Hashable) -> Hashable:
         return str(self.store.folder), self.store.batches, self.key, *what
+
+    def held_out(self) -> HeldOut:
+        timeline = self.timeline()
+        chosen = in_draw_order(timeline.index, timeline.held_out(self.fold))
+        return HeldOut(timeline.labels[chosen], timeline.weights(chosen), timeline.column(STANDS_FOR, chosen))
 
     def timeline(self) -> Timeline:
         return self.store.timeline(self.fold.shuffle)
@@ -91,26 +105,16 @@ class FoldTrainer:
     rows: FoldRows
 
     @cached_property
-    def _held_out(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-        return self.rows.cached("held out", self._load_held_out)
-
-    def _load_held_out(self) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-        timeline = self.rows.timeline()
-        chosen = in_draw_order(timeline.index, timeline.held_out(self.rows.fold))
-        return timeline.labels[chosen], timeline.weights(chosen), timeline.column(STANDS_FOR, chosen)
+    def held_out(self) -> HeldOut:
+        return self.rows.cached("held out", self.rows.held_out)
 
     @property
     def labels(self) -> np.ndarray:
-        return self._held_out[0]
+        return self.held_out.labels
 
     @property
     def weights(self) -> np.ndarray | None:
-        return self._held_out[1]
-
-    @property
-    def stands_for(self) -> np.ndarray | None:
-        """The sample's part in those weights, without the spec's."""
-        return self._held_out[2]
+        return self.held_out.weights
 
 
 @dataclass

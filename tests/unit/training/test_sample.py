@@ -74,8 +74,8 @@ def test_a_sample_gives_the_folds_scores_and_measures_of_the_whole(by_risk, tmp_
         runs.append(Run.of(members, rows, LocalTrainer(rows, {"": {}})))
     assert folds[1] == pytest.approx(folds[0], rel=0.04)
     assert runs[1].average_precision == pytest.approx(runs[0].average_precision, abs=0.025)
-    scores = runs[1].calibration(runs[1].margins)
-    assert np.average(scores, weights=runs[1].weights) == pytest.approx(LABELS.mean(), rel=0.15)
+    whole, sampled = (np.average(run.calibration(run.margins), weights=run.weights) for run in runs)
+    assert sampled == pytest.approx(whole, rel=0.1)
     assert runs[1].summary()["balanced"]["frauds"] * 2 == runs[1].summary()["balanced"]["rows"]
     fitting = rows.fitting(members[0], "all", None, 0, 1)
     assert fitting.train.weights[fitting.train.labels == 1] == pytest.approx(1)
