@@ -12,6 +12,7 @@ from collections.abc import Callable, Container, Hashable, Iterable, Iterator, M
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,13 @@ class KeyedRows:
     @classmethod
     def at(cls, columns: Columns, positions: np.ndarray) -> "KeyedRows":
         return cls(columns, positions, taken(columns, positions))
+
+
+class _Token:
+    """What equal values share, so that comparing two deep formulas is one step."""
+
+
+_TOKENS: WeakValueDictionary[Hashable, _Token] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,17 +63,17 @@ class Value(ABC):
         return type(self), tuple(getattr(self, own.name) for own in fields(self))
 
     @cached_property
-    def _hash(self) -> int:  # kept, since hashing a deep formula at every look-up would be slow
-        return hash(self._identity)
+    def _token(self) -> "_Token":
+        return _TOKENS.setdefault(self._identity, _Token())
 
     def __hash__(self) -> int:
-        return self._hash
+        return id(self._token)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Value) and self._identity == other._identity
+        return self._token is getattr(other, "_token", None)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return self._identity  # without the hash, which differs between processes
+        return self._identity  # without the token, which is this process's own
 
     def __add__(self, other: "Value | float") -> "Value":
         return apply(operator.add, self, other)

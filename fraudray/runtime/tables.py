@@ -86,7 +86,8 @@ def _column(values: pd.Series) -> pa.Array:
     """A pandas column. Dicts become structs. Mixed or unusual values become text, which is read as a CSV file's is."""
     if isinstance(values.dtype, _NOT_FOR_PARQUET):
         values = values.astype(object)
-    types = set(map(type, values.dropna())) if values.dtype == object else set()
+    may_be_mixed = values.dtype == object and pd.api.types.infer_dtype(values) != "string"
+    types = set(map(type, values.dropna())) if may_be_mixed else set()
     if types & {dict, list, np.ndarray}:
         return nested_array(values.where(values.notna(), None).tolist())
     if len(types) <= 1 and tuple not in types:

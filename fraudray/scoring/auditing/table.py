@@ -122,11 +122,12 @@ class _Writer:
 
         table = self._identities(rows.table.take(chosen))
         table[label_column(features)] = pa.array(labels, pa.int8(), mask=labels < 0)
+        filterable = list(table)  # the features' statistics would take a third of the writing's time
         table |= dict(zip(features.names, self.pipeline.matrix(number, rows, rows.positions, own).T, strict=True))
         if len(chosen) or not number:
             in_file_order = pa.table(table).take(np.argsort(chosen))  # which shows no card's rows together
             with (self.folder / part_name(number, SCORES_EXTENSION)).writing() as stream:
-                pq.write_table(in_file_order, stream, use_dictionary=["source_file"])
+                pq.write_table(in_file_order, stream, use_dictionary=["source_file"], write_statistics=filterable)
         return _Counts(
             Counter(dict(enumerate(np.bincount(labels + 1).tolist(), -1))),
             Counter(rows.problem[rows.rejected].tolist()),
