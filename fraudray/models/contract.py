@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Protocol, Self
 
@@ -88,6 +88,10 @@ def in_probability(member: BatchPredictor, batch: Batch, device: str) -> tuple[n
     return probabilities, rescaled(parts, probabilities - typical)
 
 
+# (fit, items): `fit(item, threads)` for each item, in other processes, with the outcomes in the items' order
+SideBySide = Callable[[Callable[[Any, int], Any], Sequence[Any]], list[Any]]
+
+
 def _make_anew(key: Hashable, make: Callable[[], Any], size: int) -> Any:
     return make()
 
@@ -113,6 +117,7 @@ class Fitting:
     on_step: Callable[[int, int], None] = lambda done, total: None  # after each tree or epoch
     # (key, make, its bytes): what an earlier fit on the same rows made under this key, if it was kept; else `make()`
     reuse: Callable[[Hashable, Callable[[], Any], int], Any] = _make_anew
+    side_by_side: SideBySide | None = None  # if the fit may use more of the cluster than its own CPUs
 
     @property
     def validation_batch(self) -> Batch:

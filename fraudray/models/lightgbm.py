@@ -1,7 +1,8 @@
 """LightGBM, under its own parameter names."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,16 +12,15 @@ from fraudray.features.examples import Examples
 from fraudray.models.boosted import FOREST_FILE, MANY_ROWS, BoostedTrees
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, Files, Fitting, json_file
 from fraudray.models.forest.importing import from_lightgbm
-from fraudray.models.forest.scorer import ForestScorer
-from fraudray.models.lightgbm_choice import RECENT, SEPARABLE, Attempt, Stopping, best_attempt
+from fraudray.models.lightgbm_bins import Bins, fit_each
+from fraudray.models.lightgbm_choice import RECENT, SEPARABLE, Attempt, Parameters, Point, Stopping, best_attempt
+from fraudray.models.lightgbm_pilot import Pilot
 from fraudray.models.refitting import fewest_trees
-from fraudray.models.sampling.thinning import Chances, by_risk, evenly, thinned
 
-_FRAUDS_FOR_A_PILOT = 1000
-_PILOT = {"trees": 25, "learning_rate": 0.3, "num_leaves": 15, "lambda_l2": 5.0, "cat_l2": 100.0}
-_PILOT |= {"min_sum_hessian_in_leaf": 0.5}
-_SEPARABLE_FROM = 0.8  # the share of the log loss that the pilot explains
+_FRAUDS_FOR_A_PILOT, _THIN_TO = 1000, 10.0
 _FEW_CODES, _FOR_FEW_CODES = 32, {"cat_smooth": 1.0, "cat_l2": 1.0}
+_TREES_A_MEASURE = 5  # sorting the held-out rows can take as long as growing a tree
+_USUAL_TREES = 300
 
 
 class LightGBM(BoostedTrees):
@@ -43,6 +43,7 @@ class LightGBM(BoostedTrees):
     extra_trees: bool = False
     goss: bool = False  # each tree sees the tenth of the rows with most error, and another tenth at random
     half_life: float = Field(0.0, ge=0)  # the days in which a row's weight halves; 0 is never
+    thin_to: float = Field(0.0, ge=0)  # the legitimate rows to keep for each fraud; 0 is 10 if frauds are many
     adapt: bool = True  # thin the easy rows, and let the held-out rows choose the parameters that are not set
 
     @model_validator(mode="after")
@@ -52,114 +53,110 @@ class LightGBM(BoostedTrees):
         return self
 
     def _defaults_for(self, rows: int, frauds: int) -> dict[str, Any]:
-        return super()._defaults_for(rows, frauds) | {"goss": rows >= MANY_ROWS and self.bagging_fraction == 1}
+        return super()._defaults_for(rows, frauds) | ({"thin_to": _THIN_TO} if rows >= MANY_ROWS else {})
 
     def _fit(self, fitting: Fitting, natural_odds: float) -> Files:
-        import lightgbm  # scoring does without it
+        joined = self._join(fitting) if fitting.peers else None
+        pilot, is_separable = None, False
+        if self.adapt and (self.thin_to or len(fitting.all_frauds) >= _FRAUDS_FOR_A_PILOT):
+            pilot, is_separable = fitting.reuse(("pilot", self.seed), partial(self._pilot, fitting), 0)
+        usual = SEPARABLE | (_FOR_FEW_CODES if max(fitting.layout.codes) <= _FEW_CODES else {}) if is_separable else {}
+        frauds, bins = int(fitting.validation.labels.sum()), cache(partial(self._bins, fitting, pilot))
 
-        def binned(chances: Chances | None) -> tuple[Examples, Any, Any]:
-            random = np.random.default_rng(self.seed)  # every worker keeps the same held-out rows
-            held_out, rows = thinned(fitting.validation, chances, random), thinned(fitting.train, chances, random)
-            coded, params = fitting.layout.categorical, self._parameters(fitting)
+        def attempts(candidates: Sequence[Parameters], to_beat: float = 0) -> list[Attempt]:
+            fits = []
+            for changes in map(self._unset, candidates):
+                family = self.model_copy(update=changes)
+                on_step = None if fits else fitting.on_step  # there is one progress bar
+                rows = bins((family.thin_to or _THIN_TO) if pilot else 0)
+                held_out_frauds = None if fitting.is_refit else frauds
+                fits.append(_Boosting(family, changes, rows, _shared(fitting), held_out_frauds, to_beat, on_step))
+            size = sum(fit.bins.cells for fit in fits) * min(self.trees, _USUAL_TREES)
+            return fit_each(_Boosting.run, fits, size, fitting.threads, fitting.side_by_side)
 
-            def datasets() -> tuple[Any, Any]:
-                train = lightgbm.Dataset(
-                    rows.features, rows.labels, weight=rows.weights, categorical_feature=coded, params=params
-                )
-                return train, train.create_valid(held_out.features, held_out.labels, held_out.weights, params=params)
-
-            is_for_pilot = chances is evenly
-            if not is_for_pilot and (rows is not fitting.train or held_out is not fitting.validation):
-                return rows, *datasets()  # this fit's own pilot has chosen them
-            size = rows.features.nbytes // 2 + held_out.features.nbytes  # at most; a refit never bins the latter
-            train, validation = fitting.reuse(("lightgbm", is_for_pilot, self.max_bin, self.seed), datasets, size)
-            return rows, train, validation
-
-        def attempt(changes: Mapping[str, Any]) -> Attempt:
-            changes = self._unset(changes)
-            train.construct().set_field("weight", _by_recency(rows, changes.get("half_life", self.half_life)))
-            return self._boosted(changes, fitting, train, validation)
-
-        has_pilot, usual = self.adapt and len(fitting.all_frauds) >= _FRAUDS_FOR_A_PILOT, {}
-        rows, train, validation = binned(evenly if has_pilot else None)
-        # Workers stay joined for as long as this booster lives. A port cannot be bound again at once for each fit.
-        joined = lightgbm.Booster(self._parameters(fitting) | dict(fitting.peers), train) if fitting.peers else None
-        if has_pilot:
-            pilot = self._boosted(_PILOT, fitting, train, validation)
-            rows, train, validation = binned(by_risk(ForestScorer(from_lightgbm(pilot.text)).margins))
-            is_thinned = len(validation.label) < len(fitting.validation.labels)
-            usual = {} if fitting.is_refit else _suited_to(pilot, fitting, is_thinned)
         files = {}
         if self.adapt and not fitting.is_refit and "num_leaves" not in self.model_fields_set:
             is_long = fitting.days_spanned > RECENT["half_life"] and "half_life" not in self.model_fields_set
-            best, choice = best_attempt(usual, attempt, fitting.validation.labels, try_recent=is_long)
+            best, choice = best_attempt(usual, attempts, frauds, is_long, is_separable)
             files[CHOICE_FILE] = json_file(choice)
         else:
-            best = attempt(usual)
+            [best] = attempts([usual])
         del joined
         forest = from_lightgbm(best.text).to_bytes()
         return files | {"model.txt": best.text.encode(), FOREST_FILE: forest, ADAPTED_FILE: json_file(best.parameters)}
 
-    def _boosted(self, changes: Mapping[str, Any], fitting: Fitting, train: Any, validation: Any) -> Attempt:
-        """One fit. The held-out rows stop it, unless it is a refit, whose number of trees is settled."""
-        import lightgbm
+    def _join(self, fitting: Fitting) -> Any:
+        """A booster that keeps the workers joined while it lives. A port cannot be bound again at once for each fit."""
+        import lightgbm  # scoring does without it
 
-        family = self.model_copy(update=changes)
-        booster = lightgbm.Booster(family._parameters(fitting), train)
-        if fitting.is_refit:
-            for tree in range(family.trees):
-                booster.update()
-                fitting.on_step(tree + 1, family.trees)
-            trees, measures = family.trees, (math.nan, math.nan)
-        else:
-            booster.add_valid(validation, "held out")
-            fewest = fewest_trees(family.trees, family.learning_rate)
-            stopping = Stopping(family.patience, int(fitting.validation.labels.sum()), fewest)
-            for tree in range(family.trees):
-                booster.update()
-                fitting.on_step(tree + 1, family.trees)
-                if not stopping.add(*(evaluation[2] for evaluation in booster.eval_valid())):
-                    break
-            trees = stopping.trees
-            measures = stopping.losses[trees - 1], stopping.precisions[trees - 1]
-        # The parameters at the end would name the workers' addresses; the manifest has those that matter.
-        text = booster.model_to_string(trees).partition("\nparameters:")[0]
-        return Attempt({**changes, "trees": trees}, text, *measures)
+        made_up = np.arange(100)
+        rows = lightgbm.Dataset(made_up[:, None].astype(np.float32), made_up % 2, params={"verbosity": -1})
+        return lightgbm.Booster({**_shared(fitting), **fitting.peers, "num_threads": 1, "verbosity": -1}, rows)
 
-    def _unset(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+    def _pilot(self, fitting: Fitting) -> tuple[Pilot, bool]:
+        """A pilot, and whether it finds the classes separable. Few frauds cannot tell, and a refit must not ask."""
+        pilot = Pilot.fit(fitting, _shared(fitting) | {"seed": self.seed, "num_threads": fitting.threads})
+        can_tell = not fitting.is_refit and len(fitting.all_frauds) >= _FRAUDS_FOR_A_PILOT
+        return pilot, can_tell and pilot.separates(fitting.validation)
+
+    def _bins(self, fitting: Fitting, pilot: Pilot | None, thin_to: float) -> Bins:
+        def binned() -> Bins:
+            rows = pilot.training_rows(fitting, thin_to) if pilot else fitting.train
+            held_out: Examples | None = None
+            if not fitting.is_refit:
+                held_out = pilot.held_out_rows(fitting) if pilot else fitting.validation
+            params = _shared(fitting) | {"seed": self.seed, "num_threads": fitting.threads, "max_bin": self.max_bin}
+            return Bins(rows, held_out, fitting.layout.categorical, params)
+
+        size = 2 * (fitting.train.features.size + fitting.validation.features.size)  # at most
+        return fitting.reuse(("bins", thin_to, self.max_bin, self.seed), binned, size)
+
+    def _unset(self, changes: Mapping[str, Any]) -> Parameters:
         """Those of these parameters that the user has not set."""
         return {key: value for key, value in changes.items() if key not in self.model_fields_set}
 
-    def _parameters(self, fitting: Fitting) -> dict[str, Any]:
-        params = self._library_parameters("goss", "passes", "adapt", "half_life") | {
-            "objective": "binary",
-            "metric": ["binary_logloss", "average_precision"],
-            "bagging_freq": 1,
-            "deterministic": True,
-            "force_col_wise": True,
-            "feature_pre_filter": False,  # so that one binning serves every fit
-            "num_threads": fitting.threads,
-            "verbosity": -1,
-        }
-        if self.goss:
-            params |= {"data_sample_strategy": "goss", "top_rate": 0.1, "other_rate": 0.1}
-        if fitting.peers:
-            params |= {"tree_learner": "data_parallel", "pre_partition": True, "num_machines": fitting.workers}
-        return params
+    @property
+    def booster_parameters(self) -> Parameters:
+        params = self._library_parameters("goss", "adapt", "half_life", "thin_to")
+        params |= {"metric": ["binary_logloss", "average_precision"], "bagging_freq": 1}
+        return params | ({"data_sample_strategy": "goss", "top_rate": 0.1, "other_rate": 0.1} if self.goss else {})
 
 
-def _by_recency(rows: Examples, half_life: float) -> np.ndarray | None:
-    """The rows' weights, halved for every `half_life` days of age, and with the same sum as before."""
-    if not half_life or rows.days is None:
-        return rows.weights
-    weights = rows.weights_or_ones * np.exp2((rows.days - rows.days.max()).astype(np.float64) / half_life)
-    return weights * (rows.weights_or_ones.sum() / weights.sum())
+@dataclass(frozen=True)
+class _Boosting:
+    """One candidate's fit, which another process may run."""
+
+    family: LightGBM
+    changes: Parameters  # that made it this candidate
+    bins: Bins
+    shared: Parameters
+    held_out_frauds: int | None  # None in a refit, whose number of trees is settled
+    to_beat: float
+    on_step: Callable[[int, int], None] | None
+
+    def run(self, threads: int) -> Attempt:
+        family, most = self.family, self.family.trees
+        params = family.booster_parameters | self.shared | {"num_threads": threads}
+        booster, stopping = self.bins.booster(params, family.half_life), None
+        if self.held_out_frauds is not None:
+            fewest = fewest_trees(most, family.learning_rate)
+            stopping = Stopping(family.patience, self.held_out_frauds, fewest, most, self.to_beat)
+        for trees in range(1, most + 1):
+            booster.update()
+            if self.on_step:
+                self.on_step(trees, most)
+            if stopping and (trees % _TREES_A_MEASURE == 0 or trees == most):
+                loss, precision = (float(measure[2]) for measure in booster.eval_valid())
+                if not stopping.add(Point(trees, loss, precision)):
+                    break
+        trees = stopping.kept.trees if stopping else most
+        # The parameters at the end would name the workers' addresses; the manifest has those that matter.
+        text = booster.model_to_string(trees).partition("\nparameters:")[0]
+        outcome = (stopping.kept.average_precision, stopping.has_lost) if stopping else ()
+        return Attempt({**self.changes, "trees": trees}, text, *outcome)
 
 
-def _suited_to(pilot: Attempt, fitting: Fitting, is_thinned: bool) -> dict[str, Any]:
-    """The changes to the usual parameters that the pilot calls for."""
-    changes: dict[str, Any] = {"goss": False} if is_thinned else {}  # thinning does its work
-    rate = np.average(fitting.validation.labels, weights=fitting.validation.weights)
-    if 1 - pilot.loss / -(rate * math.log(rate) + (1 - rate) * math.log(1 - rate)) >= _SEPARABLE_FROM:
-        changes |= SEPARABLE | (_FOR_FEW_CODES if max(fitting.layout.codes) <= _FEW_CODES else {})
-    return changes
+def _shared(fitting: Fitting) -> Parameters:
+    """The parameters of a fit that several workers share."""
+    together = {"tree_learner": "data_parallel", "pre_partition": True, "num_machines": fitting.workers}
+    return together if fitting.peers else {}

@@ -26,6 +26,7 @@ from fraudray.training.experiments.trainers import FoldRows
 from fraudray.training.folds import Fold
 from fraudray.training.rows import TrainingRows
 from fraudray.training.searching import NoTrialError, SearchPlan
+from fraudray.training.side_by_side import side_by_side
 from fraudray.training.trial_runner import run_trials
 from fraudray.training.trials import Trial, TrialPlan, Workspace
 
@@ -143,7 +144,8 @@ class Comparison:
         if not self.drop_entities or not features.keys:
             return choices
         rows = [FoldRows(store, fold) for fold in choices]
-        made = run_tasks(partial(choose_entities, features=features), rows, "Weighing entities", progress)
+        choose = partial(choose_entities, features=features, side_by_side=partial(side_by_side, 1))
+        made = run_tasks(choose, rows, "Weighing entities", progress)
         return dict(zip(choices, made, strict=True))
 
     def _tuned(self, candidate: Candidate, workspace: Workspace, fold: Fold, progress: Progress) -> Candidate:

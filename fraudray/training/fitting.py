@@ -6,7 +6,7 @@ import os
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -29,6 +29,7 @@ from fraudray.training.experiments.shards import Sharding
 from fraudray.training.experiments.trainers import FoldRows, FoldTrainer, HeldOut, files_in, write_files
 from fraudray.training.progress import StepFile
 from fraudray.training.resources import TrainingResources
+from fraudray.training.side_by_side import side_by_side
 
 _RESTARTS = 2
 _SECONDS_A_START = 60  # Ray Train does not notice Ctrl-C while it waits for its workers
@@ -60,7 +61,7 @@ class RayTrainer(FoldTrainer):
             threads = min(self.cpus * self.resources.workers // workers, largest_node("CPU"))
         else:
             threads = threads_for(workers, bool(gpus))
-        fit = _Fit(family, shards, period, lead, folder, threads, device_for(gpus))
+        fit = _Fit(family, shards, period, lead, folder, threads, device_for(gpus), workers == 1 and not self.cpus)
         stage = f"Fitting {family.name}" + (" again, on all rows" if period == "with held-out" else "")
         with fit.steps.shown(stage, self.progress):
             if workers == 1 and not family.is_neural:
@@ -136,6 +137,7 @@ class _Fit:
     folder: Location
     threads: int
     device: str
+    spreads: bool  # whether it may start tasks of its own
 
     @property
     def steps(self) -> StepFile:
@@ -169,6 +171,7 @@ class _Fit:
             peers=peers_of(self.family, workers),
             checkpoint=state,
             save_checkpoint=_save_checkpoint,
+            side_by_side=partial(side_by_side, self.threads) if self.spreads else None,
         )
         files = self.family.fit(fitting if rank else replace(fitting, on_step=self.steps.write))
         if rank == 0:

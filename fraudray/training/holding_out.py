@@ -16,6 +16,7 @@ from fraudray.training.experiments.feature_store import FeatureStore
 from fraudray.training.experiments.trainers import FoldRows
 from fraudray.training.folds import Fold, Timeline
 from fraudray.training.rows import TrainingRows
+from fraudray.training.side_by_side import side_by_side
 
 ROWS_PROFILED = 100_000
 
@@ -56,7 +57,9 @@ def _split(rows: TrainingRows, drop_entities: bool) -> ValidationSplit:
         "labels": rows.lineage,
         "lookups": rows.lookups,
     }
-    entities = choose_entities(FoldRows(rows.store, fold), rows.features) if drop_entities else EntityChoice()
+    entities = EntityChoice()
+    if drop_entities:
+        entities = choose_entities(FoldRows(rows.store, fold), rows.features, partial(side_by_side, 1))
     kept = replace(
         rows, store=entities.applied_to(rows.store, rows.features), features=rows.features.without(entities.dropped)
     )

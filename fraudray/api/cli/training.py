@@ -31,7 +31,8 @@ def _show_choices(choices: dict[str, Any]) -> None:
             typer.echo("    --no-drop-entities keeps them all.")
     for member, choice in choices["candidates"].items():
         if len(tried := choice["average_precision"]) > 1:
-            listed = ", ".join(f"{name} {precision:.4f}" for name, precision in tried.items())
+            notes = dict.fromkeys(choice["stopped"], " (stopped early)")
+            listed = ", ".join(f"{name} {precision:.4f}{notes.get(name, '')}" for name, precision in tried.items())
             typer.echo(f"  {member} took its {choice['chosen']} parameters. Held-out average precision: {listed}.")
     if weights := choices.get("vote"):
         shown = (f"{name} {weight:.2f}" if weight else f"{name} dropped" for name, weight in weights.items())

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,10 @@ import numpy as np
 from fraudray.features.examples import Examples
 from fraudray.features.feature import Subject
 from fraudray.features.feature_set import FeatureSet
+from fraudray.models.contract import SideBySide
 from fraudray.models.forest.importing import from_lightgbm
 from fraudray.models.forest.scorer import ForestScorer
+from fraudray.models.lightgbm_bins import Bins, fit_each
 from fraudray.reporting.measures.metrics import Curve, curve_of
 from fraudray.training.experiments.feature_store import FeatureStore
 from fraudray.training.experiments.trainers import FoldRows
@@ -21,10 +23,9 @@ _JUDGED_ON = 0.3  # the share of frauds, the latest. A tenth may hold none of th
 _FRAUDS_TO_MEASURE, FRAUDS_TO_DROP = 20, 200  # among the judged rows
 # The probes learn from a sample and are judged on one, so their time and memory do not grow with the table.
 _MOST_FRAUDS, _LEGITIMATE_A_FRAUD, _LEGITIMATE_LEARNT, _LEGITIMATE_JUDGED = 20_000, 10, (20_000, 100_000), 150_000
-_PROBE = {"objective": "binary", "learning_rate": 0.1, "max_delta_step": 2.0, "lambda_l2": 5.0, "max_bin": 63}
-_PROBE |= {"feature_fraction": 0.5, "deterministic": True, "force_col_wise": True, "verbosity": -1}
-_PROBE |= {"num_threads": 1}  # on a busy node, threads spend most of a small fit waiting for each other
-_PROBE_TREES = 150
+_PROBE = {"learning_rate": 0.2, "max_delta_step": 2.0, "lambda_l2": 5.0, "feature_fraction": 0.5}
+_PROBE_BINS = {"max_bin": 63, "bin_construct_sample_cnt": 20_000, "num_threads": 1}
+_PROBE_TREES = 75
 _NEGLIGIBLE = 0.01  # of the average precision, or of what it lacks to 1
 _FRAUDS_BY_CHANCE = 3  # two fits can differ by this many frauds' worth of average precision
 
@@ -49,22 +50,29 @@ class EntityChoice:
         return store.with_columns(places, kept.layout, kept.coded_like) if self.dropped else store
 
 
-@dataclass(frozen=True)
+@dataclass
 class Probes:
     """Small LightGBM fits that do without some keys, and their average precision on later rows."""
 
-    learnt: Examples
+    bins: Bins
     judged: Examples  # in random order
     weights: np.ndarray  # how many rows each judged one stands for, by label
     groups: Sequence[set[str]]  # of each column
-    codes: np.ndarray  # likewise
+    side_by_side: SideBySide | None = None
+    _whole: ForestScorer = field(init=False)
 
-    def without(self, keys: Collection[str]) -> float:
-        """The average precision of a probe that never saw these keys."""
-        columns = ~self._columns(keys)
-        if not columns.any():
-            return 0
-        return self._precision(self._fit(columns) if keys else self._whole, self.judged.features[:, columns])
+    def without(self, choices: Sequence[Collection[str]]) -> list[float]:
+        """For each choice of keys, the average precision of a probe that never saw them."""
+        allowed = [np.flatnonzero(~self._columns(keys)).tolist() for keys in choices]
+        size = self.bins.cells * _PROBE_TREES * len(choices)
+        texts = fit_each(partial(_probe, self.bins), allowed, size, 1, self.side_by_side)
+        precisions = []
+        for keys, text in zip(choices, texts, strict=True):
+            probe = ForestScorer(from_lightgbm(text)) if text else None
+            if probe and not keys:
+                self._whole = probe
+            precisions.append(self._precision(probe, self.judged.features) if probe else 0)
+        return precisions
 
     def scrambled(self, keys: Collection[str]) -> float:
         """The average precision of the probe that saw every key, with these keys' features shuffled among the rows."""
@@ -75,26 +83,22 @@ class Probes:
     def _columns(self, keys: Collection[str]) -> np.ndarray:
         return np.array([not groups.isdisjoint(keys) for groups in self.groups])
 
-    @cached_property
-    def _whole(self) -> ForestScorer:
-        return self._fit(np.ones(len(self.groups), bool))
-
-    def _fit(self, columns: np.ndarray) -> ForestScorer:
-        import lightgbm  # scoring does without it
-
-        coded = np.flatnonzero(self.codes[columns]).tolist()
-        weights = self.learnt.with_mean_weight_of_one().weights
-        train = lightgbm.Dataset(
-            self.learnt.features[:, columns], self.learnt.labels, weight=weights, categorical_feature=coded
-        )
-        return ForestScorer(from_lightgbm(lightgbm.train(_PROBE, train, _PROBE_TREES).model_to_string()))
-
     def _precision(self, probe: ForestScorer, features: np.ndarray) -> float:
         curve = curve_of(probe.margins(features), self.judged.labels, self.judged.weights)
         return Curve(curve.frauds * self.weights[1], curve.others * self.weights[0]).average_precision
 
 
-def choose_entities(rows: FoldRows, features: FeatureSet) -> EntityChoice:
+def _probe(bins: Bins, columns: list[int], threads: int) -> str:
+    """The text of a model that splits only on these columns, or none if there are none."""
+    if not columns:
+        return ""
+    booster = bins.booster(_PROBE | {"interaction_constraints": [columns], "num_threads": threads})
+    for _ in range(_PROBE_TREES):
+        booster.update()
+    return str(booster.model_to_string())
+
+
+def choose_entities(rows: FoldRows, features: FeatureSet, side_by_side: SideBySide | None = None) -> EntityChoice:
     """Weigh each key on the fold's training rows alone."""
     timeline, layout = rows.timeline(), rows.store.layout
     is_known, is_fraud = timeline.order < rows.fold.validation_until, timeline.labels == 1
@@ -108,7 +112,8 @@ def choose_entities(rows: FoldRows, features: FeatureSet) -> EntityChoice:
     samples = [_sample(timeline, early, legitimate), _sample(timeline, late, _LEGITIMATE_JUDGED)]
     learnt, judged = rows.examples(timeline, samples, steps=0)
     groups = [feature.groups for feature in features.definitions[: layout.own]]
-    probes = Probes(learnt, judged, counts[2:] / np.bincount(judged.labels), groups, np.array(layout.codes))
+    bins = Bins(learnt.with_mean_weight_of_one(), None, layout.categorical, _PROBE_BINS)
+    probes = Probes(bins, judged, counts[2:] / np.bincount(judged.labels), groups, side_by_side)
     return eliminate(features.keys + [Subject.LOOKALIKES] * bool(features.rarities), probes, int(counts[3]))
 
 
@@ -117,8 +122,8 @@ def eliminate(keys: Sequence[str], probes: Probes, frauds: int) -> EntityChoice:
 
     A device and its IP each seem worthless beside the other. So each key is tried together with those already dropped.
     """
-    best = whole = probes.without(())
-    alone = {key: probes.without([key]) for key in keys}
+    whole, *precisions = probes.without([[], *([key] for key in keys)])
+    best, alone = whole, dict(zip(keys, precisions, strict=True))
     worth = {key: whole - alone[key] for key in keys}
     if frauds < FRAUDS_TO_DROP:
         return EntityChoice(worth, (), frauds)
@@ -131,7 +136,7 @@ def eliminate(keys: Sequence[str], probes: Probes, frauds: int) -> EntityChoice:
             worth[key] = min(worth[key], lost)
     for key in sorted(keys, key=worth.__getitem__):
         if key not in dropped and worth[key] + chance <= negligible:
-            precision = probes.without([*dropped, key]) if dropped else alone[key]
+            precision = probes.without([[*dropped, key]])[0] if dropped else alone[key]
             if best - precision + chance <= negligible:
                 dropped.append(key)
                 best = max(best, precision)

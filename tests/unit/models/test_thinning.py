@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score
 from fraudray.features.examples import Examples, Layout
 from fraudray.models.contract import ADAPTED_FILE, Fitting
 from fraudray.models.lightgbm import LightGBM
-from fraudray.models.sampling.thinning import by_risk, evenly, thinned
+from fraudray.models.sampling.thinning import by_risk, evenly, keeping, thinned
 
 
 def log_odds(features):
@@ -24,7 +24,7 @@ def examples(seed, rows=150_000):
     return Examples(features, (random.random(rows) < expit(log_odds(features))).astype(np.int8))
 
 
-@pytest.mark.parametrize("chances", [evenly, by_risk(log_odds)])
+@pytest.mark.parametrize("chances", [keeping(20_000, evenly), by_risk(log_odds)])
 def test_frauds_stay_and_weights_make_up_for_the_rest(chances):
     rows = examples(0)
     kept = thinned(rows, chances, np.random.default_rng(1))
@@ -36,9 +36,15 @@ def test_frauds_stay_and_weights_make_up_for_the_rest(chances):
 def test_heavy_rows_stay_and_the_total_weight_is_kept():
     rows = examples(0)
     rows = replace(rows, weights=np.where(rows.features[:, 1] > 2, 100.0, 1))
-    kept = thinned(rows, evenly, np.random.default_rng(1))
+    kept = thinned(rows, keeping(25_000, evenly), np.random.default_rng(1))
     assert np.sum(kept.features[:, 1] > 2) == np.sum(rows.features[:, 1] > 2)
     assert kept.weights.sum() == pytest.approx(rows.weights.sum(), rel=0.02)
+
+
+@pytest.mark.parametrize(("wanted", "kept"), [(20_000, 20_000), (50_000, 50_000), (10**6, 148_000)])
+def test_chances_are_scaled_to_keep_as_many_rows_as_are_wanted(wanted, kept):
+    rows = thinned(examples(0), keeping(wanted, by_risk(lambda x: 3 * x[:, 0] - 7)), np.random.default_rng(1))
+    assert np.sum(rows.labels == 0) == pytest.approx(kept, rel=0.03)
 
 
 def test_rows_that_all_could_be_fraud_are_not_copied():

@@ -1,7 +1,9 @@
 """What the latest training rows choose: the stopping point, LightGBM's parameters and the entities. And the refit."""
 
 import json
+import pickle
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +14,10 @@ from fraudray import Spec
 from fraudray.data.storage.location import Location
 from fraudray.features.examples import Examples, Layout
 from fraudray.features.feature_set import FeatureSet
+from fraudray.models import lightgbm_bins
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, Fitting
 from fraudray.models.lightgbm import LightGBM
-from fraudray.models.lightgbm_choice import PLAIN, Attempt, Stopping, best_attempt
+from fraudray.models.lightgbm_choice import PLAIN, Attempt, Point, Stopping, best_attempt
 from fraudray.models.registry import configure
 from fraudray.training.experiments.entity_choice import FRAUDS_TO_DROP, choose_entities, eliminate
 from fraudray.training.experiments.feature_store import FeatureStore
@@ -73,11 +76,20 @@ def test_the_held_out_rows_decide_nothing_in_a_refit():
 
 @pytest.mark.parametrize(("frauds", "trees"), [(500, 6), (50, 2)])
 def test_boosting_goes_on_while_the_ranking_improves_if_frauds_are_enough_to_tell(frauds, trees):
-    stopping = Stopping(patience=2, frauds=frauds)
-    for loss, precision in zip([5, 4, *range(5, 20)], [0.1, 0.2, 0.3, 0.4, 0.5, *[0.6] * 12], strict=True):
-        if not stopping.add(loss, precision):
-            break
-    assert (stopping.trees, len(stopping.losses)) == (trees, trees + 2)
+    stopping, precisions = Stopping(patience=2, frauds=frauds), [0.1, 0.2, 0.3, 0.4, 0.5, *[0.6] * 12]
+    all(map(stopping.add, map(Point, range(1, 18), [5, 4, *range(5, 20)], precisions)))
+    assert (stopping.kept.trees, len(stopping.curve)) == (trees, trees + 2)
+
+
+@pytest.mark.parametrize(
+    ("start", "gain", "trees"),
+    [(0.3, 0.001, 100), (0.56, 0.001, 1000), (0.0, 0.06, 1000)],
+    ids=["far", "near", "rising"],
+)
+def test_a_candidate_is_stopped_only_if_it_is_far_behind_and_slow(start, gain, trees):
+    stopping = Stopping(patience=1000, frauds=500, fewest=200, most=1000, to_beat=0.6)
+    all(stopping.add(Point(n, 1 / n, start + gain * np.log2(n))) for n in range(5, 1001, 5))
+    assert (stopping.curve[-1].trees, stopping.has_lost) == (trees, trees < 1000)
 
 
 @pytest.mark.parametrize(
@@ -85,11 +97,32 @@ def test_boosting_goes_on_while_the_ranking_improves_if_frauds_are_enough_to_tel
     [(100, 0.5, 0.511, "plain"), (100, 0.5, 0.509, "usual"), (5000, 0.5, 0.504, "plain"), (99, 0.5, 0.9, "usual")],
 )
 def test_the_plain_fit_is_taken_when_it_is_clearly_better(frauds, usual, plain, chosen):
-    def attempt(parameters):
-        return Attempt(dict(parameters), "", 0, plain if parameters == PLAIN else usual)
+    def attempts(candidates, to_beat):
+        assert to_beat == (usual if PLAIN in candidates else 0)
+        return [Attempt(parameters, "", plain if parameters == PLAIN else usual) for parameters in candidates]
 
-    best, record = best_attempt({}, attempt, np.ones(frauds))
+    best, record = best_attempt({}, attempts, frauds)
     assert (record["chosen"], best.parameters) == (chosen, PLAIN if chosen == "plain" else {})
+
+
+def elsewhere(fit, items):
+    """As other processes would run them: from pickles, on other threads, and in another order."""
+    return [pickle.loads(pickle.dumps(partial(fit, item)))(2) for item in items[::-1]][::-1]
+
+
+def test_candidates_side_by_side_give_the_same_model(monkeypatch):
+    monkeypatch.setattr(lightgbm_bins, "_WORTH_TASKS", 0)
+    random, days = np.random.default_rng(0), np.linspace(0, 200, 80_000)
+    features = np.column_stack([random.normal(size=(80_000, 2)), random.integers(9, size=80_000)]).astype(np.float32)
+    labels = (random.random(80_000) < expit(features[:, 0] + features[:, 2] % 3 - 5.3)).astype(np.int8)
+    features[::7, 0] = np.nan
+    rows, rounds = Examples(features, labels, days=days), []
+    train, held_out = rows.where(days < 180), rows.where(days >= 180)
+    fitting = Fitting(train, held_out, Layout((0, 0, 9)), train.features[train.labels == 1], days_spanned=180)
+    fitting = replace(fitting, on_step=max)  # unlike the default, a pickle can hold it
+    spread = replace(fitting, side_by_side=lambda fit, items: rounds.append(len(items)) or elsewhere(fit, items))
+    assert LightGBM(trees=10).fit(spread) == LightGBM(trees=10).fit(fitting)
+    assert rounds == [2, 2]
 
 
 def test_large_trees_win_where_frauds_come_from_many_small_groups_and_what_is_set_stays():
@@ -108,8 +141,11 @@ def test_large_trees_win_where_frauds_come_from_many_small_groups_and_what_is_se
 class CoveringProbes:
     """The device and the IP cover for each other. The model leans on the weak key, and ignores the unused one."""
 
-    def without(self, keys):
-        return 0.8 - 0.3 * ({"device", "ip"} <= set(keys)) - 0.1 * ("card" in keys) + 0.01 * ("weak" in keys)
+    def without(self, choices):
+        return [
+            0.8 - 0.3 * ({"device", "ip"} <= set(keys)) - 0.1 * ("card" in keys) + 0.01 * ("weak" in keys)
+            for keys in choices
+        ]
 
     def scrambled(self, keys):
         return 0.8 - 0.05 * len(set(keys) - {"unused"})
@@ -126,7 +162,7 @@ def test_more_frauds_let_more_entities_go_but_never_both_of_two_that_cover_for_e
     assert choice.worth == pytest.approx(worth)
 
 
-def test_a_useless_entity_is_dropped_by_training_rows_alone_and_fits_read_the_rest(tmp_path):
+def test_a_useless_entity_is_dropped_by_training_rows_alone_and_fits_read_the_rest(tmp_path, monkeypatch):
     names = ("amount", "card.count_1h", "known.card.frauds_all", "device.count_1h", "category")
     spec = Spec(time="t", card="c", amount="a", category="k", entities={"device": "d"}, label_delay="7d")
     features, random = (
@@ -140,6 +176,8 @@ def test_a_useless_entity_is_dropped_by_training_rows_alone_and_fits_read_the_re
     rows = rows_of(tmp_path, values, labels, features.layout.codes)
     choice = choose_entities(rows, features)
     assert choice.dropped == ("card",) and choice.worth["device"] > 0.3
+    monkeypatch.setattr(lightgbm_bins, "_WORTH_TASKS", 0)
+    assert choose_entities(rows, features, elsewhere) == choice
 
     narrow, family = FoldRows(choice.applied_to(rows.store, features), rows.fold), LightGBM()
     whole, found = (its.fitting(family, "all", None, 0, 2) for its in (rows, narrow))
