@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from string import Formatter
 
 import numpy as np
@@ -47,6 +47,13 @@ def _with_plurals(text: str) -> str:
     return _COUNTED.sub(agreed, text) if "(s)" in text else text
 
 
+@cache
+def _quantity_of(says: str) -> str | None:
+    """The template of a sentence's number, if it has just one."""
+    blanks = [f"{{{name}:{form}}}" for _, name, form, _ in Formatter().parse(says) if name in _QUANTITIES]
+    return blanks[0] if len(blanks) == 1 else None
+
+
 def _how_many_had(thing: str, count: int, total: int) -> str:
     if total == 1:
         return f"this card's only earlier transaction {'had' if count else 'did not have'} {thing}"
@@ -82,6 +89,7 @@ class Wording:
         }
         self._words = [feature.words for feature in features.definitions]
         self._columns = {name: column for column, name in enumerate(features.names)}
+        self._sentences: dict[tuple[str, int, float], str] = {}  # most are said of many rows
 
     @cached_property
     def facts(self) -> Facts:
@@ -126,8 +134,11 @@ class Wording:
         return self._filled(next((says for limit, says in words.below if value < limit), words.says), column, value)
 
     def _filled(self, template: str, column: int, value: float) -> str:
-        blanks = _Blanks(self.forms, value, value=self.shown(column, value), **self._words[column].blanks)
-        return _with_plurals(template.format_map(blanks))
+        if (text := self._sentences.get(key := (template, column, value))) is None:
+            shown = self.shown(column, value) if "{value" in template else ""
+            blanks = _Blanks(self.forms, value, value=shown, **self._words[column].blanks)
+            text = self._sentences[key] = _with_plurals(template.format_map(blanks))
+        return text
 
     def in_row(self, column: int, row: np.ndarray) -> str:
         """The sentence for one feature of a row, whose other features tell a missing key from a new one."""
@@ -186,10 +197,8 @@ class Wording:
     def _usual(self, column: int, row: np.ndarray) -> str:
         """What to compare a number with: the rest of its key's look-back, or else the typical transaction."""
         words, value = self._words[column], float(row[column])
-        blanks = [(name, form) for _, name, form, _ in Formatter().parse(words.says) if name in _QUANTITIES]
-        if len(blanks) != 1 or math.isnan(value) or column in self._vocabularies:
+        if not (template := _quantity_of(words.says)) or math.isnan(value) or column in self._vocabularies:
             return ""
-        template = "{{{}:{}}}".format(*blanks[0])
         if not math.isnan(whole := self._in(row, words.whole)):
             rest = self._filled(template, column, max(whole - value, 0)) if whole > value else "none"
             return f", and {rest} in the rest of the last {words.blanks['all']}"
