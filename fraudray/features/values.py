@@ -6,18 +6,19 @@ computed once, and freed after their last use.
 """
 
 import operator
-from abc import ABC, abstractmethod
+from abc import ABCMeta, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
 
 from fraudray.features.inputs import Columns, taken
+
+_VALUES: dict[Hashable, "Value"] = {}
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,21 @@ class KeyedRows:
         return cls(columns, positions, taken(columns, positions))
 
 
-class _Token:
-    """What equal values share, so that comparing two deep formulas is one step."""
+class _Interned(ABCMeta):
+    """Makes equal values one object. Comparing deep formulas part by part would take longer than computing them."""
+
+    def __call__(cls, *arguments: Any, **named: Any) -> Any:
+        parts = _parts(value := super().__call__(*arguments, **named))
+        constants = tuple(type(own) for part in parts if type(part) is tuple for own in part)  # 1 equals 1.0
+        return _VALUES.setdefault((cls, parts, constants), value)
 
 
-_TOKENS: WeakValueDictionary[Hashable, _Token] = WeakValueDictionary()
+def _parts(value: "Value") -> tuple[Any, ...]:
+    return tuple(getattr(value, own.name) for own in fields(value))
 
 
 @dataclass(frozen=True, eq=False)
-class Value(ABC):
+class Value(metaclass=_Interned):
     """How to compute an array. Subclasses are frozen dataclasses with `eq=False`."""
 
     @cached_property
@@ -58,22 +65,8 @@ class Value(ABC):
     @abstractmethod
     def compute(self, rows: KeyedRows, *operands: Any) -> Any: ...
 
-    @cached_property
-    def _identity(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), tuple(getattr(self, own.name) for own in fields(self))
-
-    @cached_property
-    def _token(self) -> "_Token":
-        return _TOKENS.setdefault(self._identity, _Token())
-
-    def __hash__(self) -> int:
-        return id(self._token)
-
-    def __eq__(self, other: object) -> bool:
-        return self._token is getattr(other, "_token", None)
-
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return self._identity  # without the token, which is this process's own
+        return type(self), _parts(self)
 
     def __add__(self, other: "Value | float") -> "Value":
         return apply(operator.add, self, other)
