@@ -35,12 +35,17 @@ class Activity:
         if not len(times):
             return cls()
         numbers = clock.local_days(times, zone)
-        if numbers.min() == numbers.max():  # as in most of an archive's files
-            return cls({int(numbers[0]): (len(times), int(times.min()), int(times.max()))})
-        table = pa.table({"day": numbers, "time": times})
+        # Nearly all rows of an archive's file are of one day, and grouping is slow.
+        is_usual = numbers == (usual := int(numbers[len(numbers) // 2]))
+        own = times if is_usual.all() else times[is_usual]
+        activity = cls({usual: (len(own), int(own.min()), int(own.max()))})
+        if own is times:
+            return activity
+        table = pa.table({"day": numbers[~is_usual], "time": times[~is_usual]})
         measures = [("time", "count"), ("time", "min"), ("time", "max")]
         days = table.group_by("day", use_threads=False).aggregate(measures).to_pylist()
-        return cls({day["day"]: (day["time_count"], day["time_min"], day["time_max"]) for day in days})
+        others = {day["day"]: (day["time_count"], day["time_min"], day["time_max"]) for day in days}
+        return cls(dict(sorted((activity.days | others).items())))
 
     @classmethod
     def merged(cls, parts: Iterable["Activity"]) -> "Activity":

@@ -7,13 +7,15 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from fraudray.clock import DAY
 from fraudray.columns import Col
-from fraudray.features.aggregates import WEIGHT, Aggregate, RunningTotal
+from fraudray.features.aggregates import PREVIOUS, WEIGHT, Aggregate, RunningTotal
 from fraudray.features.daily_totals import NOT_ADDED
 from fraudray.features.feature import Feature
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, LazyColumns, taken
-from fraudray.features.ordering import by_key_and_time, shares_key
+from fraudray.features.kernels import running_total
+from fraudray.features.ordering import by_key_and_time
 from fraudray.features.values import Input, KeyedRows, KeySummary, Own, Value, evaluate, series_of, walk
 
 
@@ -68,7 +70,11 @@ class EntityPlan:
         read = (value.series if isinstance(value, Own) else value for value in self._values)
         series = {value.name: value.made_from or value for value in read if isinstance(value, Input)}
         series = {Col.KEY: series.pop(self.column), **dict(sorted(series.items()))}
-        return dict(zip(series, series_of(list(series.values()), columns), strict=True))
+        sent = dict(zip(series, series_of(list(series.values()), columns), strict=True))
+        if PREVIOUS in sent:  # to every window, these times say the same as the ends of time, and they can be packed
+            long_ago = sent[Col.TIME] - (self.model.spec.past_span + 2 * DAY)
+            sent[PREVIOUS] = np.minimum(np.maximum(sent[PREVIOUS], long_ago), sent[Col.TIME])
+        return sent
 
     def as_events(self, sent: Columns) -> dict[str, np.ndarray]:
         """Sent rows in the form that `rolled_up` takes: their keys and times, and the integers that windows add up."""
@@ -83,15 +89,15 @@ class EntityPlan:
 
         `summaries` has the parts of each summary, and `totals` the older events that were rolled up.
         """
-        rows = taken(self.as_history(sent), np.flatnonzero(shares_key(sent[Col.KEY], np.arange(count))))
+        rows = self.as_history(sent)
         if totals:
             rows = {
                 name: _with_totals(values, totals, name) for name, values in {**rows, **self.as_events(rows)}.items()
             }
-        order = by_key_and_time(rows[Col.KEY], rows[Col.TIME])
+        order = by_key_and_time(rows[Col.KEY], rows[Col.TIME], count)
         ordered, positions = dict(taken(rows, order)), np.flatnonzero(order < count)
         ordered[self.column], lines = ordered.pop(Col.KEY), order[positions]
-        known: dict[Value, object] = {summand: ordered[name] for name, summand in self._summands.items() if totals}
+        known = self._known_sums(ordered) if totals else {}
         known |= {summary: summary.merge(parts) for summary, parts in zip(self.summaries, summaries, strict=True)}
         values = [feature.value for feature in self.features]
         matrix = np.empty((count, len(values)), np.float32, order="F")
@@ -103,6 +109,12 @@ class EntityPlan:
         for column, computed in enumerate(evaluate(values, keyed, known)):
             matrix[:, column] = computed
         return matrix, lines
+
+    def _known_sums(self, events: Columns) -> dict[Value, object]:
+        """The summands, which daily totals have in place of their inputs. No total passes a filter that picks rows."""
+        sums, filters = self._summands.items(), {aggregate.where for aggregate in self.aggregates}
+        known: dict[Value, object] = {summand: events[name] for name, summand in sums if summand not in filters}
+        return known | {RunningTotal(flags): running_total(events[name]) for name, flags in sums if flags in filters}
 
     @property
     def _values(self) -> list[Value]:

@@ -14,11 +14,11 @@ import numpy as np
 
 from fraudray import clock
 from fraudray.columns import Col
-from fraudray.compiling import compiled
+from fraudray.compiling import compiled, read_only
 from fraudray.data.keys import NO_KEY
+from fraudray.data.numbering import numbered
 from fraudray.data.reading.rows import LARGEST_AMOUNT
 from fraudray.features import kernels
-from fraudray.features.ordering import numbered
 from fraudray.features.values import Input, KeyedRows, Own, Value, apply, own, ratio
 from fraudray.features.windows import EXACT_SPAN, TIME, Past, Window
 
@@ -26,6 +26,7 @@ FIXED_POINT = 10_000
 AMOUNT = Input(Col.AMOUNT)
 PREVIOUS = "previous"  # the column of an entity's rows with the time at which their card last used it
 _PLACES = {1: (0, -1), 2: (1, 0, -1, -2)}  # of the digits of an exact sum, for values and for their squares
+_NEARLY_HALF = 0.499999
 _ROUNDING = 2.0**-49  # a variance under this share of the mean square is only the error of subtracting
 
 
@@ -138,11 +139,20 @@ def _filled(values: np.ndarray) -> np.ndarray:
     return (~np.isnan(values)).astype(np.int64)
 
 
-@compiled
 def _fixed_point_logs(amounts: np.ndarray) -> np.ndarray:
+    sizes = np.abs(amounts, dtype=np.float64)
+    return _rounded_logs(read_only(amounts), np.log1p(sizes, out=sizes))
+
+
+@compiled
+def _rounded_logs(amounts: np.ndarray, rough: np.ndarray) -> np.ndarray:
+    """NumPy's logarithms are quick, but their last bits depend on the CPU. Where those could matter, C's decide."""
     logs = np.empty(len(amounts), np.int64)
     for i, amount in enumerate(amounts):
-        logs[i] = round(math.log1p(abs(np.float64(amount))) * FIXED_POINT)
+        scaled = rough[i] * FIXED_POINT
+        if abs(scaled - np.rint(scaled)) > _NEARLY_HALF:
+            scaled = math.log1p(abs(np.float64(amount))) * FIXED_POINT
+        logs[i] = np.rint(scaled)
     return logs
 
 
@@ -162,14 +172,15 @@ def _total(aggregate: Aggregate) -> Value:
     """The exact sum of a series of integers."""
     summand = aggregate.series * aggregate.where if aggregate.where else aggregate.series
     if aggregate.same:
-        kinds = apply(numbered, aggregate.same)
-        return apply(_total_of_same, kinds, summand, Own(kinds.part(0)), *aggregate.edges)
+        kinds, count = _kinds(aggregate.same)
+        return apply(kernels.totals_of_same, kinds, count, summand, Own(kinds), *aggregate.edges)
     return apply(kernels.totals, RunningTotal(summand), *aggregate.edges)
 
 
-def _total_of_same(numbering: tuple[np.ndarray, np.ndarray], *arrays: np.ndarray) -> Any:
-    kinds, distinct = numbering
-    return kernels.totals_of_same(kinds, len(distinct), *arrays)
+def _kinds(series: Value) -> tuple[Value, Value]:
+    """Each row's place among the different values of a series, and how many those are."""
+    numbering = apply(numbered, series)
+    return numbering.part(0), apply(len, numbering.part(1))
 
 
 def _count(aggregate: Aggregate) -> Value:
@@ -243,16 +254,7 @@ def _distinct(aggregate: Aggregate) -> Value:
 
 
 def _last_seen(keys: Value, values: Value) -> Value:
-    return apply(_time_last_seen, keys, TIME, values, apply(numbered, values))
-
-
-def _time_last_seen(
-    keys: np.ndarray, times: np.ndarray, values: np.ndarray, numbering: tuple[np.ndarray, np.ndarray]
-) -> np.ndarray:
-    """When each row's key last had the row's value. A row that lacks either is never new."""
-    kinds, distinct = numbering
-    previous = kernels.previous_of_same(keys, times, kinds, len(distinct), clock.EARLIEST)
-    return np.where((keys != NO_KEY) & (values != NO_KEY), previous, clock.LATEST)
+    return apply(kernels.previous_of_same, keys, TIME, values, *_kinds(values))
 
 
 def _last(aggregate: Aggregate) -> Value:

@@ -55,7 +55,18 @@ class LazyColumns(Mapping[str, np.ndarray]):
 
 def columns_of(table: pa.Table, positions: np.ndarray) -> Columns:
     """The columns of a table's rows at these positions."""
+    first = positions.min(initial=len(table))  # a night's own rows lie after the many pieces of its history
+    table, positions = table[first:], positions - first
     return LazyColumns(table.column_names, lambda name: table[name].to_numpy().take(positions))
+
+
+def few_rows_of(table: pa.Table, positions: np.ndarray) -> pa.Table:
+    """A table's rows at these positions. Arrow's `take` would first copy each column that is in pieces."""
+    batches, order = table.to_batches(), np.argsort(positions)
+    starts = np.cumsum([0, *map(len, batches)])
+    by_batch = np.split(positions[order], np.searchsorted(positions[order], starts[1:-1]))
+    parts = (batch.take(own - start) for batch, own, start in zip(batches, by_batch, starts, strict=False) if len(own))
+    return pa.Table.from_batches(parts, table.schema).take(np.argsort(order))
 
 
 def taken(columns: Columns, positions: np.ndarray) -> Columns:

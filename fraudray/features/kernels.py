@@ -6,6 +6,7 @@ however many rows one key has.
 
 import numpy as np
 
+from fraudray.clock import EARLIEST, LATEST
 from fraudray.compiling import compiled
 
 _STRIDE = 4
@@ -126,13 +127,13 @@ def totals_of_same(
     entered = left = 0
     for i, kind in enumerate(own_kinds):
         if starts[i] < entered:
-            for older in range(left, starts[i]):
-                sum_of[kinds[older]] -= values[older]
+            for older in range(np.uint64(left), np.uint64(starts[i])):
+                sum_of[np.uint32(kinds[older])] -= values[older]
         else:  # as for a new key
-            for older in range(left, entered):
-                sum_of[kinds[older]] = 0
-        for newer in range(max(entered, starts[i]), stops[i]):
-            sum_of[kinds[newer]] += values[newer]
+            for older in range(np.uint64(left), np.uint64(entered)):
+                sum_of[np.uint32(kinds[older])] = 0
+        for newer in range(np.uint64(max(entered, starts[i])), np.uint64(stops[i])):
+            sum_of[np.uint32(kinds[newer])] += values[newer]
         entered, left = stops[i], starts[i]
         sums[i] = sum_of[kind]
     return sums
@@ -168,15 +169,18 @@ def rows_from(
 
 
 @compiled
-def previous_of_same(keys: np.ndarray, times: np.ndarray, kinds: np.ndarray, kind_count: int, none: int) -> np.ndarray:
-    """For each row, the time of the last row before it that has its key and its kind, or else `none`."""
+def previous_of_same(
+    keys: np.ndarray, times: np.ndarray, values: np.ndarray, kinds: np.ndarray, kind_count: int
+) -> np.ndarray:
+    """When each row's key last had the row's value, or EARLIEST. A row that lacks either is never new: LATEST."""
     previous, latest = np.empty(len(keys), np.int64), np.full(kind_count, -1, np.int32)
     first = 0  # of the key's rows
     for row, kind in enumerate(kinds):
-        first = first if keys[row] == keys[first] else row
-        time = times[max(latest[kind], first)]  # read in any case, which spares a branch that cannot be predicted
-        previous[row] = time if latest[kind] >= first else none
-        latest[kind] = row
+        first = first if keys[row] == keys[np.uint64(max(row - 1, 0))] else row
+        before, latest[np.uint32(kind)] = latest[np.uint32(kind)], row
+        time = times[np.uint64(max(before, first))]  # read in any case, which spares a branch that cannot be predicted
+        time = time if before >= first else EARLIEST
+        previous[row] = time if (keys[row] != 0) & (values[row] != 0) else LATEST
     return previous
 
 
@@ -198,10 +202,15 @@ def newcomers(
         until = min(stops[entered], starts[left]) if left < len(starts) else stops[entered]
         if entered < left:
             new_to_all = 0
-            for held in range(row, until):
-                new_to_all += weights[held] * (previous[held] < since[entered])
-                if (previous[held] >= since[entered]) & (previous[held] < since[left - 1]):
-                    changes[entered + np.searchsorted(since[entered:left], previous[held], "right")] += weights[held]
+            earliest, latest = since[entered], since[left - 1]
+            for held in range(np.uint64(row), np.uint64(until)):
+                new_to_all += weights[held] * (previous[held] < earliest)
+                if (previous[held] >= earliest) & (previous[held] < latest):
+                    low, high = entered, left - 1  # np.searchsorted would need a slice, which slows the whole loop
+                    while low < high:
+                        middle = (low + high) // 2
+                        low, high = (middle + 1, high) if since[middle] <= previous[held] else (low, middle)
+                    changes[low] += weights[held]
                     changes[left] -= weights[held]
             changes[entered] += new_to_all
             changes[left] -= new_to_all

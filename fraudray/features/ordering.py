@@ -5,14 +5,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fraudray.columns import Col
-from fraudray.compiling import compiled, read_only
-from fraudray.data.keys import ID_KEY, ODD
+from fraudray.compiling import compiled
+from fraudray.data.keys import ID_KEY
+from fraudray.data.numbering import numbered
 from fraudray.data.reading.rows import KEPT
-from fraudray.features.inputs import LABEL_COLUMNS
+from fraudray.features.inputs import LABEL_COLUMNS, few_rows_of
 
 _NOT_CONTENT = {Col.FILE, Col.ROW, Col.PROBLEM, Col.RIVAL, Col.WANTED, Col.ID, ID_KEY, Col.VERSION, *LABEL_COLUMNS}
 _NOT_CONTENT |= {Col.WEIGHT}
 ROW_ONLY_HASH = "row_only_hash"
+_MOVES_A_ROW, _FREE_MOVES = 4, 1000  # past which a sort by insertion gives up
 
 
 def row_only_columns(rows: pa.Table) -> list[str]:
@@ -29,80 +31,96 @@ def content_columns(rows: pa.Table) -> list[str]:
     return [name for name in names if name not in own] + ([] if ROW_ONLY_HASH in names else own)
 
 
-def usable_in_order(rows: pa.Table, key: str, among: np.ndarray | np.bool_ = np.True_) -> np.ndarray:
-    """Positions of the usable rows, by key and time. Rows of one key at one instant are ordered by content."""
-    names = rows.column_names
-    order = np.flatnonzero(among & (rows[Col.PROBLEM].to_numpy() == 0))
-    sort_by = [rows[name].to_numpy() for name in (Col.TIME, key) if name in names]
-    if Col.TIME in names:
-        order = order[np.argsort(sort_by[0].take(order), kind="stable")]
-    if key in names:
-        order = _grouped(order, *_ranks(sort_by[-1].take(order)))
-    same_as_previous = np.arange(len(order)) > 0
-    for values in sort_by:
-        in_sequence = values.take(order)
-        same_as_previous[1:] &= in_sequence[1:] == in_sequence[:-1]
-    tied = np.flatnonzero(same_as_previous | np.roll(same_as_previous, -1))
+def usable_in_order(rows: pa.Table, key: str, chosen: np.ndarray | None = None, every_key: bool = True) -> np.ndarray:
+    """Positions of the usable rows, by key and time. Rows of one key at one instant are ordered by content.
+
+    Keys without a row in the mask `chosen` end the order, or are left out of it.
+    """
+    names, absent = rows.column_names, np.zeros(len(rows), np.int64)
+    keys, times = (rows[name].to_numpy() if name in names else absent for name in (key, Col.TIME))
+    kinds, distinct = numbered(keys)
+    turns = np.argsort(distinct)
+    if chosen is not None and key in names:
+        is_chosen = np.zeros(len(distinct), bool)
+        is_chosen[kinds[chosen]] = True
+        turns = np.concatenate([turns[is_chosen[turns]], turns[~is_chosen[turns] & every_key]])
+    kinds[rows[Col.PROBLEM].to_numpy() != 0] = len(distinct)
+    order, ordered_times, edges = _by_kind_and_time(kinds, len(distinct) + 1, turns, times)
+    same_as_previous = np.zeros(len(order) + 1, bool)
+    same_as_previous[1:-1] = ordered_times[1:] == ordered_times[:-1]
+    same_as_previous[edges] = False
+    tied = np.flatnonzero(same_as_previous[:-1] | same_as_previous[1:])
     if not len(tied) or not {key, Col.ID} & set(names):
         return order
 
     content = [name for name in content_columns(rows) if name not in (key, Col.TIME)]
     content += [name for name in (Col.ID, Col.LABEL, Col.WEIGHT, Col.FILE, Col.ROW) if name in names]
-    ties = rows.select(content).take(order[tied]).append_column("instant", [np.cumsum(~same_as_previous)[tied]])
+    ties = few_rows_of(rows.select(content), order[tied]).append_column("instant", [np.cumsum(~same_as_previous[tied])])
     ranked = pc.sort_indices(ties, [(name, "ascending") for name in ("instant", *content)]).to_numpy()
     order[tied] = order[tied][ranked]
     return order
 
 
-def by_key_and_time(keys: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Positions that bring each key's rows together in time order. The keys themselves are in no order."""
-    order, (kinds, distinct) = np.argsort(times), numbered(keys)
-    return _grouped(order, kinds.take(order), len(distinct))
-
-
-def shares_key(keys: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """A mask of the rows that have the key of some `chosen` row."""
+def by_key_and_time(keys: np.ndarray, times: np.ndarray, count: int) -> np.ndarray:
+    """Positions of the rows of the first `count` rows' keys, key by key in time order. The keys are in no order."""
     kinds, distinct = numbered(keys)
-    is_chosen = np.zeros(len(distinct), bool)
-    is_chosen[kinds[chosen]] = True
-    return is_chosen.take(kinds)
+    return _by_kind_and_time(kinds, len(distinct), np.arange(kinds[:count].max(initial=-1) + 1), times)[0]
 
 
-def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each key's place among the different keys, and those. Arrow's `dictionary_encode` takes twice as long or more."""
-    return _numbered(read_only(keys.view(np.uint64)), (2 * len(keys) + 1).bit_length())
-
-
-@compiled
-def _numbered(keys: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
-    slots, kinds, distinct = np.full(1 << bits, -1, np.int32), np.empty(len(keys), np.int32), np.empty_like(keys)
-    count, shift, last = 0, np.uint64(64 - bits), np.uint64(len(slots) - 1)
-    for row, key in enumerate(keys):
-        slot = key * ODD >> shift
-        while slots[slot] >= 0 and distinct[np.uint32(slots[slot])] != key:
-            slot = (slot + np.uint64(1)) & last
-        if slots[slot] < 0:
-            slots[slot], distinct[count] = count, key
-            count += 1
-        kinds[row] = slots[slot]
-    return kinds, distinct[:count]
+def _by_kind_and_time(
+    kinds: np.ndarray, kind_count: int, turns: np.ndarray, times: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The positions of the rows of the kinds in `turns`, in that order and then by time; their times; and the edges."""
+    order, edges = _grouped(kinds, kind_count, turns)
+    times = times.take(order)
+    if (is_unsorted := _sort_short_runs(order, times, edges)).any():
+        sizes = np.diff(edges)
+        places, sizes = np.flatnonzero(np.repeat(is_unsorted, sizes)), sizes[is_unsorted]
+        by_time, runs = np.argsort(times[places]), np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        moved = places[by_time[_grouped(runs[by_time], len(sizes), np.arange(len(sizes)))[0]]]
+        order[places], times[places] = order[moved], times[moved]
+    return order, times, edges
 
 
 @compiled
-def _grouped(order: np.ndarray, kinds: np.ndarray, kind_count: int) -> np.ndarray:
-    """A counting sort of `order` by the kind of each of its entries."""
-    places, grouped = np.zeros(kind_count + 1, np.int64), np.empty_like(order)
+def _grouped(kinds: np.ndarray, kind_count: int, turns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A counting sort: the positions of each kind in `turns`, and where each begins and the last one ends."""
+    sizes = np.zeros(kind_count, np.int32)
     for kind in kinds:
-        places[kind + 1] += 1
-    places = np.cumsum(places)
-    for entry, kind in enumerate(kinds):
-        grouped[places[kind]] = order[entry]
-        places[kind] += 1
-    return grouped
+        sizes[np.uint32(kind)] += 1
+    edges = np.zeros(len(turns) + 1, np.int64)
+    for turn, kind in enumerate(turns):
+        edges[turn + 1] = edges[turn] + sizes[kind]
+    # All other kinds go to one spare place at the end, which spares a branch.
+    total = edges[-1]
+    places, order = np.full(kind_count, total, np.uint32), np.empty(total + 1, np.int64)
+    for turn, kind in enumerate(turns):
+        places[kind] = edges[turn]
+    for row, kind in enumerate(kinds):
+        place = places[np.uint32(kind)]
+        order[place] = row
+        places[np.uint32(kind)] = place + (place < total)
+    return order[:total], edges
 
 
-def _ranks(keys: np.ndarray) -> tuple[np.ndarray, int]:
-    """Each key's rank among the different keys, and how many those are."""
-    kinds, distinct = numbered(keys)
-    ranks = np.argsort(np.argsort(distinct)).astype(np.int32)
-    return ranks.take(kinds), len(ranks)
+@compiled
+def _sort_short_runs(order: np.ndarray, times: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Sort by time between each two edges, where that takes few moves, as it mostly does. A mask of the other runs."""
+    is_unsorted = np.zeros(len(edges) - 1, np.bool_)
+    for run in range(len(edges) - 1):
+        start, moves = edges[run], 0
+        for row in range(start + 1, edges[run + 1]):
+            time = times[np.uint64(row)]
+            if time >= times[np.uint64(row - 1)]:
+                continue
+            place, position = row, order[row]
+            while place > start and times[np.uint64(place - 1)] > time:
+                times[np.uint64(place)] = times[np.uint64(place - 1)]
+                order[np.uint64(place)] = order[np.uint64(place - 1)]
+                place -= 1
+            times[place], order[place] = time, position
+            moves += row - place
+            if moves > _FREE_MOVES + _MOVES_A_ROW * (row - start):
+                is_unsorted[run] = True
+                break
+    return is_unsorted

@@ -73,7 +73,7 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     strays = _stray_days(plan, stats)
     wanted_strays = stats.wanted.only(lambda day, _: day in strays)
     stats.wanted, stats.usable = stats.wanted.without(strays), stats.usable.without(strays)
-    buckets = Buckets(plan.spec, rule, plan.reach, shuffle, spills, stats.wanted.rows + stats.history_rows, strays)
+    buckets = Buckets(plan.spec, rule, plan.reach, shuffle, spills, stats.wanted.rows, stats.history_rows, strays)
     return History(buckets, stats, matched, wanted_strays, lookups)
 
 

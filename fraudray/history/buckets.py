@@ -15,7 +15,7 @@ from fraudray.data.keys import NO_KEY
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.spills import Spill
 from fraudray.features.inputs import Columns, columns_of
-from fraudray.features.ordering import shares_key, usable_in_order
+from fraudray.features.ordering import usable_in_order
 from fraudray.history import read_plan
 from fraudray.history.copies import CONFLICT, CopyRule
 from fraudray.history.narrowing import widened
@@ -74,7 +74,8 @@ class Buckets:
     reach: Span
     shuffle: Shuffle
     spills: Sequence[Spill]
-    row_count: int  # the usable ones, wanted or history
+    wanted_rows: int  # that are usable
+    history_rows: int
     stray_days: Collection[int] = ()
     days_without_history: Sequence[int] = ()  # whose rows get no features
 
@@ -120,7 +121,8 @@ class Buckets:
         is_history = in_slice & ~rows[Col.WANTED].to_numpy() & self.spec.uses_past
         if self.spec.time:
             is_history &= self.reach.holds(rows[Col.TIME].to_numpy())
-        order, problem = self._order(rows, every_key), rows[Col.PROBLEM].to_numpy().copy()
+        order = usable_in_order(rows, self.rule.key, rows[Col.WANTED].to_numpy(), every_key)
+        problem = rows[Col.PROBLEM].to_numpy().copy()
         if self.days_without_history:
             days = local_days(rows[Col.TIME].to_numpy()[order], self.spec.timezone)
             problem[order[np.isin(days, self.days_without_history)]] = WITHOUT_HISTORY
@@ -133,14 +135,6 @@ class Buckets:
     def history_faults(self, rows: OrderedRows) -> Counter[RowFault]:
         """The conflicts in a slice's history. A stray lies in no wanted row's look-back, so it costs nothing."""
         return self.faults(rows, np.flatnonzero(rows.is_history & (rows.problem == CONFLICT)))
-
-    def _order(self, rows: pa.Table, every_key: bool) -> np.ndarray:
-        key, wanted = self.rule.key, rows[Col.WANTED].to_numpy()
-        if key not in rows.column_names or wanted.all():
-            return usable_in_order(rows, key)
-        is_present = shares_key(rows[key].to_numpy(), wanted)
-        masks = (is_present, ~is_present) if every_key else (is_present,)
-        return np.concatenate([usable_in_order(rows, key, mask) for mask in masks])
 
     def _with_strays_marked(self, rows: pa.Table) -> pa.Table:
         if not self.stray_days:

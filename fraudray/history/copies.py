@@ -17,6 +17,7 @@ from fraudray.data.reading.rows import DUPLICATE, KEPT
 from fraudray.data.reading.source import Source
 from fraudray.data.reading.span import Span
 from fraudray.data.reading.values.versions import NO_VERSION
+from fraudray.features.inputs import few_rows_of
 from fraudray.features.ordering import content_columns
 from fraudray.history.repeated_ids import Groups, find_copies
 
@@ -60,7 +61,7 @@ class CopyRule:
         if not len(groups.members):
             return rows.append_column(Col.RIVAL, [rival])
 
-        copies = rows.take(groups.members)
+        copies = few_rows_of(rows, groups.members)
         files, newest = copies[Col.FILE].to_numpy(), self.newest(copies, groups)
         names = self._by_file(files, lambda origins: np.argsort(np.argsort([origin.name for origin in origins])))
         leading = newest & ((files >= 0) | ~groups.highest(newest & (files >= 0)))

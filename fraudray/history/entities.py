@@ -17,11 +17,12 @@ from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.keys import NO_KEY, parts_by_key
 from fraudray.data.reading.span import Span
+from fraudray.data.storage.packing import NO_READER
 from fraudray.data.storage.spills import Spill
 from fraudray.features.across_cards import EntityPlan
 from fraudray.features.daily_totals import must_stay, rolled_up
 from fraudray.features.feature_set import FeatureSet
-from fraudray.features.inputs import Columns, taken
+from fraudray.features.inputs import Columns, LazyColumns, taken
 from fraudray.features.windows import EXACT_SPAN
 from fraudray.history import read_plan
 from fraudray.history.buckets import Buckets, PartitionSlice
@@ -32,6 +33,7 @@ from fraudray.runtime.tasks import run_tasks
 _ORIGIN = ["slice", "place"]  # where a row's features go. History needs none, and is sent without them.
 _SWOLLEN = 1.5  # times the rows that a task is sized for
 _USUAL_WIDTH = 100  # an entity's features and own columns, past which a task takes fewer rows
+_PAST_ROWS_A_WANTED = 3  # that take the same memory
 Batches = list[pa.RecordBatch]
 
 
@@ -84,7 +86,8 @@ def compute_entities(
     scratch = buckets.shuffle.scratch / "entities"
     width = max(_USUAL_WIDTH, *(len(entity.features) + len(entity.own_only) for entity in entities))
     most_rows = max(read_plan.ROWS_A_PARTITION * _USUAL_WIDTH // width, 1)
-    count = read_plan.parts(buckets.row_count, most_rows, cluster_cpus())
+    size = buckets.wanted_rows + buckets.history_rows * _USUAL_WIDTH // (width * _PAST_ROWS_A_WANTED)
+    count = read_plan.parts(size, most_rows, cluster_cpus())
     routes = _Routes(entities, count, max(len(entity.summaries) for entity in entities))
     rows = Shuffle.begun(scratch / "rows", count * len(entities))
     summaries = Shuffle.begun(scratch / "summaries", rows.partitions * routes.most_summaries)
@@ -98,7 +101,7 @@ def compute_entities(
     ]
     results = [Shuffle.begun(scratch / f"features-{entity}", len(slices)) for entity in range(len(entities))]
     sent = _shuffled(rows, row_spills, progress), _shuffled(summaries, summary_spills, progress)
-    compute = _BucketWorker(routes, *sent, results, 2 * read_plan.ROWS_A_PARTITION)
+    compute = _BucketWorker(routes, *sent, results, int(_SWOLLEN * _PAST_ROWS_A_WANTED * read_plan.ROWS_A_PARTITION))
     done = list(zip(tasks, run_tasks(compute, list(enumerate(tasks)), "Computing entities", progress), strict=True))
     for shuffle in (rows, summaries):
         shuffle.scratch.remove()
@@ -141,8 +144,9 @@ class _Routes:
     def first_of_summary(self, entity: int, summary: int) -> int:
         return (entity * self.most_summaries + summary) * self.buckets
 
-    def routed(self, table: pa.Table, first: int) -> pa.Table:
-        return table.append_column(Col.PARTITION, [parts_by_key(table[Col.KEY].to_numpy(), self.buckets) + first])
+    def routed(self, table: pa.Table, first: int, is_sent: np.ndarray | bool = True) -> pa.Table:
+        partitions = parts_by_key(table[Col.KEY].to_numpy(), self.buckets) + first
+        return table.append_column(Col.PARTITION, [(partitions - NO_READER) * is_sent + NO_READER])
 
 
 @dataclass(frozen=True)
@@ -160,16 +164,17 @@ class _Router:
         rows = self.buckets.read(part)
         in_slice, is_wanted = rows.in_slice[rows.order], rows.wanted[rows.order]
         own = rows.columns if in_slice.all() else taken(rows.columns, np.flatnonzero(in_slice))
+        positions, is_past = np.flatnonzero(is_wanted).astype(np.int32), in_slice & ~is_wanted
         tables, summaries, wanted = [], [], np.zeros(self.rows.partitions, np.int64)
         for entity, plan in enumerate(routes.entities):
             sent, first = plan.columns_to_send(rows.columns), routes.first_of_rows(entity)
             has_key = sent[Col.KEY] != NO_KEY
-            places = np.flatnonzero(is_wanted & has_key).astype(np.int32)
+            places = positions[has_key[positions]]
             origin = {"slice": np.full(len(places), number, np.int32), "place": places}
             tables.append(routes.routed(pa.table({**taken(sent, places), **origin}), first))
             wanted += np.bincount(tables[-1][Col.PARTITION].to_numpy(), minlength=len(wanted))
-            if plan.reads_history and len(past := np.flatnonzero(in_slice & ~is_wanted & has_key)):
-                tables.append(routes.routed(pa.table(dict(taken(plan.as_history(sent), past))), first))
+            if plan.reads_history and (is_sent := is_past & has_key).any():
+                tables.append(routes.routed(pa.table(dict(plan.as_history(sent))), first, is_sent))
             for place, summary in enumerate(plan.summaries):
                 summaries.append(routes.routed(summary.summarise(own), routes.first_of_summary(entity, place)))
         spills = self.rows.spill(number, tables), self.summaries.spill(number, summaries)
@@ -184,7 +189,7 @@ class _BucketWorker:
     rows: _Shuffled
     summaries: _Shuffled
     results: Sequence[Shuffle]
-    most_older_rows: int  # before they are rolled up
+    most_past_rows: int  # before the older ones are rolled up
 
     def __call__(self, numbered: tuple[int, _BucketTask]) -> list[Spill]:
         number, (entity, bucket, span) = numbered
@@ -201,25 +206,24 @@ class _BucketWorker:
 
     def _read(self, plan: EntityPlan, partition: int, span: Span) -> tuple[Batches, Batches, pa.Table | None]:
         """The rows that get features, the others that they need, and daily totals in place of too many of those."""
-        reach = span.with_past(plan.model.spec)
-        exact, before = Span(span.start - EXACT_SPAN, reach.stop), Span(reach.start, span.start - EXACT_SPAN)
-        wanted, recent, older, rolled = Batches(), Batches(), Batches(), None
-        older_rows = staying_rows = 0
+        wanted, recent, past, rolled = Batches(), Batches(), Batches(), None
+        past_rows = staying_rows = 0
         for batch in self.rows.batches(partition):
-            times = batch[Col.TIME].to_numpy()
-            is_wanted = span.holds(times) & ("place" in batch.column_names)
-            wanted += _where(batch, is_wanted)
-            batch = batch.select([name for name in batch.column_names if name not in plan.own_only])
-            recent += _where(batch, exact.holds(times) & ~is_wanted)
-            older += _where(batch, is_older := before.holds(times))
-            older_rows += int(np.count_nonzero(is_older))
-            if older_rows > max(self.most_older_rows, len(rolled or ()), staying_rows):
-                rows = _joined(older)
-                stays = must_stay(plan.aggregates, rows, span)
-                events = pa.table(plan.as_events(rows)).filter(~stays)
-                older, older_rows, staying_rows = _where(pa.record_batch(rows), stays), 0, int(stays.sum())
+            if "place" in batch.column_names:
+                wanted += _where(batch, is_wanted := span.holds(batch[Col.TIME].to_numpy()))
+                batch = batch.drop_columns([*_ORIGIN, *plan.own_only]).filter(~is_wanted)
+            past.append(batch)
+            past_rows += len(batch)
+            if past_rows > max(self.most_past_rows, len(rolled or ()), staying_rows):
+                held, reach = pa.record_batch(dict(_joined(past))), span.with_past(plan.model.spec)
+                times, exact_from = held[Col.TIME].to_numpy(), span.start - EXACT_SPAN
+                recent += _where(held, Span(exact_from, reach.stop).holds(times))
+                older = _joined([held.filter(Span(reach.start, exact_from).holds(times))])
+                stays = must_stay(plan.aggregates, older, span)
+                events = pa.table(plan.as_events(older)).filter(~stays)
+                past, past_rows, staying_rows = _where(pa.record_batch(dict(older)), stays), 0, int(stays.sum())
                 rolled = rolled_up(pa.concat_tables([rolled, events]) if rolled else events)
-        return wanted, recent + older, rolled
+        return wanted, recent + past, rolled
 
 
 def _where(batch: pa.RecordBatch, chosen: np.ndarray) -> Batches:
@@ -229,5 +233,8 @@ def _where(batch: pa.RecordBatch, chosen: np.ndarray) -> Batches:
 def _joined(batches: Batches) -> Columns:
     """The batches' columns. One that history lacks ends with the wanted rows."""
     named = [(batch, set(batch.column_names)) for batch in batches]
-    names = (name for name in batches[0].column_names if name not in _ORIGIN)
-    return {name: np.concatenate([batch[name].to_numpy() for batch, own in named if name in own]) for name in names}
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([batch[name].to_numpy() for batch, own in named if name in own])
+
+    return LazyColumns([name for name in batches[0].column_names if name not in _ORIGIN], joined)

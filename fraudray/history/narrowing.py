@@ -15,6 +15,9 @@ from fraudray.data.reading.rows import KEPT, fields
 from fraudray.features.inputs import role_types
 from fraudray.features.ordering import ROW_ONLY_HASH, row_only_columns
 
+# Any other column stays in pieces until it is put in order, which is several times faster just after they are joined.
+_OFTEN_READ = {Col.CARD, Col.TIME, Col.PROBLEM, Col.WANTED, Col.FILE, Col.ROW, ID_KEY}
+
 
 def narrowed(rows: pa.Table, compared: Collection[str]) -> pa.Table:
     """Keyed rows as history needs them, with the `compared` roles. Rows that are narrow already stay as they are."""
@@ -44,7 +47,7 @@ def widened(batches: Iterable[pa.RecordBatch], spec: Spec) -> pa.Table:
             narrow[column.name].chunks if column.name in narrow.column_names else [pa.nulls(len(narrow), column.type)]
         )
         values = pa.chunked_array([*past, *whole[column.name].chunks])
-        return values.combine_chunks() if column.name in own else values
+        return values.combine_chunks() if column.name in _OFTEN_READ else values
 
     return pa.table(list(map(joined, whole.schema)), schema=whole.schema)
 
@@ -67,4 +70,4 @@ def _with_hashes(rows: pa.Table) -> pa.Table:
         state *= ODD
         state ^= state >> np.uint64(29)
     rows = rows.append_column(ID_KEY, [id_keys(rows)]) if Col.ID in rows.column_names else rows
-    return rows.append_column(ROW_ONLY_HASH, [state])
+    return rows.append_column(ROW_ONLY_HASH, [(state >> np.uint64(32)).astype(np.uint32)])  # compared only in pairs

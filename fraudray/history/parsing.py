@@ -121,6 +121,8 @@ class Parser:
         summaries = summarise(spec, str(piece.source), rows, np.zeros(len(rows), bool), usable)
         rows = self.keyed(rows.select([name for name in rows.column_names if not name.startswith(KEPT)]))
         stored = rows if spec.version else narrowed(rows, self.plan.compared)
+        if spec.card:  # so that the partitions gather a card's rows from neighbouring places
+            stored = stored.take(np.argsort(stored[Col.CARD].to_numpy(), kind="stable"))
         return StoredBatch(stored, summaries, self._lookups_seen(rows))
 
     def _lookups_seen(self, rows: pa.Table) -> dict[str, str]:

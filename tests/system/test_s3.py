@@ -204,7 +204,7 @@ def test_each_operation_outlasts_a_fault_at_any_request(fault, proxy):
         assert list(folder.files()) == ["a.parquet", "copy"]
         assert read_batch(folder / "copy").to_pydict() == table.to_pydict()
         spill = Spill.written(folder / uuid4().hex, table, np.array([1, 0, 1]), 3)
-        assert [spill.read(folder, reader)[0]["n"].to_pylist() for reader in range(3)] == [[2], [1, 3], []]
+        assert [spill.read(folder, reader)["n"].to_pylist() for reader in range(3)] == [[2], [1, 3], []]
         folder.remove()
         assert not folder.files()
 

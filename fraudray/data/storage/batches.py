@@ -19,13 +19,13 @@ def write_batches(
     place: Location, rows: pa.Table, readers: np.ndarray | None = None, count: int = 1, durable: bool = False
 ) -> None:
     """Write the rows as `count` batches. `readers` has each row's batch, within which rows keep their order."""
-    batches = divided(rows, readers, count)
+    batches = _divided(rows, readers, count)
     with place.writing(durable) as stream, pa.ipc.new_file(stream, rows.schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
 
 
-def divided(rows: pa.Table, readers: np.ndarray | None, count: int) -> list[pa.RecordBatch]:
+def _divided(rows: pa.Table, readers: np.ndarray | None, count: int) -> list[pa.RecordBatch]:
     """The rows as one batch for each of `count` readers."""
     sizes = np.array([len(rows)]) if readers is None else np.bincount(readers, minlength=count)
     rows = rows if readers is None else rows.take(pc.sort_indices(readers))

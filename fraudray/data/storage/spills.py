@@ -3,17 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from fraudray.data.storage.batches import divided, read_each
+from fraudray.data.storage.batches import read_each
 from fraudray.data.storage.location import Location
+from fraudray.data.storage.packing import packed, unpacked
 
 _BYTES_A_SPILL = 96 << 20
 _BYTES_A_WRITE = 1 << 20
-_ROWS_A_STEP, _FEWEST_ROWS_A_BATCH = 1 << 17, 1 << 12
 
 
 @dataclass(frozen=True)
@@ -25,23 +24,20 @@ class Spill:
 
     @classmethod
     def written(cls, place: Location, rows: pa.Table, readers: np.ndarray, count: int) -> "Spill":
-        """Write `count` streams. `readers` has each row's stream, within which rows keep their order."""
-        # Rows are divided a few at a time, which keeps them in the CPU's cache.
-        step, edges = max(_ROWS_A_STEP, count * _FEWEST_ROWS_A_BATCH), [0]
-        parts = [divided(rows[at : at + step], readers[at : at + step], count) for at in range(0, len(rows) or 1, step)]
+        """Write `count` streams. `readers` has each row's stream, within which rows keep their order, or NO_READER."""
+        edges = [0]
         with place.writing(durable=False) as file:
             stream = pa.BufferedOutputStream(file, _BYTES_A_WRITE)
-            for batches in zip(*parts, strict=True):
-                with pa.ipc.new_stream(stream, rows.schema) as writer:
-                    for batch in batches:
-                        writer.write_batch(batch)
+            for batch in packed(rows, readers, count):
+                with pa.ipc.new_stream(stream, batch.schema) as writer:
+                    writer.write_batch(batch)
                 edges.append(stream.tell())
             stream.detach()
         return cls(place.name, np.array(edges))
 
-    def read(self, folder: Location, reader: int) -> list[pa.RecordBatch]:
+    def read(self, folder: Location, reader: int) -> pa.RecordBatch:
         start, stop, size = self.edges[[reader, reader + 1, -1]].tolist()
-        return list(pa.ipc.open_stream((folder / self.name).read_range(start, stop, size)))
+        return unpacked(pa.ipc.open_stream((folder / self.name).read_range(start, stop, size)).read_next_batch())
 
 
 class SpillWriter:
@@ -77,4 +73,4 @@ class SpillWriter:
 def read_spills(folder: Location, spills: Sequence[Spill], reader: int) -> Iterator[pa.RecordBatch]:
     """One reader's rows from the spills in a folder, in the order in which they were added."""
     by_place = {folder / spill.name: spill for spill in spills}
-    return chain.from_iterable(read_each(lambda place: by_place[place].read(folder, reader), list(by_place)))
+    return read_each(lambda place: by_place[place].read(folder, reader), list(by_place))

@@ -14,7 +14,7 @@ from fraudray.features.aggregates import AMOUNT, FIXED_POINT, LOG_AMOUNT, Aggreg
 from fraudray.features.feature import Fact, Feature, Habit, Key, Subject, in_words
 from fraudray.features.kernels import exceeding
 from fraudray.features.sources import common
-from fraudray.features.sources.row import CATEGORY_CODES, HOUR_HABIT, habit_of, hour_of, kilometres
+from fraudray.features.sources.row import HOUR_HABIT, Codes, habit_of, hour_of, kilometres
 from fraudray.features.values import Input, Own, Value, apply, own, ratio
 from fraudray.features.windows import TIME, Past
 
@@ -115,7 +115,7 @@ def _earlier_amount(card: Key, lag: int) -> Feature:
 
 
 def _earlier_category(card: Key, lag: int) -> Feature:
-    code = _earlier(card.spec, CATEGORY_CODES, lag)
+    code = Codes(Col.CATEGORY, _earlier(card.spec, _CATEGORY, lag))
     words = "this card's {nth} was in {value}", "the category of this card's {nth}"
     feature = card.feature(f"category_{lag}_back", code, Subject.CATEGORIES, *words, nth=lag)
     return replace(feature, vocabulary=Col.CATEGORY)

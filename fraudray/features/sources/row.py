@@ -16,7 +16,7 @@ from fraudray.compiling import compiled
 from fraudray.config.specs import Spec
 from fraudray.data.keys import NO_KEY
 from fraudray.features.feature import Fact, Feature, Habit, Subject, Words, in_words
-from fraudray.features.values import Input, KeyedRows, Own, Value, apply, own
+from fraudray.features.values import KeyedRows, Value, apply, own
 
 _EARTH_DIAMETER_KM = 12_742.0
 _COMPARISON = re.compile(r"\(c0 (=|!=|IS DISTINCT FROM) c1\)")
@@ -42,7 +42,6 @@ class Codes(Value):
 
 
 HOUR_HABIT = Habit("card.hour_share", "that time of day", "hour")
-CATEGORY_CODES = Codes(Col.CATEGORY, Input(Col.CATEGORY))
 
 
 def row_features(spec: Spec) -> Iterator[Feature]:
@@ -68,7 +67,7 @@ def row_features(spec: Spec) -> Iterator[Feature]:
         yield _as_comparison(spec, column, _of_column(f"input.{column}", column, own(f"input.{column}")))
     if spec.category:
         # The card's features code every row's category anyway.
-        codes = Own(CATEGORY_CODES) if spec.uses_history else Codes(Col.CATEGORY, own(Col.CATEGORY))
+        codes = Codes(Col.CATEGORY, own(Col.CATEGORY))
         yield _of_column(Col.CATEGORY, "category", codes, is_coded=True)
     for column in spec.categorical:
         yield _of_column(role := f"input.{column}", column, Codes(role, own(role)), is_coded=True)

@@ -1,5 +1,6 @@
 """The engine's operations against a slow reference, and what a feature knows of itself."""
 
+import math
 import pickle
 from collections import Counter, defaultdict
 
@@ -9,10 +10,10 @@ import pytest
 
 from fraudray import Spec
 from fraudray.clock import DAY, HOUR, NO_TIME, SECOND
-from fraudray.features.aggregates import AMOUNT, Aggregate
+from fraudray.features.aggregates import AMOUNT, FIXED_POINT, LOG_AMOUNT, Aggregate
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import role_types
-from fraudray.features.values import Input, KeyedRows, apply, evaluate
+from fraudray.features.values import Input, KeyedRows, apply, evaluate, series_of
 from fraudray.features.windows import Ahead, Past
 from tests.support.features import matrix_of
 
@@ -116,3 +117,9 @@ def test_a_column_s_name_does_not_decide_what_its_feature_is():
     assert by_name["device.pair_count_all"].is_of_a_pair
     assert not by_name["card.average_1h.paid_later"].looks_ahead
     assert by_name["card.average_later.pair_x"].looks_ahead
+
+
+def test_log_amounts_are_those_of_the_c_library():
+    halfway = np.expm1((np.arange(200_000) + 0.5) / FIXED_POINT).astype(np.float32)  # where rounding is closest
+    [logs] = series_of([LOG_AMOUNT], {"amount": (amounts := np.append(halfway, -halfway))})
+    assert logs.tolist() == [round(math.log1p(abs(amount)) * FIXED_POINT) for amount in amounts.tolist()]
