@@ -80,7 +80,7 @@ class Sample:
         risks, share = _risks(pilot, rows.features[~is_learnt]), of_frauds / of_legitimate
         most, scales = math.ceil(1 / (share * _EVEN)), np.geomspace(1e-4, 1e4, 160)
         kept = [np.mean(1 / _one_in(scale * risks, most)) for scale in scales]
-        scale = scales[max(np.searchsorted(kept, share) - 1, 0)]
+        scale = scales[max(int(np.searchsorted(kept, share)) - 1, 0)]
         # No legitimate row needs a better chance than a fraud has.
         return Sample((of_frauds, of_frauds), RiskThinning(pilot, float(scale), most))
 

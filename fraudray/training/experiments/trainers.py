@@ -95,7 +95,9 @@ class FoldRows:
             )
         days = timeline.column("day", learnt & is_fraud)  # every worker has all the frauds, and all must decide alike
         fitting = Fitting(train, validation, layout, frauds.features, rank=rank, workers=workers)
-        return replace(fitting, is_refit=period == "with held-out", days_spanned=0 if days is None else np.ptp(days))
+        return replace(
+            fitting, is_refit=period == "with held-out", days_spanned=0 if days is None else float(np.ptp(days))
+        )
 
 
 @dataclass
