@@ -1,7 +1,7 @@
 """The work of one reading task: from batches of rows to spills by partition."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +10,13 @@ from fraudray.columns import Col
 from fraudray.data.keys import ID_KEY, NO_KEY, id_keys, parts_by_key
 from fraudray.data.labels.indexing import LabelIndex
 from fraudray.data.reading.rows import KEPT
+from fraudray.data.storage.overlap import begun_ahead
 from fraudray.data.storage.spills import Spill
 from fraudray.errors import FraudrayError
 from fraudray.features.ordering import ROW_ONLY_HASH
 from fraudray.history.label_index import Labeller, labelling
 from fraudray.history.narrowing import narrowed
-from fraudray.history.parsing import ROUTE, Parser
+from fraudray.history.parsing import ROUTE, Batch, Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import ReadStats
 from fraudray.history.selection import select_rows
@@ -24,6 +25,7 @@ from fraudray.history.versions import KEY_PARTITION
 from fraudray.runtime.allocator import keep_freed_memory
 
 _ROWS_A_RUN = 1024
+_PIECES_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,8 @@ class Reader:
     def _routed(self, pieces: Sequence[Piece], with_labels: Labeller, stats: ReadStats) -> Iterator[pa.Table]:
         """The rows to keep, each with its partition. Their counts are added to `stats`."""
         plan, spec = self.plan, self.plan.spec
-        for piece in pieces:
-            for rows, summaries in self.parser.batches(piece, stats):
+        for piece, batches in self._begun(pieces, stats):
+            for rows, summaries in batches:
                 rows = with_labels(rows) if plan.training or spec.uses_labels else rows
                 selected, counted = select_rows(plan, piece, rows, summaries)
                 stats.add(counted)
@@ -66,6 +68,18 @@ class Reader:
                     is_narrow = self._may_be_narrow(piece, rows)
                     rows = narrowed(rows, plan.compared) if is_narrow else self._with_kept_types(rows)
                     yield rows.select(_in_one_order(rows)).append_column(Col.PARTITION, [partitions])
+
+    def _begun(self, pieces: Sequence[Piece], stats: ReadStats) -> Iterator[tuple[Piece, Iterator[Batch]]]:
+        """Each piece with its batches. In an object store, the next pieces are opened meanwhile."""
+        places = [piece.source.location for piece in pieces]
+        if cache := self.plan.cache:  # which has a file for each row group
+            pieces = [replace(piece, groups=(group,)) for piece in pieces for group in piece.groups]
+            places.append(cache.folder)
+        counted = [ReadStats() for _ in pieces]
+        at_once = 1 if all(place.is_local for place in places) else _PIECES_AT_ONCE
+        yield from zip(pieces, begun_ahead(map(self.parser.batches, pieces, counted), at_once), strict=True)
+        for own in counted:
+            stats.add(own)
 
     def _may_be_narrow(self, piece: Piece, rows: pa.Table) -> bool:
         can_be = self.plan.narrow_history and self.plan.spec.time and not self.plan.spec.version

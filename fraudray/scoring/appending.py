@@ -1,7 +1,6 @@
 """`--append-to`: a run's rows in a Delta table. The tasks stage its files, and the driver commits them."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,6 +19,7 @@ from fraudray.data.keys import draws, keys_of
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.delta_writing import DataFile, DeltaTarget, stats_time
 from fraudray.data.storage.location import Location
+from fraudray.data.storage.overlap import overlapped
 from fraudray.errors import FraudrayError
 from fraudray.scoring.manifest import AppendRecord
 from fraudray.scoring.table_rows import EVENT_TIME, RUN, TableRows
@@ -80,8 +80,7 @@ class ScoresTable:
         """Commit the staged `parts` of a folder's run, in place of the rows that it has scored again."""
         run = _Run(out, span, days, parts, identified_by)
         name, replaced = self._place_of(run)
-        with ThreadPoolExecutor(_COPIES_AT_ONCE) as threads:
-            files = list(threads.map(partial(self._copy, f"{_FOLDER}{uuid4().hex}", name), run.parts))
+        files = list(overlapped(partial(self._copy, f"{_FOLDER}{uuid4().hex}", name), run.parts, _COPIES_AT_ONCE))
         version = self.target.commit(files, self.rows.schema(scores), replaced)
         return AppendRecord(path=str(self.target.place), run=name, version=version)
 

@@ -18,6 +18,7 @@ from fraudray.data.reading.source import Source
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.batches import read_batch, read_each, write_batches
 from fraudray.data.storage.location import Location
+from fraudray.data.storage.overlap import writing_behind
 from fraudray.data.storage.publishing import STAGED
 from fraudray.features.profile import Counts, count_scores
 from fraudray.history.buckets import PartitionSlice
@@ -137,22 +138,27 @@ class Output:
 
     def _commit(self, partition: int, scored: pa.Table, records: Sequence[PartitionRecord], node: str) -> None:
         schema = self.schema
-        for period, (destination, record) in enumerate(zip(self.destinations, records, strict=True)):
-            rows = _where(scored, scored[Col.PERIOD].to_numpy() == period)
-            table = rows.select(list(self._types)).rename_columns(schema.names).cast(schema)
-            if len(table) or partition == 0:  # an empty result still shows its columns
-                self._write_scores(destination.result / part_name(partition, SCORES_EXTENSION), table)
-            if len(table) and self.table_rows:
-                for_table = self.table_rows.of(table, rows[Col.TIME] if self.spec.time else None)
-                self._write_scores(destination.done / part_name(partition, TABLE_EXTENSION), for_table)
-            if self.with_policy:
-                record = replace(record, by_rule=np.bincount(rows[Col.RULE_NUMBER].to_numpy()).tolist())
-            alerts, scores = rows["alert"].to_numpy(), rows["score"].to_numpy()
-            queue = self._queue(table.filter(alerts), rows.filter(alerts))
-            write_batches(destination.done / part_name(partition, "arrow"), queue, durable=True)
-            usual, counts = int(np.sum(scores >= self.usual_threshold)), record.counts | count_scores(scores)
-            record = replace(record, scored=len(rows), alerts=len(queue), usual_alerts=usual, counts=counts)
-            (destination.done / part_name(partition, "json")).write_json(vars(record) | {"node": node})
+        finished = []
+        with writing_behind():
+            for period, (destination, record) in enumerate(zip(self.destinations, records, strict=True)):
+                rows = _where(scored, scored[Col.PERIOD].to_numpy() == period)
+                table = rows.select(list(self._types)).rename_columns(schema.names).cast(schema)
+                if len(table) or partition == 0:  # an empty result still shows its columns
+                    self._write_scores(destination.result / part_name(partition, SCORES_EXTENSION), table)
+                if len(table) and self.table_rows:
+                    for_table = self.table_rows.of(table, rows[Col.TIME] if self.spec.time else None)
+                    self._write_scores(destination.done / part_name(partition, TABLE_EXTENSION), for_table)
+                if self.with_policy:
+                    record = replace(record, by_rule=np.bincount(rows[Col.RULE_NUMBER].to_numpy()).tolist())
+                alerts, scores = rows["alert"].to_numpy(), rows["score"].to_numpy()
+                queue = self._queue(table.filter(alerts), rows.filter(alerts))
+                write_batches(destination.done / part_name(partition, "arrow"), queue, durable=True)
+                usual, counts = int(np.sum(scores >= self.usual_threshold)), record.counts | count_scores(scores)
+                record = replace(record, scored=len(rows), alerts=len(queue), usual_alerts=usual, counts=counts)
+                finished.append(vars(record) | {"node": node})
+        with writing_behind():  # the records come after all that they vouch for
+            for destination, counted in zip(self.destinations, finished, strict=True):
+                (destination.done / part_name(partition, "json")).write_json(counted)
 
     def _write_scores(self, file: Location, table: pa.Table) -> None:
         # Ids and scores hardly shrink, and trying to compress them takes most of the writing's time.

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.columns import Col
+from fraudray.data.storage.overlap import writing_behind
 from fraudray.models.bundle import Bundle
 from fraudray.models.reasons import reasons_for
 from fraudray.runtime.resources import this_node
@@ -45,6 +46,7 @@ class Scorer:
     output: Output
     rules: Rules | None  # which also add `action` and `rule`, and choose the alerts
 
+    @writing_behind()
     def __call__(self, batch: pa.Table) -> pa.Table:
         bundle = loaded("served", self.model_id, self.fetch_model)
         predictor, node_id, steps = bundle.predictor, this_node(), steps_over(len(batch))

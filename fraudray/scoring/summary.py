@@ -16,6 +16,7 @@ from fraudray.data.lookups.index import checksums_during
 from fraudray.data.reading.folders import private_columns
 from fraudray.data.storage.batches import on_local_disk, read_batch, read_each
 from fraudray.data.storage.location import Location
+from fraudray.data.storage.overlap import writing_behind
 from fraudray.data.storage.redaction import masked, shown_argument
 from fraudray.features.profile import SCORES, added
 from fraudray.history.bucketing import History
@@ -238,6 +239,7 @@ def _drift(
     )
 
 
+@writing_behind()
 def _write_summaries(
     bundle: Bundle,
     output: Output,

@@ -21,7 +21,7 @@ from fraudray import FraudrayError
 from fraudray.data.reading.formats import csv, line_splits, parquet
 from fraudray.data.reading.listing import Listed, list_files
 from fraudray.data.reading.source import inspect
-from fraudray.data.storage import locks, retries
+from fraudray.data.storage import locks, overlap, retries
 from fraudray.data.storage.batches import read_batch, write_batches
 from fraudray.data.storage.location import Location
 from fraudray.data.storage.publishing import Staging, claim
@@ -180,6 +180,8 @@ def with_each_request_failing_once(proxy, fault, work):
 @pytest.mark.parametrize("name", FILES)
 def test_reading_outlasts_a_fault_at_any_request(name, fault, s3, proxy, monkeypatch):
     monkeypatch.setattr(parquet, "_BATCH_ROWS", 1000)
+    for module in (parquet, overlap):
+        monkeypatch.setattr(module, "BLOCK_BYTES", 100_000)
     monkeypatch.setattr(csv, "_BLOCK_BYTES", 40_000)
     monkeypatch.setattr(line_splits, "SPLIT_BYTES", 60_000)
     Location.parse(s3(f"read/{name}")).write_bytes(FILES[name])

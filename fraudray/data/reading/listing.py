@@ -29,6 +29,7 @@ from fraudray.data.reading.tables.finder import TableFinder
 from fraudray.data.reading.tables.held_versions import held_versions, hold
 from fraudray.data.reading.tables.snapshot import Snapshot, recorded_versions
 from fraudray.data.storage.location import Location, is_in_catalog
+from fraudray.data.storage.overlap import overlapped
 from fraudray.data.storage.redaction import masked, without_secrets
 from fraudray.errors import FraudrayError, RunError
 
@@ -168,12 +169,12 @@ def _add_from_catalog(listing: Listing, finder: TableFinder, uri: str) -> None:
 
 def _add_named(listing: Listing, finder: TableFinder, location: Location) -> None:
     wildcard = _WILDCARD.search(location.path)
-    if location.exists():
-        _add(listing, finder, location)
+    if (info := location.info()).type != fs.FileType.NotFound:
+        _add(listing, finder, location, info)
     elif wildcard:
         _add_glob(listing, finder, location, location.at(location.path[: wildcard.start()].rpartition("/")[0]))
     elif finder.root_of(location):  # a table's partition need not have a folder
-        _add(listing, finder, location)
+        _add(listing, finder, location, info)
 
 
 def _add_glob(listing: Listing, finder: TableFinder, pattern: Location, start: Location) -> None:
@@ -193,10 +194,9 @@ def _add_glob(listing: Listing, finder: TableFinder, pattern: Location, start: L
     reviews = review_files(names) if listing.with_reviews else set()
     matches = [pattern.at(path) for name, path in names.items() if name in reviews or not is_hidden(name)]
     unfinished = _uncommitted_among(matches)
-    for match in matches:
-        is_marker = "." not in match.name and _is_marker(match.info())
-        if not (match in unfinished or is_marker or (is_side_file(match.name) and match.is_file())):
-            _add(listing, finder, match)
+    for match, info in zip(matches, overlapped(Location.info, matches, start.at_once), strict=True):
+        if not (match in unfinished or _is_marker(info) or (is_side_file(match.name) and info.is_file)):
+            _add(listing, finder, match, info)
 
 
 def _matching(pattern: str, paths: Iterable[str]) -> list[str]:
@@ -210,13 +210,13 @@ def _uncommitted_among(matches: Sequence[Location]) -> set[Location]:
     return {folder / name for folder in folders for name in uncommitted(folder, folder.files(recursive=False))}
 
 
-def _add(listing: Listing, finder: TableFinder, location: Location) -> None:
+def _add(listing: Listing, finder: TableFinder, location: Location, info: fs.FileInfo) -> None:
     """Add a file, a folder, or a part of a table."""
     if _is_unfinished(location):
         listing.not_live.append(location)
     elif root := finder.root_of(location):
         _add_from_table(listing, finder, root, location)
-    elif not (info := location.info()).is_file:
+    elif not info.is_file:
         _add_folder(listing, finder, location)
     else:
         listing.files.append(Listed(location, *location.stamp(info)))

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pyarrow as pa
@@ -17,9 +16,11 @@ from fraudray.data.reading.formats.table_file import TableSource
 from fraudray.data.reading.formats.text import sample_text
 from fraudray.data.reading.listed import Listed
 from fraudray.data.reading.tables.snapshot import TableFile
+from fraudray.data.storage.overlap import overlapped, reading_ahead
 from fraudray.errors import FraudrayError
 
 _DIGEST_BYTES = 1 << 14
+_FOOTER_BYTES = 1 << 16  # which Arrow reads first of a Parquet file
 
 
 def inspect(file: Listed, spec: Spec | None = None) -> Source:
@@ -39,14 +40,17 @@ def inspect(file: Listed, spec: Spec | None = None) -> Source:
             JsonLinesSource.inspect(identity, sample) if is_json(sample) else CsvSource.inspect(identity, sample, spec)
         )
 
+    def from_ends(stream: pa.NativeFile) -> Source:
+        with reading_ahead(stream, [(0, _DIGEST_BYTES), (file.size - _FOOTER_BYTES, file.size)]) as fetched:
+            return recognise(fetched)
+
     with explain_read_errors(file):
-        return _with_folder_columns(file.location.read(recognise), spec)
+        return _with_folder_columns(file.location.read(recognise if file.location.is_local else from_ends), spec)
 
 
 def inspect_all(files: Iterable[Listed], spec: Spec) -> list[Source]:
     """The files as sources, in order. Several are inspected at once, since each mostly waits."""
-    with ThreadPoolExecutor(8) as threads:
-        return share_keys(list(threads.map(lambda file: inspect(file, spec), files)), spec)
+    return share_keys(list(overlapped(lambda file: inspect(file, spec), files)), spec)
 
 
 def with_empty_columns(source: Source, columns: Sequence[str]) -> Source:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from fraudray.arguments import PathArg
+from fraudray.data.storage.overlap import AT_ONCE, upload
 from fraudray.data.storage.redaction import escape_password, shown_argument, without_secrets
 from fraudray.data.storage.retries import Result, with_retries
 from fraudray.data.storage.uris import store_of
@@ -79,6 +81,11 @@ class Location:
         return not self.scheme
 
     @property
+    def at_once(self) -> int:
+        """How many operations are worth overlapping here."""
+        return 1 if self.is_local else AT_ONCE
+
+    @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
@@ -98,6 +105,13 @@ class Location:
 
     def info(self) -> fs.FileInfo:
         return self._retried(lambda: self.filesystem.get_file_info(self.path))
+
+    def info_of(self, file: pa.NativeFile) -> fs.FileInfo:
+        """The `info` of this file, which is open. S3 has told it already."""
+        if not isinstance(self.filesystem, fs.S3FileSystem):
+            return self.info()
+        changed = datetime.fromisoformat(file.metadata()["Last-Modified"].decode())
+        return fs.FileInfo(self.path, fs.FileType.File, mtime_ns=int(changed.timestamp()) * 10**9, size=file.size())
 
     def stamp(self, info: fs.FileInfo) -> tuple[int, int]:
         """A file's size and time of change. Object stores agree with themselves only to the second."""
@@ -182,7 +196,7 @@ class Location:
             # Closing a remote stream commits it, even after an error, so the content is gathered first.
             content = pa.BufferOutputStream()
             yield content
-            self._retried(partial(self._upload, content.getvalue()))
+            upload(partial(self._retried, partial(self._upload, content.getvalue())))
             return
         draft = Path(self.parent.path, f".{uuid4().hex}{UNFINISHED}")
         draft.parent.mkdir(parents=True, exist_ok=True)
@@ -212,12 +226,22 @@ class Location:
 
     def remove(self) -> None:
         """Delete this file or folder, if it is there."""
+        if (info := self.info()).is_file:
+            self.remove_file()
+        elif info.type != fs.FileType.NotFound:
+            self.remove_folder()
+
+    def remove_file(self) -> None:
+        """`remove`, in fewer requests, for what can only be a file."""
         with suppress(FileNotFoundError):
-            if (info := self.info()).is_file:
-                self._retried(lambda: self.filesystem.delete_file(self.path))
-            elif self.is_local:
+            self._retried(lambda: self.filesystem.delete_file(self.path))
+
+    def remove_folder(self) -> None:
+        """`remove`, in fewer requests, for what can only be a folder."""
+        with suppress(FileNotFoundError):
+            if self.is_local:
                 shutil.rmtree(self.path)
-            elif info.type != fs.FileType.NotFound:
+            else:
                 self._retried(lambda: self.filesystem.delete_dir(self.path))
 
 

@@ -78,7 +78,7 @@ def _lease(leases: Location, busy: Exception) -> Iterator[Confirm]:
         ended.set()
         renewer.join()
         with suppress(OSError, RunError):
-            hurried.remove()
+            hurried.remove_file()
 
 
 def _outlast_others(leases: Location, mine: Location, busy: Exception) -> None:

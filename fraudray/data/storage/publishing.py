@@ -13,8 +13,7 @@ import errno
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -24,6 +23,7 @@ from uuid import uuid4
 
 from fraudray.data.storage.location import UNFINISHED, Location
 from fraudray.data.storage.locks import Confirm, lock_of, locked
+from fraudray.data.storage.overlap import overlapped, writing_behind
 from fraudray.errors import FraudrayError
 
 SUCCESS = "_SUCCESS"
@@ -31,7 +31,7 @@ RECEIPT = "_files.json"
 REPLACED = "_replaced"
 # Publishing takes this ending off a file's name. Until then, a glob over the output's parent does not match the file.
 STAGED = ".staged"
-_COPIES_AT_ONCE = 16
+_PLAN, _READY = "plan.json", "ready.json"
 _DESKTOP_LITTER = (".DS_Store", "Thumbs.db")
 
 
@@ -51,6 +51,9 @@ class Staging:
         self._overwrite = overwrite
         # The plan of a run that was interrupted while publishing, and that this claim has completed.
         self._recovered_plan: dict[str, Any] = {}
+        # Nobody else changes these under the lock, so an object store is asked only once.
+        self._saved_plan: dict[str, Any] = {}
+        self._has_work = self._has_result = False
 
     @property
     def result(self) -> Location:
@@ -61,22 +64,25 @@ class Staging:
         return self._root / self._plan_id / "done"
 
     def saved_plan(self) -> dict[str, Any]:
-        saved = self._root / "plan.json"
-        return saved.read_json() if saved.exists() else {}
+        return self._saved_plan
 
     def begin(self, plan: dict[str, Any]) -> None:
         """Keep the work staged for this very plan, and drop any other."""
         if digest_of(self._recovered_plan) != digest_of(plan):
             self._refuse_unless_overwriting()
         self._plan_id = digest_of(plan)
-        if digest_of(self.saved_plan()) != self._plan_id:
-            self._drop_work()
-            (self._root / "plan.json").write_json(plan)
+        if digest_of(self._saved_plan) != self._plan_id:
+            if self._has_work:
+                self._drop_work()
+            (self._root / _PLAN).write_json(plan)
+            self._saved_plan, self._has_work = json.loads(json.dumps(plan)), True
 
     def divide_as(self, division: Any) -> None:
         """Drop the staged work if it was divided otherwise, so that its parts' names stand for other rows."""
-        saved = self.done / "division.json"
-        if (saved.read_json() if saved.exists() else None) != division:
+        saved, before = self.done / "division.json", None
+        with suppress(FileNotFoundError):
+            before = saved.read_json()
+        if before != division:
             saved.write_json("being dropped")  # so that a crash here does not leave it to be resumed
             self.result.remove()
             self.done.remove()
@@ -85,68 +91,80 @@ class Staging:
     def publish(self, manifest: str | None = None) -> None:
         """Make the staged result the output. The `manifest` of a result that it replaces is kept."""
         self._confirm_lock()
-        self._refuse_unless_replaceable()
-        for name in self.out.files():
-            if name.startswith(f"{REPLACED}/"):
-                (self.result / name).write_bytes((self.out / name).read_bytes())
-            elif name == manifest:
-                kept = self.result / REPLACED / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json"
-                kept.write_bytes((self.out / name).read_bytes())
-        for name in self.result.files():
-            if name.endswith(UNFINISHED):
-                (self.result / name).remove()
-        files = sorted({*(name.removesuffix(STAGED) for name in self.result.files()), RECEIPT, SUCCESS})
-        (self.result / RECEIPT).write_json({"written_by": "fraudray", "kind": self._kind, "files": files})
-        (self.result / SUCCESS).write_bytes(b"")
-        ready = {"plan": self._plan_id, "files": files, "replaces": list(self.out.files())}
-        (self._root / "ready.json").write_json(ready)
-        self._swap(ready)
+        staged, present = self._list(self.result, self.out)
+        self._refuse_unless_replaceable(present)
+        kept = {name: name for name in present if name.startswith(f"{REPLACED}/")}
+        if manifest in present:
+            kept[f"{REPLACED}/{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.json"] = manifest
+        unfinished = {name for name in staged if name.endswith(UNFINISHED)}
+        names = {*staged, *kept, RECEIPT, SUCCESS} - unfinished
+        files = sorted({name.removesuffix(STAGED) for name in names})
+        with writing_behind():
+            for name, old_name in kept.items():
+                (self.result / name).write_bytes((self.out / old_name).read_bytes())
+            for name in unfinished:
+                (self.result / name).remove_file()
+            (self.result / RECEIPT).write_json({"written_by": "fraudray", "kind": self._kind, "files": files})
+            (self.result / SUCCESS).write_bytes(b"")
+        ready = {"plan": self._plan_id, "files": files, "replaces": present}
+        (self._root / _READY).write_json(ready)
+        self._swap(ready, names)
 
-    def _swap(self, ready: dict[str, Any]) -> None:
-        """Put the finished result in the output's place. It is safe to repeat from any point."""
+    def _list(self, *folders: Location) -> list[list[str]]:
+        return [list(files) for files in overlapped(Location.files, folders, self.out.at_once)]
+
+    def _swap(self, ready: dict[str, Any], names: Collection[str]) -> None:
+        """Put the finished result, with the files `names`, in the output's place. It is safe to repeat."""
         result = self._root / ready["plan"] / "result"
         if not self.out.is_local:
-            (self.out / SUCCESS).remove()
-            for name in set(ready["replaces"]) - set(ready["files"]):
-                folder = name.partition("/")[0]
-                (self.out / (folder if folder in ready["files"] else name)).remove()  # a file may take a folder's name
-            self._copy_out(result)
+            if SUCCESS in ready["replaces"]:
+                (self.out / SUCCESS).remove_file()
+            gone = {name: name.partition("/")[0] for name in set(ready["replaces"]) - set(ready["files"])}
+            # A file may take a folder's name.
+            doomed = {self.out / (folder if folder in ready["files"] else name) for name, folder in gone.items()}
+            list(overlapped(Location.remove, doomed))
+            self._copy_out(result, names)
         elif result.exists():
             for staged in list(Path(result.path).glob(f"*{STAGED}")):
                 staged.rename(staged.with_suffix(""))
             if self.out.exists():
                 Path(self.out.path).rename((self._root / uuid4().hex).path)
             Path(result.path).rename(self.out.path)
+        self._has_result = True
         self._drop_work()
 
-    def _copy_out(self, result: Location) -> None:
+    def _copy_out(self, result: Location, names: Collection[str]) -> None:
         """Copy a result's files several at a time, since each mostly waits, and its marker last."""
 
         def copy(name: str) -> None:
             self._confirm_lock()
             (result / name).copy_to(self.out / name.removesuffix(STAGED))
 
-        names = result.files()
-        with ThreadPoolExecutor(_COPIES_AT_ONCE) as threads:
-            list(threads.map(copy, [name for name in names if name != SUCCESS]))
+        list(overlapped(copy, sorted(set(names) - {SUCCESS})))
         if SUCCESS in names:
             copy(SUCCESS)
 
     def _drop_work(self) -> None:
         """Delete all that is staged. The records go first, so that half-deleted work is never resumed."""
-        for doomed in (self._root / "plan.json", self._root / "ready.json", self._root):
-            doomed.remove()
+        list(overlapped(Location.remove_file, (self._root / _PLAN, self._root / _READY), self.out.at_once))
+        self._root.remove_folder()
+        self._saved_plan, self._has_work = {}, False
 
     def recover(self) -> None:
         """Finish an interrupted publishing, and delete the scratch folders of earlier attempts."""
-        if (marker := self._root / "ready.json").exists():
-            ready = marker.read_json()
-            if set(self.out.files()) <= {*ready["files"], *ready["replaces"]}:
-                self._recovered_plan = self.saved_plan()
-                self._swap(ready)
-            marker.remove()
-        self.scratch.parent.remove()
-        self._refuse_unless_replaceable()
+        staged, present = self._list(self._root, self.out)
+        self._saved_plan = (self._root / _PLAN).read_json() if _PLAN in staged else {}
+        self._has_work, self._has_result = bool(staged), RECEIPT in present
+        if any(name.startswith("scratch/") for name in staged):
+            self.scratch.parent.remove_folder()
+        if _READY in staged:
+            ready = (self._root / _READY).read_json()
+            if set(present) <= {*ready["files"], *ready["replaces"]}:
+                self._recovered_plan = self._saved_plan
+                self._swap(ready, (self._root / ready["plan"] / "result").files())
+                present = list(self.out.files())
+            (self._root / _READY).remove_file()
+        self._refuse_unless_replaceable(present)
         if not self._recovered_plan:
             self._refuse_unless_overwriting()
 
@@ -155,11 +173,11 @@ class Staging:
         return bool(self._recovered_plan) and is_this_run(self._recovered_plan)
 
     def _refuse_unless_overwriting(self) -> None:
-        if not self._overwrite and (self.out / RECEIPT).exists():
+        if not self._overwrite and self._has_result:
             raise FraudrayError(f"{self.out} already holds a result. Pass --overwrite to replace it.")
 
-    def _refuse_unless_replaceable(self) -> None:
-        present = {name for name in self.out.files() if name not in _DESKTOP_LITTER}
+    def _refuse_unless_replaceable(self, files: Iterable[str]) -> None:
+        present = {name for name in files if name not in _DESKTOP_LITTER}
         receipt: dict[str, Any] = {}
         with suppress(OSError, ValueError):
             receipt = (self.out / RECEIPT).read_json() if RECEIPT in present else {}
@@ -175,8 +193,9 @@ class Staging:
         root = replace(self._root, hurried=True)  # the store may be why the run is ending
         with suppress(OSError, FraudrayError):
             self._confirm_lock()
-            finished_steps = keep_work and any("/done/" in name for name in root.files())
-            (root / "scratch" if finished_steps or (root / "ready.json").exists() else root).remove()
+            if (staged := root.files()) or root.is_local:
+                finished_steps = keep_work and any("/done/" in name for name in staged)
+                (root / "scratch" if finished_steps or _READY in staged else root).remove_folder()
 
 
 @contextmanager

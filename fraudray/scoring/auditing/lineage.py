@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from fraudray.data.reading.listing import Listed, Listing, list_files
 from fraudray.data.reading.source import Source, inspect
 from fraudray.data.reading.tables.snapshot import recorded_versions
 from fraudray.data.storage.location import is_in_catalog
+from fraudray.data.storage.overlap import overlapped
 from fraudray.data.storage.redaction import without_keys, without_secrets
 from fraudray.errors import FraudrayError, RunError
 from fraudray.models.bundle import Bundle
@@ -78,9 +78,8 @@ class RunFiles:
         """Look for each file among the `moved` ones and where it was: by its content, and else by its path."""
         sizes = {file["size"] for file in files}
         listed = [file for file in moved if file.size in sizes] + _where_they_were(files, scores)
-        with ThreadPoolExecutor(8) as threads:
-            tried = zip(threads.map(lambda file: _opened(file, spec), listed), listed, strict=True)
-            opened = [(source, file) for source, file in tried if source]
+        tried = zip(overlapped(lambda file: _opened(file, spec), listed), listed, strict=True)
+        opened = [(source, file) for source, file in tried if source]
         by_path, by_content = {str(source): source for source, _ in opened}, defaultdict(list)
         for source in by_path.values():
             by_content[source.size, source.digest].append(source)
@@ -129,8 +128,7 @@ def _where_they_were(files: Sequence[Fingerprint], scores: str) -> list[Listed]:
     paths = dict.fromkeys(file.get("table") or _TAG.sub("", file["path"]) for file in files)
     names = {_TAG.sub("", file["path"]).rpartition("/")[2] for file in files}
     sizes = {file["size"] for file in files}
-    with ThreadPoolExecutor(8) as threads:
-        candidates = [file for files in threads.map(listed, paths) for file in files]
+    candidates = [file for files in overlapped(listed, paths) for file in files]
     return [file for file in candidates if file.size in sizes or file.location.name in names]
 
 

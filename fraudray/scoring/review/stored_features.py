@@ -1,6 +1,7 @@
 """`_features`: the features of the alerts and of the cases' rows, which can then be explained without the inputs."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.parquet as pq
 
 from fraudray.columns import Col
 from fraudray.data.storage.batches import read_batch, write_batches
+from fraudray.data.storage.overlap import overlapped
 from fraudray.reporting.queue import unused_name
 from fraudray.scoring.output import FEATURE, Destination, Output, part_name
 
@@ -45,8 +47,7 @@ def write_features(
         pq.ParquetWriter(stream, schema, use_dictionary=["source_file"], write_statistics=list(shown)) as writer,
     ):
         held: list[pa.Table] = []
-        for partition in partitions:
-            rows = staged_features(destination, partition)
+        for rows in overlapped(partial(staged_features, destination), partitions, destination.done.at_once):
             rows = rows.filter(pc.or_(rows["alert"], pc.is_in(rows[Col.ADDRESS], in_cases)))
             held.append(rows.select(staged).rename_columns(schema.names).cast(schema))
             if sum(map(len, held)) >= _ROWS_A_GROUP:

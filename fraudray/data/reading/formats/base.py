@@ -77,7 +77,7 @@ class Source(Listed, ABC):
         positions = {name: at for name, at in places.items() if name not in constants}
 
         def records(file: pa.NativeFile) -> Iterator[RawBatch]:
-            if not self._is_unchanged(self.location.info()):
+            if not self._is_unchanged(self.location.info_of(file)):
                 raise FileNotFoundError
             for batch in self._read(file, positions, groups, repetitive) if any(self.group_rows) else ():
                 repeated = {name: pa.repeat(value, batch.size) for name, value in constants.items()}

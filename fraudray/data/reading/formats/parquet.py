@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -14,6 +15,7 @@ from fraudray.data.reading.batch import RawBatch, is_text
 from fraudray.data.reading.formats.base import Identity, Source, find_columns
 from fraudray.data.reading.formats.views import as_ordinary, ordinary_type
 from fraudray.data.reading.pruning import UNBOUNDED, Bounds, bounds_between
+from fraudray.data.storage.overlap import BLOCK_BYTES, Range, reading_ahead
 
 _BATCH_ROWS = 1 << 17
 
@@ -40,14 +42,30 @@ class ParquetSource(Source):
     ) -> Iterator[RawBatch]:
         names = {name: self.stored_names[position] for name, position in positions.items()}
         encoded = [names[n] for n, p in positions.items() if n in repetitive and is_text(self.types[p])]
-        parquet = open_parquet(file, encoded)
-        starts = [0, *accumulate(parquet.metadata.row_group(group).num_rows for group in range(max(groups, default=0)))]
-        for group in groups:
-            row = starts[group]
-            for batch in parquet.iter_batches(_BATCH_ROWS, [group], set(names.values()), False):
-                columns = {name: self._as_read(batch[own], positions[name]) for name, own in names.items()}
-                yield RawBatch(columns, row, len(batch))
-                row += len(batch)
+        with self._opened(file, set(names.values()), groups, encoded) as parquet:
+            sizes = (parquet.metadata.row_group(group).num_rows for group in range(max(groups, default=0)))
+            starts = [0, *accumulate(sizes)]
+            in_file_order = [name for name in dict.fromkeys(parquet.schema_arrow.names) if name in names.values()]
+            for group in groups:
+                row = starts[group]
+                for batch in parquet.iter_batches(_BATCH_ROWS, [group], in_file_order, False):
+                    columns = {name: self._as_read(batch[own], positions[name]) for name, own in names.items()}
+                    yield RawBatch(columns, row, len(batch))
+                    row += len(batch)
+
+    @contextmanager
+    def _opened(
+        self, file: pa.NativeFile, columns: Collection[str], groups: Sequence[int], encoded: Sequence[str]
+    ) -> Iterator[pq.ParquetFile]:
+        """The file, to read these columns of these groups. Arrow would ask an object store for each part in turn."""
+        if self.location.is_local:
+            yield open_parquet(file, encoded)
+        elif self.size <= BLOCK_BYTES:
+            yield open_parquet(pa.BufferReader(file.read_buffer()), encoded)
+        else:
+            footer = open_parquet(file).metadata
+            with reading_ahead(file, _chunk_ranges(footer, columns, groups)) as fetched:
+                yield open_parquet(fetched, encoded, footer)
 
     def _as_read(self, values: pa.Array, position: int) -> pa.Array:
         """Stored values in the type of the header's column at `position`."""
@@ -55,11 +73,26 @@ class ParquetSource(Source):
         return values if values.type == kind or pa.types.is_dictionary(values.type) else values.cast(kind)
 
 
-def open_parquet(file: pa.NativeFile, encoded: Sequence[str] = ()) -> pq.ParquetFile:
-    # In nanoseconds, an INT96 time such as 9999-12-31 would wrap round to an ordinary year.
+def open_parquet(
+    file: pa.NativeFile, encoded: Sequence[str] = (), footer: pq.FileMetaData | None = None
+) -> pq.ParquetFile:
     return pq.ParquetFile(
-        file, read_dictionary=encoded, page_checksum_verification=True, coerce_int96_timestamp_unit="us"
+        file,
+        metadata=footer,
+        read_dictionary=encoded,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # in nanoseconds, 9999-12-31 would wrap round to an ordinary year
     )
+
+
+def _chunk_ranges(footer: pq.FileMetaData, columns: Collection[str], groups: Sequence[int]) -> Iterator[Range]:
+    """Where these columns of these row groups are stored."""
+    paths = (footer.schema.column(leaf).path for leaf in range(footer.num_columns))
+    leaves = [leaf for leaf, path in enumerate(paths) if path in columns or path.partition(".")[0] in columns]
+    for chunk in (footer.row_group(group).column(leaf) for group in groups for leaf in leaves):
+        start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
+        yield start, start + chunk.total_compressed_size
 
 
 def stored_types(parquet: pq.ParquetFile) -> dict[str, pa.DataType]:

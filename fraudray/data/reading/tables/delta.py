@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,6 +26,7 @@ from fraudray.data.reading.tables.snapshot import (
     table_name,
 )
 from fraudray.data.storage.location import Location
+from fraudray.data.storage.overlap import overlapped
 from fraudray.errors import FraudrayError
 
 _LOG = "_delta_log"
@@ -87,10 +87,9 @@ def _copy_log(root: Location, version: int | None, copy: Path) -> None:
     if not (names := _needed_for(version, sizes)):
         wanted = "a finished commit" if version is None else f"version {version}"
         raise FraudrayError(f"The log of the table {table_name(root)} does not hold {wanted}.")
-    with ThreadPoolExecutor(8) as threads:
-        list(threads.map(fetch, names))
-        checkpoints = [copy / name for name in names if ".checkpoint." in name]
-        list(threads.map(fetch, {sidecar for checkpoint in checkpoints for sidecar in _sidecars(checkpoint)}))
+    list(overlapped(fetch, names, 8))
+    checkpoints = [copy / name for name in names if ".checkpoint." in name]
+    list(overlapped(fetch, {sidecar for checkpoint in checkpoints for sidecar in _sidecars(checkpoint)}, 8))
 
 
 def _needed_for(version: int | None, sizes: Mapping[str, int]) -> list[str]:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import product
 
 from pyarrow import fs
 
@@ -15,6 +16,7 @@ from fraudray.data.reading.tables.snapshot import (
     table_name,
 )
 from fraudray.data.storage.location import CATALOG_SCHEME, Location
+from fraudray.data.storage.overlap import overlapped
 from fraudray.data.storage.redaction import masked, shown_argument
 from fraudray.data.storage.retries import is_denied
 from fraudray.errors import FraudrayError
@@ -58,27 +60,30 @@ class TableFinder:
 
     def root_of(self, location: Location) -> Location | None:
         """The innermost table that holds a path, also by way of a link."""
-        for folder in dict.fromkeys([*_upwards(location), *_upwards(location.resolved())]):
-            if folder not in self._formats:
-                self._formats[folder] = self._format_of(folder)
-            if self._formats[folder]:
-                return folder
+        folders = list(dict.fromkeys([*_upwards(location), *_upwards(location.resolved())]))
+        unknown = [folder for folder in folders if folder not in self._formats]
+        questions = list(product(unknown, _MARKER_FILES))
+        with closing(overlapped(lambda asked: self._is_root(*asked), questions, location.at_once)) as answers:
+            for folder in folders:
+                if folder in unknown:
+                    formats = (name for name in _MARKER_FILES if next(answers))
+                    self._formats[folder] = next(formats, None)
+                if self._formats[folder]:
+                    return folder
         return None
 
-    def _format_of(self, folder: Location) -> str | None:
-        """The format of the table whose root a path is. A store's failure is raised, since it says nothing."""
+    def _is_root(self, folder: Location, table_format: str) -> bool:
+        """Whether a path is the root of a table of this format. A store's failure is raised, since it says nothing."""
         try:
-            for table_format, marker in _MARKER_FOLDERS.items():
-                if (folder / marker).exists():
-                    return table_format
-            if any(map(ICEBERG_METADATA.fullmatch, (folder / "metadata").files(recursive=False))):
-                return "Iceberg"
+            if marker := _MARKER_FOLDERS.get(table_format):
+                return (folder / marker).exists()
+            return any(map(ICEBERG_METADATA.fullmatch, (folder / "metadata").files(recursive=False)))
         except OSError as error:
             if is_denied(error):  # the path may be above those that the user may list
                 self._denied.add(folder)
             elif not isinstance(error, NotADirectoryError | FileNotFoundError):  # `metadata` may be a file
                 raise
-        return None
+        return False
 
     def refuse_unseen_table(self, folder: Location, files: Collection[str]) -> None:
         """Refuse a folder that is laid out like a part of a table whose root the user may not list."""

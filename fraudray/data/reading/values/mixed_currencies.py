@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain
 
@@ -20,6 +19,7 @@ from fraudray.data.reading.values.currencies import (
     several_currencies,
     usual_signs,
 )
+from fraudray.data.storage.overlap import overlapped
 from fraudray.errors import FraudrayError
 
 _ROWS_SAMPLED = 1000
@@ -47,11 +47,10 @@ def refuse_mixed_currencies(sources: Sequence[Source], spec: Spec) -> None:
         for header, opening in openings.items()
     }
     counts = defaultdict[str, Counter[str]](Counter)
-    with ThreadPoolExecutor(8) as threads:
-        for own in threads.map(lambda source: _codes(source, suspects[source.header]), filled):
-            for name, by_code in own.items():
-                counts[name].update(by_code)
-            _refuse_several(counts)
+    for own in overlapped(lambda source: _codes(source, suspects[source.header]), filled, 8):
+        for name, by_code in own.items():
+            counts[name].update(by_code)
+        _refuse_several(counts)
 
 
 def _codes(source: Source, columns: Sequence[str]) -> dict[str, Counter[str]]:
