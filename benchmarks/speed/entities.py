@@ -18,6 +18,7 @@ from tools.timings import Run
 
 CARDS, DAYS, START = 620_000, 31, date(2025, 1, 1)  # about 20M rows
 HISTORY_DAYS = 20  # which gives the night the size of Sparkov's
+_LONG_CARDS, _LONG_DAYS = 200_000, 96  # 90 days before the late rows of two nights
 _TRAINING_CARDS, _TRAINING_DAYS = 3000, 100
 AGGREGATES = {
     "declines_10m": {"by": "device", "op": "count", "last": "10m", "where": "status = 'declined'"},
@@ -96,6 +97,19 @@ def payments_night(bench: Bench) -> None:
     models = {"The card alone": "card", "With four entities": "entities", "And ten declared aggregates": "aggregates"}
     works = {name: cached_night(bench, kind) for name, kind in models.items()}
     bench.compare("payments_night", works | {"Polars, with four entities": _rival(bench)})
+
+
+def payments_lookback(bench: Bench) -> None:
+    """A lake with a third of the cards, which holds each look-back whole."""
+    days = sorted((_lake(bench.out / "payments-long", round(_LONG_CARDS * bench.scale), _LONG_DAYS) / "payments").iterdir())
+
+    def night(kind: str, changes: Mapping[str, object] | None = None) -> Callable[[], Run]:
+        job = partial(bench.job, model=payments_model(bench, kind, changes))
+        tonight = partial(job, days[-1], history=days[:-1])
+        return partial(bench.running, bench.cached(tonight, job(days[-2], history=days[:-2])))
+
+    works = {"A look-back of 30 days": night("entities"), "Of 90 days": night("entities-90d", {"lookback": "90d"})}
+    bench.compare("payments_lookback", works)
 
 
 def _with_busy_merchant(payments: Path, folder: Path) -> None:
