@@ -13,7 +13,8 @@ PARTS = {
     part.__name__: part
     for part in (
         *(nights.night, nights.spark, nights.s3, nights.two_passes, nights.long_archive, nights.ten_nights),
-        *(entities.payments_night, entities.payments_backfill, lookups.lookup_night, policy.policy_night),
+        *(entities.payments_night, entities.payments_lookback, entities.payments_backfill),
+        *(lookups.lookup_night, policy.policy_night),
         *(forest.forest, forest.compilers),
         *(backfills.backfill, backfills.large_backfill, backfills.nodes, backfills.shapes, backfills.growth),
         *(backfills.train, backfills.large_train, tuning.tune, verbs.verbs),

@@ -101,7 +101,9 @@ def payments_night(bench: Bench) -> None:
 
 def payments_lookback(bench: Bench) -> None:
     """A lake with a third of the cards, which holds each look-back whole."""
-    days = sorted((_lake(bench.out / "payments-long", round(_LONG_CARDS * bench.scale), _LONG_DAYS) / "payments").iterdir())
+    days = sorted(
+        (_lake(bench.out / "payments-long", round(_LONG_CARDS * bench.scale), _LONG_DAYS) / "payments").iterdir()
+    )
 
     def night(kind: str, changes: Mapping[str, object] | None = None) -> Callable[[], Run]:
         job = partial(bench.job, model=payments_model(bench, kind, changes))

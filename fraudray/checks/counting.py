@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import pairwise
 from typing import TypeVar
 
@@ -22,6 +21,7 @@ from fraudray.checks.summary import (
     ZERO,
     Sample,
     Summary,
+    pooled,
 )
 from fraudray.columns import Col
 from fraudray.config.specs import Spec
@@ -47,6 +47,22 @@ class Summaries:
     input_days: dict[int, Summary] = field(default_factory=dict)
     history_days: dict[int, Summary] = field(default_factory=dict)
     unordered_files: set[str] = field(default_factory=set)  # the input files that are in no order of time
+
+    @classmethod
+    def of_file(cls, file: str, history_days: dict[int, Summary], input_days: dict[int, Summary]) -> "Summaries":
+        """The summaries of some rows of one file, given those of their days."""
+        if not (days := [*history_days.items(), *input_days.items()]):
+            return cls()
+        whole, file_days = pooled(summary for _, summary in days), Counter[int]()
+        for day, summary in sorted(days, key=lambda part: part[0]):
+            file_days[day] += summary.rows
+        samples = {
+            role: Sample(sample.hashes[:_VALUES_A_FILE], sample.rows[:_VALUES_A_FILE], _VALUES_A_FILE, sample.lengths)
+            for role, sample in whole.samples.items()
+            if role != TRANSACTION
+        }
+        files, input_files = {file: Summary(whole.counts, samples)}, {file} if input_days else set()
+        return cls(files, {file: file_days}, input_files, input_days, history_days)
 
     def add(self, other: "Summaries") -> None:
         _add_each(self.files, other.files)
@@ -108,19 +124,17 @@ def summarise(spec: Spec, file: str, rows: pa.Table, wanted: np.ndarray, used: n
         rows, times, hours, parts = rows.take(order), times[order], hours[order], parts[order]
     edges = np.concatenate([[0], np.flatnonzero(parts[1:] != parts[:-1]) + 1, [len(parts)]])
 
-    counts, of_file, of_parts = _counts(spec, rows, hours, edges), {}, {}
+    counts, samples = _counts(spec, rows, hours, edges), {}
     for role in (*key_roles(spec), *categorical_roles(spec), *compared):
         size = _VALUES_A_FILE if role in categorical_roles(spec) else _KEYS_A_DAY
-        of_file[role], of_parts[role] = _value_samples(rows[role].combine_chunks(), edges, size)
-    of_parts[TRANSACTION] = _transaction_samples(times, rows[Col.AMOUNT].to_numpy() if spec.amount else None, edges)
+        samples[role] = _value_samples(rows[role].combine_chunks(), edges, size)
+    samples[TRANSACTION] = _transaction_samples(times, rows[Col.AMOUNT].to_numpy() if spec.amount else None, edges)
 
-    summaries = Summaries({file: Summary(counts.sum(axis=0), of_file)}, {file: Counter()})
+    history_days, input_days = by_side = dict[int, Summary](), dict[int, Summary]()
     for number, part in enumerate(parts[edges[:-1]].tolist()):
         day, is_input = divmod(part, 2)
-        summary = Summary(counts[number], {role: samples[number] for role, samples in of_parts.items()})
-        (summaries.input_days if is_input else summaries.history_days)[day] = summary
-        summaries.file_days[file][day] += summary.rows
-    summaries.input_files = {file} if summaries.input_days else set()
+        by_side[is_input][day] = Summary(counts[number], {role: own[number] for role, own in samples.items()})
+    summaries = Summaries.of_file(file, history_days, input_days)
     summaries.unordered_files = {file} if is_unordered else set()
     return summaries
 
@@ -157,8 +171,8 @@ def _counts(spec: Spec, rows: pa.Table, hours: np.ndarray, edges: np.ndarray) ->
     return counts
 
 
-def _value_samples(values: pa.DictionaryArray, edges: np.ndarray, size: int) -> tuple[Sample, list[Sample]]:
-    """A sample of a whole column, and one of `size` values between each pair of edges."""
+def _value_samples(values: pa.DictionaryArray, edges: np.ndarray, size: int) -> list[Sample]:
+    """A sample of `size` values between each pair of edges."""
     hashes = np.append(keys_of(values.dictionary), NO_KEY)
     lengths = np.append(pc.binary_length(values.dictionary).fill_null(0).to_numpy(), 0).astype(np.uint64)
     length_bits = np.where(hashes == NO_KEY, 0, 1 << lengths % 64)
@@ -176,9 +190,7 @@ def _value_samples(values: pa.DictionaryArray, edges: np.ndarray, size: int) -> 
         counts = np.bincount(np.searchsorted(smallest, hashes[chosen]), rows[chosen], len(smallest))
         return Sample(smallest, counts.astype(np.int64), size, lengths)
 
-    parts = [sample(entries[start:stop], size) for start, stop in pairwise(edges.tolist())]
-    whole = reduce(Sample.__add__, parts)
-    return Sample(whole.hashes[:_VALUES_A_FILE], whole.rows[:_VALUES_A_FILE], _VALUES_A_FILE, whole.lengths), parts
+    return [sample(entries[start:stop], size) for start, stop in pairwise(edges.tolist())]
 
 
 def _transaction_samples(times: np.ndarray, amounts: np.ndarray | None, edges: np.ndarray) -> list[Sample]:

@@ -24,7 +24,7 @@ import pyarrow as pa
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from fraudray.arguments import PathArg
-from fraudray.checks.counting import Summaries
+from fraudray.checks.summary import Summary
 from fraudray.clock import DAY, SECOND
 from fraudray.config.specs import Spec
 from fraudray.data.reading.source import Source
@@ -39,6 +39,7 @@ _OWN_FILE = re.compile(rf"\.?[0-9a-f]{{32}}(\.json|{re.escape(UNFINISHED)})?")
 _ENTRIES, _USES = "_entries", "_uses"  # readers of data pass over such names
 _SIZE_BYTES, _NONCE_BYTES = 8, 12
 _FACTS = b"facts"
+_FORMAT = 2  # of an entry
 MOST_ROWS_AN_ENTRY = 3_000_000  # a task holds it whole
 
 
@@ -46,7 +47,7 @@ class StoredBatch(NamedTuple):
     """A batch as narrow history."""
 
     rows: pa.Table
-    summaries: Summaries  # what the checks know about it
+    days: dict[int, Summary]  # what the checks know about its usable rows
     lookups: dict[str, str]  # for each, a checksum of the versions that these rows could have found
 
 
@@ -92,7 +93,7 @@ class Cache:
             changed = Path(source.location.path).stat().st_ctime_ns if source.location.is_local else None
         layout = source.header, source.types, source.group_rows
         spec = self.spec.without_lookup_paths().model_dump_json(exclude={"name"})
-        reading = spec, with_own_labels, compared, __version__, pa.__version__
+        reading = spec, with_own_labels, compared, _FORMAT, __version__, pa.__version__
         return self._signed(repr((file, changed, layout, group, reading))).hex()[:32]
 
     def get(self, name: str) -> Entry | None:

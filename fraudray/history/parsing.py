@@ -8,8 +8,10 @@ import pyarrow as pa
 
 from fraudray.checks.counting import Summaries, summarise
 from fraudray.checks.layout import WEEK
+from fraudray.checks.summary import Summary
 from fraudray.clock import DAY, EARLIEST, LATEST, NO_TIME
 from fraudray.columns import Col
+from fraudray.data.coverage import Activity
 from fraudray.data.keys import NO_KEY, keys_of, with_keys
 from fraudray.data.lookups.index import LookupIndexes, checksums_during
 from fraudray.data.reading.rows import (
@@ -25,7 +27,7 @@ from fraudray.data.reading.rows import (
 )
 from fraudray.data.reading.rule_inputs import RuleInputs
 from fraudray.data.reading.span import Span
-from fraudray.data.reading.values.compared import COMPARED
+from fraudray.data.reading.values.compared import COMPARED, FOR_RULES
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY, Cache, Entry, StoredBatch
 from fraudray.history.narrowing import narrowed
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan, may_be_wanted
@@ -99,7 +101,7 @@ class Parser:
 
     def _through_cache(self, cache: Cache, piece: Piece, group: int, stats: ReadStats) -> Iterator[Batch]:
         entry = cache.get(name := self.entries[str(piece.source), group])
-        if entry and any(stored.lookups != self._lookups_seen(stored.rows) for stored in entry):
+        if entry and not all(self._is_up_to_date(piece, stored) for stored in entry):
             entry = None
         if entry and all(batches := [self._standing_in(piece, stored) for stored in entry]):
             stats.cached.update(reused=sum(len(stored.rows) for stored in entry))
@@ -123,7 +125,16 @@ class Parser:
         stored = rows if spec.version else narrowed(rows, self.plan.compared)
         if spec.card:  # so that the partitions gather a card's rows from neighbouring places
             stored = stored.take(np.argsort(stored[Col.CARD].to_numpy(), kind="stable"))
-        return StoredBatch(stored, summaries, self._lookups_seen(rows))
+        return StoredBatch(stored, summaries.history_days, self._lookups_seen(rows))
+
+    def _is_up_to_date(self, piece: Piece, stored: StoredBatch) -> bool:
+        """Whether a batch found today's versions in the lookups, and sampled the words that a policy compares."""
+        needed = self._roles_for_rules(piece)
+        has_samples = all(needed <= summary.samples.keys() for summary in stored.days.values())
+        return has_samples and stored.lookups == self._lookups_seen(stored.rows)
+
+    def _roles_for_rules(self, piece: Piece) -> set[str]:
+        return {column.role for column in inputs.compared} if (inputs := self._for_rules(piece)) else set()
 
     def _lookups_seen(self, rows: pa.Table) -> dict[str, str]:
         """The checksums of the lookups on these rows' days. One that is only kept is no part of an entry."""
@@ -135,12 +146,19 @@ class Parser:
         return checksums_during({name: self.lookups[name] for name in names}, span)
 
     def _standing_in(self, piece: Piece, stored: StoredBatch) -> Batch | None:
-        """A stored batch, if it has all that this run needs. Its summaries are of all its rows, as history."""
-        rows, summaries, _ = stored
-        is_whole_history = self.plan.spec.version and piece.file == HISTORY
+        """A stored batch with the summaries of its days in reach, if it has all that this run needs."""
+        rows, plan = stored.rows, self.plan
+        is_whole_history = plan.spec.version and piece.file == HISTORY
         if not is_whole_history and self.may_be_scored(piece, rows):
             return None
-        in_reach, usable = self.plan.reach.holds(rows[Col.TIME].to_numpy()), rows[Col.PROBLEM].to_numpy() == 0
-        if not (usable & ~in_reach).any():
-            return rows, summaries
-        return None if (usable & in_reach).any() else (rows, Summaries())
+        times = rows[Col.TIME].to_numpy()
+        is_later = (times >= plan.reach.stop) & (rows[Col.PROBLEM].to_numpy() == 0)
+        later = Activity.of(times[is_later], plan.spec.timezone).days
+        if any(count < stored.days[day].rows for day, (count, _, _) in later.items()):  # the reach ends within it
+            return None
+        needed, days = self._roles_for_rules(piece), {}
+        for day, summary in stored.days.items():
+            if day >= plan.first_day and day not in later:
+                roles = (role for role in summary.samples if role in needed or not role.startswith(FOR_RULES))
+                days[day] = Summary(summary.counts, {role: summary.samples[role] for role in roles})
+        return rows, Summaries.of_file(str(piece.source), days, {})

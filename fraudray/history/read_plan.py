@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
+from fraudray.clock import local_days
 from fraudray.config.specs import Spec
 from fraudray.data.labels.files import LabelFiles
 from fraudray.data.lookups.tables import LookupTables
@@ -63,6 +66,11 @@ class ReadPlan:
     cache: Cache | None = None  # which holds narrow history
     lookups: LookupTables = field(default_factory=dict)  # those that the spec's roles and `keep` need
     for_rules: RuleInputs | None = None  # what a policy needs of the wanted rows
+
+    @cached_property
+    def first_day(self) -> int:
+        """The day on which `reach` begins. The checks see all its rows that are read, as a cache has whole days."""
+        return int(local_days(np.array([self.reach.start]), self.spec.timezone)[0])
 
 
 def pieces_within(span: Span, inputs: Sequence[Source], history: Sequence[Source]) -> list[Piece]:

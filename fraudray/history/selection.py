@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.checks.counting import Summaries, summarise
-from fraudray.clock import NO_TIME
+from fraudray.clock import NO_TIME, local_days
 from fraudray.columns import Col
 from fraudray.data.coverage import Activity
 from fraudray.data.reading.passthrough import types_that_fit
@@ -49,8 +49,12 @@ def select_rows(
         ):
             stats.rows[count["span"], piece.file, count[Col.PROBLEM]] = count["count_all"]
     history = ~wanted & spec.uses_past
+    checked = usable & (wanted | history)
     if spec.time:
         times = rows[Col.TIME].to_numpy()
+        if not summaries and len(beyond := np.flatnonzero(checked & ~wanted & ~plan.reach.holds(times))):
+            is_on_first_day = local_days(times[beyond], spec.timezone) == plan.first_day
+            checked[beyond] = is_on_first_day & (times[beyond] < plan.reach.stop)
         history &= plan.reach.holds(times) | (times == NO_TIME)
         stats.wanted = Activity.of(times[wanted & usable], spec.timezone)
         stats.usable = stats.wanted if wanted.all() else Activity.of(times[usable], spec.timezone)
@@ -63,7 +67,7 @@ def select_rows(
     stats.history_problems.update((name, code) for code in problem[history & ~usable].tolist())
     history &= usable
     stats.history_rows = int(np.count_nonzero(history))
-    stats.summaries = summaries or summarise(spec, name, rows, wanted, wanted & usable | history)
+    stats.summaries = summaries or summarise(spec, name, rows, wanted, checked)
     for role in categorical_roles(spec) if plan.training else ():
         values, sizes = rows[role].filter(wanted & usable).drop_null().value_counts().flatten()
         for value, size in zip(values.to_pylist(), sizes.to_pylist(), strict=True):

@@ -13,7 +13,6 @@ import pytest
 
 import fraudray
 from fraudray import FraudrayError
-from fraudray.checks.counting import Summaries
 from fraudray.config.specs import Spec, built_in_specs
 from fraudray.data.keys import STABLE_SALT, keys_of
 from fraudray.data.reading.listing import list_files
@@ -82,7 +81,7 @@ def test_a_cold_warm_or_damaged_cache_gives_the_same_night(score, out, night, re
 def test_an_entry_of_several_batches_opens_whole_or_not_at_all(tmp_path, monkeypatch):
     monkeypatch.setenv("FRAUDRAY_KEY", KEY)
     cache = Cache.checked(tmp_path, Spec(time="t", card="card", amount="amount"))
-    entry = [StoredBatch(pa.table({"n": [number]}), Summaries(), {}) for number in range(3)]
+    entry = [StoredBatch(pa.table({"n": [number]}), {}, {}) for number in range(3)]
     assert cache.put("name", entry) and cache.get("name") == entry
     [file] = files_in(tmp_path)
     whole, third = file.read_bytes(), len(file.read_bytes()) // 3

@@ -1,0 +1,189 @@
+"""Night after night, in a lake that keeps changing, a cache changes no feature, no reject and nothing that is checked.
+
+The tasks run in this process. The reference has no cache, keeps its history whole, and packs and rolls up nothing.
+"""
+
+import sys
+from collections import Counter, defaultdict
+from dataclasses import replace
+from datetime import date, timedelta
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fraudray import Spec
+from fraudray.data.labels.files import LabelFiles
+from fraudray.data.lookups.tables import open_tables
+from fraudray.data.reading.rows import spec_columns
+from fraudray.data.reading.rule_inputs import RuleInputs
+from fraudray.data.reading.span import Span
+from fraudray.data.reading.values.compared import FOR_RULES, ComparedColumn
+from fraudray.data.storage import packing
+from fraudray.data.storage.location import Location
+from fraudray.features.feature_set import FeatureSet
+from fraudray.history import read_plan
+from fraudray.history.bucketing import bucket_rows
+from fraudray.history.cache import Cache
+from fraudray.history.feature_pipeline import FeaturePipeline
+from fraudray.history.read_plan import ReadPlan, pieces_within
+from tests.support.lakes import sources_of
+
+FIRST, ROWS, NIGHTS = date(2025, 3, 24), 240, range(4, 11)  # clocks go forward in London on the 30th
+KEYS = {"id": "id", "time": "t", "card": "pan", "amount": "amount", "category": "mcc", "numeric": ["risk"]}
+KEYS |= {"entities": {"device": "device"}, "lookback": "3d", "timezone": "Europe/London"}
+LARGEST = {"by": "device", "op": "max", "of": "amount", "last": "50h"}
+STATUS = RuleInputs({}, {}, {}, [ComparedColumn(FOR_RULES + "status", "status", "", False, frozenset(["paid"]))])
+
+
+@pytest.fixture(autouse=True)
+def in_this_process(monkeypatch):
+    monkeypatch.setenv("FRAUDRAY_KEY", "a key for this test")
+    stand_ins = {"run_tasks": lambda work, items, *_, **__: list(map(work, items)), "cluster_cpus": lambda: 1}
+    stand_ins["keep_freed_memory"] = lambda: None
+    for module in (module for name, module in list(sys.modules.items()) if name.startswith("fraudray.history.")):
+        for name in stand_ins.keys() & vars(module).keys():
+            monkeypatch.setattr(module, name, stand_ins[name])
+
+
+class Lake:
+    """Daily dumps with late rows, a table of shops and a feed of labels, and what befalls them."""
+
+    def __init__(self, folder, seed):
+        self.folder, self.random, self.shops = folder, np.random.default_rng(seed), []
+        (folder / "payments").mkdir()
+        self.change_shop(-30)
+
+    @property
+    def files(self):
+        return sorted((self.folder / "payments").rglob("*.parquet"))
+
+    def write(self, rows, day, name):
+        (folder := self.folder / "payments" / f"date={FIRST + timedelta(day)}").mkdir(exist_ok=True)
+        rows.to_parquet(folder / f"{name}.parquet", row_group_size=150)
+
+    def deliver(self, day):
+        random = self.random
+        late_days = random.integers(1, 3, ROWS) * (random.random(ROWS) < 0.04)
+        minutes = pd.to_timedelta((day - late_days) * 1440 + random.integers(0, 138, ROWS) * 10, "m")
+        rows = {"id": [f"{day}-{n}" for n in range(ROWS)], "t": pd.Timestamp(FIRST, tz="UTC") + minutes, "v": 1}
+        for name, count in {"pan": 90, "device": 12, "shop": 4, "mcc": 3}.items():
+            rows[name] = pd.Series(random.integers(0, count, ROWS)).map(f"{name}{{}}".format)
+            rows[name] = rows[name].mask(random.random(ROWS) < 0.03)
+        rows["amount"] = np.where(random.random(ROWS) < 0.01, np.nan, random.integers(1, 40, ROWS) * 2.5)
+        rows |= {"risk": random.random(ROWS), "status": random.choice(["paid", "declined"], ROWS)}
+        self.write(pd.DataFrame(rows), day, "dump")
+        frauds = pd.concat(map(pd.read_parquet, self.files))["id"].drop_duplicates().sample(60, random_state=random)
+        frauds.to_frame().assign(y=1).to_csv(self.folder / "labels.csv", index=False)
+
+    def earlier_rows(self, count):
+        rows = pd.read_parquet(file := self.random.choice(self.files[-6:]))
+        return rows.sample(min(count, len(rows)), random_state=self.random), file
+
+    def send_again(self, day):
+        self.write(self.earlier_rows(20)[0], day, "again")
+
+    def correct(self, day):
+        rows, _ = self.earlier_rows(20)
+        moved = rows["t"] + pd.to_timedelta(self.random.choice([0, 0, 30, -1500], len(rows)), "m")
+        self.write(rows.assign(amount=rows["amount"] + 1, device="device0", t=moved, v=day), day, "corrections")
+
+    def contradict(self, _):
+        rows, file = self.earlier_rows(5)
+        rows.assign(risk=2.0).to_parquet(file.with_name("rival.parquet"))
+
+    def rewrite(self, _):
+        rows, file = self.earlier_rows(ROWS - 10)
+        rows.assign(amount=rows["amount"] * 2).to_parquet(file)
+
+    def delete(self, _):
+        self.random.choice(self.files[:-3]).unlink()
+
+    def change_shop(self, day):
+        self.shops += [(f"shop{n}", FIRST + timedelta(day - 2), self.random.random()) for n in range(4)]
+        shops = pd.DataFrame(self.shops, columns=["shop", "since", "size"]).drop_duplicates(["shop", "since"])
+        shops.to_csv(self.folder / "shops.csv", index=False)
+
+
+def plan_of(lake, spec, day):
+    """The night's own folder, against all the others. Now and then, it is only some hours, or has a policy."""
+    tonight = [file for file in lake.files if file.parent.name == f"date={FIRST + timedelta(day)}"]
+    inputs, history = sources_of(tonight, spec), sources_of([file for file in lake.files if file not in tonight], spec)
+    whole = Span.of_day(FIRST + timedelta(day), "UTC")
+    late, early = lake.random.integers(0, 2 * 86_400_000_000), lake.random.integers(2) * 30_000_000_000
+    span = Span(whole.start - int(late), whole.stop - int(early))
+    pieces = pieces_within(Span() if spec.version else span.with_past(spec), inputs, history)
+    labels = None
+    if spec.uses_labels:
+        labels = LabelFiles.to_join(lake.folder / "labels.csv", spec, None, FIRST + timedelta(day))
+    return ReadPlan(
+        *(spec, pieces, [span], span.with_past(spec), Location.parse(lake.folder), 1, labels),
+        lookups=open_tables(spec, spec_columns(spec)),
+        for_rules=STATUS if lake.random.random() < 0.5 else None,
+    )
+
+
+def outcome_of(plan):
+    """The features and the problem of each wanted row, all that the checks get, and how the cache was used."""
+    history = bucket_rows(replace(plan, scratch=plan.scratch / uuid4().hex), lambda *_: None)
+    buckets, stats, features = history.buckets, history.stats, FeatureSet.fit(plan.spec, defaultdict(Counter))
+    pipeline = FeaturePipeline.prepare(buckets, buckets.slices(stats.by_partition), features, lambda *_: None)
+    by_place, faults = {}, Counter()
+    for number in range(len(pipeline.slices)):
+        rows = pipeline.read(number)
+        places = list(zip(rows.table["file"].to_pylist(), rows.table["row"].to_pylist(), strict=True))
+        matrix = pipeline.matrix(number, rows, rows.positions)
+        by_place |= {places[at]: line.tobytes() for at, line in zip(rows.order[rows.positions], matrix, strict=True)}
+        by_place |= {places[at]: rows.problem[at] for at in rows.rejected}
+        faults += buckets.history_faults(rows) + buckets.faults(rows, rows.rejected)
+    summaries = stats.summaries
+    parts = [
+        {key: (own.counts.tolist(), samples_of(own)) for key, own in by_key.items()}
+        for by_key in (summaries.files, summaries.history_days, summaries.input_days)
+    ]
+    counts = stats.rows, stats.seen, stats.history_rows, stats.history_problems, stats.usable, stats.frauds
+    return (
+        by_place,
+        faults,
+        parts,
+        summaries.file_days,
+        counts,
+        history.labels and history.labels.counts,
+    ), stats.cached
+
+
+def samples_of(summary):
+    return {role: (own.hashes.tolist(), own.rows.tolist(), own.lengths) for role, own in summary.samples.items()}
+
+
+@pytest.mark.parametrize("kind", ["aggregates", "version", "labels", "lookups"])
+def test_a_cached_night_equals_one_without_a_cache(kind, tmp_path, monkeypatch):
+    shops = {"shops": {"from": str(tmp_path / "shops.csv"), "key": "shop", "as_of": "since"}}
+    keys = {
+        "aggregates": {"aggregates": {"largest": LARGEST}, "hindsight": "day"},
+        "version": {"version": "v"},
+        "labels": {"label": "y", "label_delay": "1d"},
+        "lookups": {"lookups": shops, "tracked": ["shops.size"]},
+    }
+    lake, spec, used = Lake(tmp_path, list(keys).index(kind)), Spec(**KEYS | keys[kind]), Counter()
+    events = [lake.send_again, lake.correct, lake.contradict, lake.rewrite, lake.delete, lake.change_shop]
+    for day in range(NIGHTS.start):
+        lake.deliver(day)
+    for day in NIGHTS:
+        lake.deliver(day)
+        for event in events[day % 3 :: 3]:
+            event(day)
+        plan = plan_of(lake, spec, day - int(lake.random.random() < 0.25))  # or the night before, once more
+        cached = replace(
+            plan, narrow_history=True, cache=Cache.checked(tmp_path / "cache", spec), partitions=day % 3 + 1
+        )
+        with monkeypatch.context() as patch:
+            patch.setattr(packing, "_FEWEST_ROWS_A_READER", 1)
+            patch.setattr(read_plan, "ROWS_A_PARTITION", 150)
+            outcome, counts = outcome_of(cached)
+        for part, expected in zip(outcome, outcome_of(plan)[0], strict=True):
+            assert part == expected, day
+        assert len(outcome[0]) > ROWS / 3
+        used += counts
+    assert used["reused"] > used["parsed"] / 2
