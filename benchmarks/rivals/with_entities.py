@@ -19,7 +19,7 @@ from benchmarks.rivals.design import SETTINGS, TREES
 
 ID, TIME, CARD = "txn_id", "auth_time", "card_token"
 ENTITIES = ("device_id", "ip", "merchant_id", "customer_id")
-RATES = {"USD": 1, "EUR": 1.1, "GBP": 1.25, "JPY": 0.007}
+RATES = {"USD": 1.0, "EUR": 1.1, "GBP": 1.25, "JPY": 0.007}
 LOOKBACK_DAYS = 30
 time, amount, declined = pl.col(TIME), pl.col("amount"), pl.col("declined")
 
