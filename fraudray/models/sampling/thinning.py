@@ -1,5 +1,6 @@
-"""Fewer legitimate rows, weighted so that every loss and gradient keeps its expected value."""
+"""Fewer easy rows, weighted so that every loss and gradient keeps its expected value."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -40,10 +41,20 @@ def keeping(legitimate: float, chances: Chances) -> Chances:
     return scaled
 
 
-def thinned(rows: Examples, chances: Chances, random: np.random.Generator) -> Examples:
-    """The rows that stay, weighted for those that go; or all of them, if few would go."""
+def thinned(
+    rows: Examples,
+    chances: Chances,
+    random: np.random.Generator,
+    of_frauds: np.ndarray | float = 1,
+    most_easy: float = math.inf,
+) -> Examples:
+    """The rows that stay, weighted for those that go; or all of them, if few would go.
+
+    `of_frauds` are the frauds' chances. Every legitimate row has a small one, which adds up to `most_easy` rows.
+    """
     weights = rows.weights_or_ones  # a row that stands for several is as likely to stay as one of those
-    chance = np.where(rows.labels == 1, 1, (chances(rows).clip(min=_SMALLEST_CHANCE) * weights).clip(max=1))
+    chance = (chances(rows).clip(min=min(_SMALLEST_CHANCE, most_easy / weights.sum())) * weights).clip(max=1)
+    chance[rows.labels == 1] = of_frauds
     if chance.mean() > _WORTH_A_COPY:
         return rows
     keep = random.random(len(chance)) < chance

@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score
 
 from fraudray.features.examples import Examples, Layout
+from fraudray.models import lightgbm_pilot
 from fraudray.models.contract import ADAPTED_FILE, Fitting
 from fraudray.models.lightgbm import LightGBM
 from fraudray.models.sampling.thinning import by_risk, evenly, keeping, thinned
@@ -62,3 +63,15 @@ def test_a_thinned_fit_ranks_and_predicts_as_a_whole_one():
     assert not np.array_equal(ours, theirs)
     assert average_precision_score(test.labels, ours) > average_precision_score(test.labels, theirs) - 0.005
     assert ours.mean() == pytest.approx(test.labels.mean(), rel=0.1)
+
+
+def test_of_very_many_frauds_the_easy_ones_are_thinned(monkeypatch):
+    monkeypatch.setattr(lightgbm_pilot, "_FEWEST_FRAUDS", 200)
+    rows = examples(0)
+    fitting = Fitting(rows, rows, Layout((0, 0, 0)), rows.features[rows.labels == 1])
+    kept = lightgbm_pilot.Pilot.fit(fitting, {"seed": 0, "num_threads": 1}).training_rows(fitting, 4)
+    is_fraud, is_hard = kept.labels == 1, log_odds(kept.features) < -1.5
+    assert is_fraud.sum() < 0.75 * rows.labels.sum()
+    weights = kept.weights[is_fraud]
+    assert weights.sum() == pytest.approx(rows.labels.sum(), abs=3 * np.sqrt(np.sum(weights * (weights - 1))))
+    assert np.mean(kept.weights[is_fraud & is_hard]) < 1.1
