@@ -1,6 +1,6 @@
 """`tune`: search a model's settings on the training rows, and publish the best as a model folder."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -33,11 +33,14 @@ class TuneResult(Result):
     trials
         Every trial as in trials.json: its `number`, `settings`, `state` (complete, stopped or failed), `rungs` (its
         value after each step), `average_precision`, `seconds`, `cpu_seconds` and `error`.
+    warnings
+        Those of `trained`, which also tell of trials that failed.
     """
 
     trained: TrainResult
     best: dict[str, Any]
     trials: list[dict[str, Any]]
+    warnings: list[str] = field(default_factory=list)
 
     _in_repr = ("trials", "trained")
 
@@ -94,4 +97,4 @@ def tune(options: TuneOptions) -> TuneResult:
         trained = publish_model(model, staging)
     trained.seconds.update(stopwatch.seconds())
     trained.warnings.extend(log_model(trained.out, search.trials))
-    return TuneResult(trained, search.best, search.trials)
+    return TuneResult(trained, search.best, search.trials, trained.warnings)

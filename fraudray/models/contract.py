@@ -88,6 +88,8 @@ def in_probability(member: BatchPredictor, batch: Batch, device: str) -> tuple[n
     return probabilities, rescaled(parts, probabilities - typical)
 
 
+# Takes the held-out rows' log-odds early in a fit. It may raise, to end a trial that has fallen behind.
+Look = Callable[[np.ndarray], None]
 # (fit, items): `fit(item, threads)` for each item, in other processes, with the outcomes in the items' order
 SideBySide = Callable[[Callable[[Any, int], Any], Sequence[Any]], list[Any]]
 
@@ -115,6 +117,7 @@ class Fitting:
     checkpoint: bytes | None = None  # the last that was saved, if a worker has died
     save_checkpoint: Callable[[bytes], None] = lambda _: None
     on_step: Callable[[int, int], None] = lambda done, total: None  # after each tree or epoch
+    look: Look | None = None
     # (key, make, its bytes): what an earlier fit on the same rows made under this key, if it was kept; else `make()`
     reuse: Callable[[Hashable, Callable[[], Any], int], Any] = _make_anew
     side_by_side: SideBySide | None = None  # if the fit may use more of the cluster than its own CPUs

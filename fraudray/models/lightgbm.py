@@ -1,7 +1,7 @@
 """LightGBM, under its own parameter names."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from fraudray.features.examples import Examples
 from fraudray.models.boosted import FOREST_FILE, MANY_ROWS, BoostedTrees
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, Files, Fitting, json_file
 from fraudray.models.forest.importing import from_lightgbm
+from fraudray.models.forest.scorer import ForestScorer
 from fraudray.models.lightgbm_bins import Bins, fit_each
 from fraudray.models.lightgbm_choice import RECENT, SEPARABLE, Attempt, Parameters, Point, Stopping, best_attempt
 from fraudray.models.lightgbm_pilot import Pilot
@@ -63,14 +64,19 @@ class LightGBM(BoostedTrees):
         usual = SEPARABLE | (_FOR_FEW_CODES if max(fitting.layout.codes) <= _FEW_CODES else {}) if is_separable else {}
         frauds, bins = int(fitting.validation.labels.sum()), cache(partial(self._bins, fitting, pilot))
 
+        def look(text: str) -> None:
+            if fitting.look:
+                fitting.look(ForestScorer(from_lightgbm(text)).margins(fitting.validation.features))
+
+        def boosting(changes: Parameters, to_beat: float) -> _Boosting:
+            family = self.model_copy(update=changes)
+            rows = bins((family.thin_to or _THIN_TO) if pilot else 0)
+            return _Boosting(family, changes, rows, _shared(fitting), None if fitting.is_refit else frauds, to_beat)
+
         def attempts(candidates: Sequence[Parameters], to_beat: float = 0) -> list[Attempt]:
-            fits = []
-            for changes in map(self._unset, candidates):
-                family = self.model_copy(update=changes)
-                on_step = None if fits else fitting.on_step  # there is one progress bar
-                rows = bins((family.thin_to or _THIN_TO) if pilot else 0)
-                held_out_frauds = None if fitting.is_refit else frauds
-                fits.append(_Boosting(family, changes, rows, _shared(fitting), held_out_frauds, to_beat, on_step))
+            fits = [boosting(self._unset(changes), to_beat) for changes in candidates]
+            # There is one progress bar, and the very first fit has the look.
+            fits[0] = replace(fits[0], on_step=fitting.on_step, look=look if fitting.look and not to_beat else None)
             size = sum(fit.bins.cells for fit in fits) * min(self.trees, _USUAL_TREES)
             return fit_each(_Boosting.run, fits, size, fitting.threads, fitting.side_by_side)
 
@@ -132,19 +138,22 @@ class _Boosting:
     shared: Parameters
     held_out_frauds: int | None  # None in a refit, whose number of trees is settled
     to_beat: float
-    on_step: Callable[[int, int], None] | None
+    on_step: Callable[[int, int], None] | None = None
+    look: Callable[[str], None] | None = None  # takes the model's text, once it has its fewest trees
 
     def run(self, threads: int) -> Attempt:
         family, most = self.family, self.family.trees
         params = family.booster_parameters | self.shared | {"num_threads": threads}
         booster, stopping = self.bins.booster(params, family.half_life), None
+        fewest = fewest_trees(most, family.learning_rate)
         if self.held_out_frauds is not None:
-            fewest = fewest_trees(most, family.learning_rate)
             stopping = Stopping(family.patience, self.held_out_frauds, fewest, most, self.to_beat)
         for trees in range(1, most + 1):
             booster.update()
             if self.on_step:
                 self.on_step(trees, most)
+            if self.look and trees == fewest:
+                self.look(booster.model_to_string())
             if stopping and (trees % _TREES_A_MEASURE == 0 or trees == most):
                 loss, precision = (float(measure[2]) for measure in booster.eval_valid())
                 if not stopping.add(Point(trees, loss, precision)):

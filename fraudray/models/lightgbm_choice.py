@@ -120,7 +120,8 @@ def best_attempt(
     chosen = "usual"
     for names in rounds if frauds >= FRAUDS_TO_CHOOSE else [["usual"]]:
         to_beat, weights = tried[chosen].average_precision if tried else 0, RECENT if chosen == "recent" else {}
-        names = [name for name in names if to_beat < _BELOW[name]]
+        if not (names := [name for name in names if to_beat < _BELOW[name]]):
+            continue
         for name, fit in zip(names, attempts([candidates[name] | weights for name in names], to_beat), strict=True):
             tried[name] = fit
             chosen = name if fit.average_precision > tried[chosen].average_precision + clear_gain(frauds) else chosen

@@ -41,6 +41,8 @@ class XGBoost(BoostedTrees):
         class Steps(xgboost.callback.TrainingCallback):
             def after_iteration(_, model: Any, epoch: int, evals_log: Any) -> bool:
                 fitting.on_step(epoch + 1, self.trees)
+                if fitting.look and epoch + 1 == fewest:
+                    fitting.look(model.predict(validation, output_margin=True))
                 return False
 
         device = _usable(fitting.device)

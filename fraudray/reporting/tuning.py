@@ -12,7 +12,8 @@ def render_tuning(record: dict[str, Any]) -> str:
     complete = [trial for trial in trials if trial["state"] == "complete"]
     numbers, precisions = ([trial[key] for trial in complete] for key in ("number", "average_precision"))
     climbed = [trial["rungs"] for trial in trials if trial["rungs"]]
-    rungs = [(step, value) for rungs in climbed for step, value in enumerate(rungs, not record["asha"])]
+    first_step = record["folds"] + 1 - max(map(len, climbed))
+    rungs = [(step, value) for rungs in climbed for step, value in enumerate(rungs, first_step)]
     steps, values = zip(*rungs, strict=True)
     charts = [
         Chart(

@@ -28,7 +28,7 @@ from fraudray.training.rows import TrainingRows
 from fraudray.training.searching import NoTrialError, SearchPlan
 from fraudray.training.side_by_side import side_by_side
 from fraudray.training.trial_runner import run_trials
-from fraudray.training.trials import Trial, TrialPlan, Workspace
+from fraudray.training.trials import Reached, Trial, TrialPlan, Workspace
 
 RESULTS, REPORT = "results.json", "report.html"
 
@@ -175,7 +175,7 @@ class _Runs:
         candidate, run = divmod(number, self.comparison.design.runs)
         return f"{self.candidates[candidate].name}, run {run + 1} of {self.comparison.design.runs}"
 
-    def judge(self, trial: Trial) -> float:
+    def judge(self, trial: Trial, _: Reached) -> float:
         """Do one run, write its summary, and return its average precision."""
         candidate, its_run = divmod(trial.number, self.comparison.design.runs)
         if (first := self.workspace.trial(trial.number - its_run)) and first.error:

@@ -41,7 +41,6 @@ class Fold:
     frauds: int
     frauds_to_learn_from: int
     shuffle: RandomOrder | None = None
-    share: float = 1  # of the legitimate rows, for a cheap first look
 
 
 @dataclass(frozen=True)
@@ -140,21 +139,15 @@ class Timeline:
         """A mask of the fold's training rows, of their earlier or later part, or of them and the held-out rows."""
         start = fold.later_from if period == "later" else -END
         stops = {"earlier": fold.later_from, "with held-out": fold.validation_until}
-        return self._within(fold, start, stops.get(period, fold.validation_from))
+        return self._within(start, stops.get(period, fold.validation_from))
 
     def held_out(self, fold: Fold) -> np.ndarray:
         """A mask of the fold's rows that stop the training and calibrate the model."""
-        return self.natural & self._within(fold, fold.validation_from, fold.validation_until)
+        return self.natural & self._within(fold.validation_from, fold.validation_until)
 
     def tested(self, fold: Fold) -> np.ndarray:
         """A mask of the fold's test rows."""
-        return self.natural & self._within(fold, fold.test_from, fold.test_until)
+        return self.natural & self._within(fold.test_from, fold.test_until)
 
-    def _within(self, fold: Fold, start: int, stop: int) -> np.ndarray:
-        inside = (self.order >= start) & (self.order < stop)
-        if fold.share == 1:
-            return inside
-        kept = self.index["draw"].to_numpy() <= fold.share * END
-        legitimate = np.flatnonzero(inside & self.natural & (self.labels == 0))
-        kept[legitimate[: not kept[legitimate].any()]] = True
-        return inside & (kept | (self.labels == 1))
+    def _within(self, start: int, stop: int) -> np.ndarray:
+        return (self.order >= start) & (self.order < stop)

@@ -1,8 +1,7 @@
 """A search for a model's best settings, in which each trial is judged on later and later folds."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -11,20 +10,18 @@ from fraudray.arguments import Progress
 from fraudray.config.options.training import TuneOptions
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
-from fraudray.models.contract import Model
-from fraudray.models.registry import configure, parameters_named, settings_of
+from fraudray.models.boosted import BoostedTrees
+from fraudray.models.registry import configure, parameters_named
 from fraudray.reporting.tuning import render_tuning
 from fraudray.runtime.tasks import run_tasks
 from fraudray.training.experiments.search import Search
 from fraudray.training.experiments.spaces import Range, load_space
 from fraudray.training.folds import Fold
 from fraudray.training.trial_runner import run_trials
-from fraudray.training.trials import Trial, TrialPlan, Workspace
+from fraudray.training.trials import Reached, Trial, TrialPlan, Workspace
 
 _USUAL_TRIALS = 30
 _MOST_FOLDS = 20
-# What ASHA's first look gets: a share of the legitimate rows, or for a network, which draws its own, of the epochs.
-_FIRST_ROWS, _FIRST_EPOCHS = 0.125, 0.25
 
 
 class NoTrialError(FraudrayError):
@@ -76,6 +73,14 @@ class SearchPlan:
         what = {"model": self.model, "settings": dict(self.settings), "space": space}
         return what | {"search": self.search.method, "asha": self.asha, "folds": self.folds}
 
+    @property
+    def looked_at(self) -> str | None:
+        """The family whose first fit ASHA may stop early: a network, or boosted trees that are all of the model."""
+        families = [family for member in configure(self.model, self.settings) for family in member.families]
+        alone = [family for family in families if isinstance(family, BoostedTrees) and len(families) == 1]
+        networks = [family for family in families if family.is_neural]
+        return next((family.name for family in alone + networks if self.asha), None)
+
     def run(self, workspace: Workspace, final: Fold, label_delay: int, progress: Progress) -> SearchResult:
         """Search on the training rows of `final`, the fold that the best settings will then be trained on."""
         within = self.folds, final.validation_until, label_delay
@@ -85,34 +90,35 @@ class SearchPlan:
             "Cutting folds",
             progress,
         )
-        if self.asha:
-            folds.insert(0, replace(folds[0], share=1 if parameters_named(self.model, "epochs") else _FIRST_ROWS))
         next_value = partial(self._next_value, workspace, folds, final)
         count = min(filter(None, [self.trials, self.search.size]), default=None)
-        stage = f"Tuning {self.model}"
-        plan = TrialPlan(stage, workspace, next_value, count, len(folds), self.search, self.asha, self.seconds)
-        trials = [_described(trial, len(folds)) for trial in run_trials(plan, progress)]
+        stage, steps = f"Tuning {self.model}", len(folds) + bool(self.looked_at)
+        plan = TrialPlan(stage, workspace, next_value, count, steps, self.search, self.asha, self.seconds)
+        trials = [_described(trial, steps) for trial in run_trials(plan, progress)]
         if not (complete := [trial for trial in trials if trial["state"] == "complete"]):
             workspace.done.remove()
             raise NoTrialError(f"No trial of {self.model} ran to its end. The first: {trials[0]['error']}")
         return SearchResult(max(complete, key=lambda trial: trial["average_precision"]), trials)
 
-    def members_for(self, trial: Trial) -> list[Model]:
-        """What a trial's next step fits."""
+    def _next_value(
+        self, workspace: Workspace, folds: Sequence[Fold], final: Fold, trial: Trial, reached: Reached
+    ) -> float:
+        """The mean average precision over the folds so far. On the way to the first, it gives ASHA's first look."""
         once = dict.fromkeys(parameters_named(self.model, "refit"), False)  # the first fit ranks settings as well
-        settings = {**self.settings, **trial.settings, **once}
-        if self.asha and not trial.rungs:
-            changed = settings_of(configure(self.model, settings))
-            for name, default in parameters_named(self.model, "epochs").items():
-                settings[name] = math.ceil(changed.get(name, default) * _FIRST_EPOCHS)
-        return configure(self.model, settings)
+        members = configure(self.model, {**self.settings, **trial.settings, **once})
+        members = [member.sized_for(final.rows, final.frauds) for member in members]
 
-    def _next_value(self, workspace: Workspace, folds: Sequence[Fold], final: Fold, trial: Trial) -> float:
-        """The average precision of ASHA's first look, and after that the mean over the folds so far."""
-        members = [member.sized_for(final.rows, final.frauds) for member in self.members_for(trial)]
-        precision = workspace.run(members, folds[len(trial.rungs)]).average_precision
-        before = len(trial.rungs) - self.asha
-        return (trial.rungs[-1] * before + precision) / (before + 1) if before > 0 else precision
+        def look(precision: float) -> None:
+            if not trial.rungs:
+                reached(precision)
+
+        looked_at = self.looked_at
+        before = max(len(trial.rungs) - bool(looked_at), 0)
+        looks = {looked_at: look} if looked_at and not trial.rungs else {}
+        precision = workspace.run(members, folds[before], looks=looks).average_precision
+        if looks:
+            look(precision)  # if the fit ended first, or ran on other workers
+        return (trial.rungs[-1] * before + precision) / (before + 1) if before else precision
 
 
 def write_trials(plan: SearchPlan, result: SearchResult, hindsight: str | None, folder: Location) -> None:

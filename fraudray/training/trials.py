@@ -1,14 +1,17 @@
 """Trials: what a set of them is to do, and the record that each one keeps of its steps."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
+
+import numpy as np
 
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError, RunError
 from fraudray.models.contract import Model, Trainer
+from fraudray.reporting.measures.metrics import curve_of
 from fraudray.runtime.resources import memory_for
 from fraudray.runtime.tasks import WorkerError
 from fraudray.training.experiments.cache import FitCache
@@ -21,6 +24,7 @@ from fraudray.training.folds import Fold
 from fraudray.training.resources import TrainingResources
 
 _SHARE_FOR_CACHE = 0.25  # of a trial's part of its node's memory
+Reached = Callable[[float], None]  # ends a trial's step with this value. It does not return if the trial is stopped.
 
 
 @cache
@@ -49,15 +53,26 @@ class Workspace:
     resources: TrainingResources
     done: Location
 
-    def run(self, members: Sequence[Model], fold: Fold, shared: Sequence[str] = ()) -> Run:
-        """Train a model on a fold and judge it. The `shared` families are fitted once for all runs on that fold."""
+    def run(
+        self, members: Sequence[Model], fold: Fold, shared: Sequence[str] = (), looks: Mapping[str, Reached] = {}
+    ) -> Run:
+        """Train a model on a fold and judge it.
+
+        The `shared` families are fitted once for all runs on that fold. Those named in `looks` give their held-out
+        average precision early in their fit, if that runs in this process.
+        """
+
+        def look(reached: Reached, margins: np.ndarray) -> None:
+            reached(curve_of(margins, trainer.labels, trainer.weights).average_precision)
+
         rows, resources = FoldRows(self.store, fold), self.resources
         trainer: Trainer
         if resources.workers > 1:
             device, trainer = "cpu", RayTrainer(rows, resources, cpus=resources.cpus)
         else:
             rows, device = replace(rows, cache=_actor_cache(resources.cpus)), resources.device
-            trainer = LocalTrainer(rows, resources.pretrained, resources.cpus, device)
+            at_margins = {name: partial(look, reached) for name, reached in looks.items()}
+            trainer = LocalTrainer(rows, resources.pretrained, resources.cpus, device, at_margins)
         sharing = SharingTrainer(rows, trainer, shared)
         run = Run.of(members, rows, sharing, device)
         run.training_seconds += sharing.seconds_spared
@@ -81,7 +96,7 @@ class TrialPlan:
 
     stage: str
     workspace: Workspace
-    next_value: Callable[[Trial], float]  # runs a trial's next step
+    next_value: Callable[[Trial, Reached], float]  # runs a trial's next step, and may end another on the way
     count: int | None  # else as many as `seconds` allow
     steps: int = 1
     search: Search | None = None
@@ -98,18 +113,26 @@ class TrialPlan:
         earlier = self.workspace.trial(config["number"])
         return earlier if earlier and earlier.settings == settings else Trial(config["number"], settings)
 
-    def advance(self, trial: Trial) -> None:
-        """Run a trial's next step and record it. Its failure is an outcome, unless the cluster is at fault."""
-        started, cpu_started = time.monotonic(), time.process_time()
+    def advance(self, trial: Trial, report: Callable[[], None]) -> None:
+        """Run a trial's next step, record it and `report`. A failure is an outcome, unless it is the cluster's."""
+        since = [time.monotonic(), time.process_time()]
+
+        def end_step(value: float | None) -> None:
+            trial.rungs += [] if value is None else [value]
+            trial.seconds += time.monotonic() - since[0]
+            trial.cpu_seconds += time.process_time() - since[1]
+            self.workspace.save(trial)
+            report()
+            since[:] = time.monotonic(), time.process_time()
+
         try:
-            trial.rungs.append(self.next_value(trial))
+            value = self.next_value(trial, end_step)
         except Exception as error:
             if isinstance(error, RunError) and not isinstance(error, WorkerError):
                 raise
+            value = None
             trial.error = str(error) if isinstance(error, FraudrayError) else f"{type(error).__name__}: {error}"
-        trial.seconds += time.monotonic() - started
-        trial.cpu_seconds += time.process_time() - cpu_started
-        self.workspace.save(trial)
+        end_step(value)
 
 
 @dataclass

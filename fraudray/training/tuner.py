@@ -106,17 +106,23 @@ def _new_tuner(plan: TrialPlan, trainable: Any, at_once: int, run_config: Any) -
 
 
 def _run_trial(config: dict[str, Any], plan: TrialPlan) -> None:
-    """Tune's trainable. It reports after each step, and Tune ends it there if it has fallen behind."""
+    """Tune's trainable. It reports each step, even in mid-fit, and Tune ends it there if it has fallen behind."""
     share_cpus()
+    reported = 0
+
+    def report() -> None:
+        nonlocal reported
+        while reported < len(trial.rungs):
+            reported += 1
+            tune.report(_metrics(trial.rungs[:reported]) | {"done": reported == plan.steps})
+        if trial.error:
+            tune.report({"failed": True, "rank": 0, "done": True})
+
     try:
         trial = plan.trial_for(config)
-        for step in range(1, plan.steps + 1):
-            if len(trial.rungs) < step and not trial.error:
-                plan.advance(trial)
-            if len(trial.rungs) < step:
-                tune.report({"failed": True, "rank": 0, "done": True})
-            else:
-                tune.report(_metrics(trial.rungs[:step]) | {"done": step == plan.steps})
+        report()  # what an earlier attempt has on record
+        while len(trial.rungs) < plan.steps and not trial.error:
+            plan.advance(trial, report)
     except RunError as error:
         tune.report({"run_error": str(error), "rank": 0})
 

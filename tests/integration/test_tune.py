@@ -60,6 +60,7 @@ def test_an_interrupted_search_resumes_and_ends_in_a_ready_model(dumps, tmp_path
     assert result.best["average_precision"] == max(trial["average_precision"] or 0 for trial in result.trials)
     assert result.best["settings"].items() <= manifest_of(out)["members"]["lightgbm"].items()
     assert json.loads((out / "trials.json").read_text())["trials"] == result.trials
+    assert any("3 trial(s) failed" in warning for warning in result.warnings)
     assert not list(out.rglob("*.pkl"))
     assert "cannot be combined" in (out / "trials.html").read_text()
     assert fraudray.score(dumps, date=NIGHT, model=out, out=tmp_path / "scores").rows_scored > 500
@@ -84,7 +85,7 @@ def trials_of(next_value, folder, count, **plan):
     """A plan for trials that fit no model."""
     workspace = Workspace(None, TrainingResources.checked([]), Location.parse(folder / "done"))
     search = Search({"x": list(range(count - 1))}, "grid")
-    return TrialPlan("Tuning", workspace, next_value, count, search=search, **plan)
+    return TrialPlan("Tuning", workspace, lambda trial, _: next_value(trial), count, search=search, **plan)
 
 
 def test_asha_remembers_earlier_attempts_and_never_stops_trial_0(tmp_path):
@@ -97,6 +98,18 @@ def test_asha_remembers_earlier_attempts_and_never_stops_trial_0(tmp_path):
         run_trials(plan, signalling(signal.SIGINT, 5))
     # Each later trial beats all since the interruption, but not those before it.
     assert [len(trial.rungs) for trial in run_trials(plan, no_progress)] == [3] * 4 + [1] * 5
+
+
+def test_a_trial_that_is_behind_at_the_first_look_does_not_finish_its_fit(tmp_path):
+    def value(trial, reached):
+        reached(1 / (trial.number + 1))
+        (tmp_path / f"finished-{trial.number}").touch()
+        return 0.5
+
+    trials = run_trials(replace(trials_of(None, tmp_path, 8, steps=2, asha=True), next_value=value), no_progress)
+    finished = {int(file.name[-1]) for file in tmp_path.glob("finished-*")}
+    assert finished == {trial.number for trial in trials if len(trial.rungs) == 2} and 7 not in finished
+    assert len(trials) == 8 and 0 in finished
 
 
 def test_the_time_budget_counts_across_attempts(tmp_path):

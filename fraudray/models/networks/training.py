@@ -22,7 +22,7 @@ from fraudray.models.networks.step import TrainingStep
 
 _ROWS_TO_ADAPT = 200_000
 _LEGITIMATE_ROWS_JUDGED = 20_000
-_WARM_UP = 0.05
+_WARM_UP, _LOOK_AFTER = 0.05, 0.25  # of the epochs
 _STEPS_BEFORE_CHECK = 10
 Curve = list[dict[str, float]]  # each epoch's losses
 
@@ -56,6 +56,7 @@ class NetworkFit:
     natural_odds: float | None  # of fraud; without them, the log-odds are for an epoch's mix of rows
     save_checkpoint: Callable[[bytes], None] = lambda _: None
     on_epoch: Callable[[int, int], None] = lambda done, total: None
+    look: Callable[[np.ndarray], None] | None = None  # takes the held-out log-odds once, early on
 
     def run(self, device: Device, checkpoint: bytes | None = None) -> tuple[Network, Curve]:
         """The network at its best epoch. If a GPU proves wrong, the fit begins again with its plainest kernels."""
@@ -102,6 +103,8 @@ class _TrainingLoop:
                 best = {name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()}
             self._save({"curve": curve, "best": best, "is_plain": self.device.is_plain})
             self.fit.on_epoch(len(curve), self.schedule.epochs)
+            if self.fit.look and len(curve) == math.ceil(self.schedule.epochs * _LOOK_AFTER):
+                self.fit.look(margins(self.network, self.fit.validation.features.T, self.device))
         self.network.load_state_dict(best)
         self.network.zero_tiny_weights()
         self._check_device()

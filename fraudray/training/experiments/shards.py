@@ -25,8 +25,8 @@ class Sharding:
         return replace(self.rows.store, folder=folder, coded_like={}, columns=None)
 
     def shard(self, rank: int) -> FoldRows:
-        """One worker's rows. The fold's shuffle, sample and category codes were applied as they were written."""
-        fold = replace(self.rows.fold, shuffle=None, share=1)
+        """One worker's rows. The fold's shuffle and category codes were applied as they were written."""
+        fold = replace(self.rows.fold, shuffle=None)
         return FoldRows(replace(self._store, batches=(rank, self.workers)), fold)
 
     def write(self, partitions: range) -> None:

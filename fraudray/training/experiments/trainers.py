@@ -12,7 +12,7 @@ from fraudray.data.storage.location import UNFINISHED, Location
 from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import FraudrayError
 from fraudray.features.examples import Examples, Period
-from fraudray.models.contract import Family, Files, Fitted, Fitting, Predictor, Trainer, with_lead
+from fraudray.models.contract import Family, Files, Fitted, Fitting, Look, Predictor, Trainer, with_lead
 from fraudray.training.experiments.cache import FitCache, Value
 from fraudray.training.experiments.feature_store import FeatureStore, in_draw_order, recoded
 from fraudray.training.folds import STANDS_FOR, Fold, Timeline
@@ -126,6 +126,7 @@ class LocalTrainer(FoldTrainer):
     pretrained: Mapping[str, Files]
     threads: int = 1
     device: str = "cpu"
+    looks: Mapping[str, Look] = field(default_factory=dict)  # by the family's name
 
     def fit(self, family: Family, period: Period = "all", lead: Predictor | None = None) -> Fitted:
         fitting = replace(
@@ -133,6 +134,7 @@ class LocalTrainer(FoldTrainer):
             pretrained=self.pretrained[family.starts_from],
             threads=self.threads,
             device=self.device if family.trains_on_gpu else "cpu",
+            look=self.looks.get(family.name),
         )
         files = family.fit(fitting)
         return Fitted(files, family.load(files).log_odds(fitting.validation_batch, fitting.device))

@@ -93,14 +93,11 @@ def test_a_member_of_two_models_is_fitted_once(tmp_path):
     assert second.seconds_spared > 0
 
 
-@pytest.mark.parametrize(
-    ("split", "share", "period"),
-    [("time", 1, "all"), ("kfold", 1, "later"), ("time", 0.5, "all"), ("time", 1, "with held-out")],
-)
-def test_a_worker_reads_only_its_shard_and_gets_the_same_rows(split, share, period, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("split", "period"), [("time", "all"), ("kfold", "later"), ("time", "with held-out")])
+def test_a_worker_reads_only_its_shard_and_gets_the_same_rows(split, period, tmp_path, monkeypatch):
     """Beside its own legitimate rows it needs the frauds, for its sampler, and the held-out rows."""
     store, [family], workers = store_of(tmp_path), configure("lightgbm", {}), 3
-    rows = FoldRows(store, replace(Design.of(split, 1 if split == "time" else 5).cut(store)[0][0], share=share))
+    rows = FoldRows(store, Design.of(split, 1 if split == "time" else 5).cut(store)[0][0])
     whole = rows.fitting(family, "with held-out", None, 0, 1)
     expected = [rows.fitting(family, period, None, rank, workers) for rank in range(workers)]
     sharding, read_batch, read = Sharding(rows, workers), feature_store.read_batch, []

@@ -57,6 +57,7 @@ def test_a_cache_changes_no_result(frauds_for_a_pilot, store, folds, monkeypatch
 
 
 def test_a_later_trial_neither_reads_nor_bins(store, folds, monkeypatch):
+    monkeypatch.setattr(lightgbm_family, "_FRAUDS_FOR_A_PILOT", 1)
     rows = FoldRows(store, folds[0], FitCache(ROOMY))
     first = margins_of(rows)
     monkeypatch.setattr(feature_store, "read_batch", None)
@@ -80,17 +81,27 @@ def test_a_full_cache_keeps_what_it_has():
 
 
 @pytest.mark.parametrize(
-    ("model", "settings", "epochs"),
-    [("mlp", {}, [3]), ("mlp", {"epochs": 2}, [1]), ("lightgbm+mlp+xgb-lstm", {"mlp.epochs": 40}, [10, 3])],
+    ("model", "family"),
+    [("xgboost", "xgboost"), ("lightgbm+mlp", "mlp"), ("xgb-lstm", "lstm"), ("lightgbm+xgboost", None), ("svm", None)],
 )
-def test_the_first_look_at_a_network_has_a_quarter_of_its_epochs(model, settings, epochs):
-    def epochs_of(rungs, asha=True):
-        plan = SearchPlan.checked(TuneOptions("dumps", model=model, asha=asha))
-        members = plan.members_for(Trial(1, settings, rungs))
-        return [family.epochs for member in members for family in member.families if family.is_neural]
+def test_asha_looks_early_at_a_network_or_at_boosted_trees_that_stand_alone(model, family):
+    plans = (SearchPlan.checked(TuneOptions("dumps", model=model, asha=asha)) for asha in (True, False))
+    assert [plan.looked_at for plan in plans] == [family, None]
 
-    full = [family.epochs for member in configure(model, settings) for family in member.families if family.is_neural]
-    assert (epochs_of([]), epochs_of([0.5]), epochs_of([], asha=False)) == (epochs, full, full)
+
+@pytest.mark.parametrize(
+    ("model", "settings", "step"),
+    [(model, {"trees": 12, "learning_rate": 1}, 10) for model in ("lightgbm", "xgboost")] + [("mlp", {"epochs": 5}, 2)],
+)
+def test_the_first_look_comes_once_in_mid_fit_and_changes_nothing(model, settings, step, store, folds):
+    [family], steps, looks = configure(model, settings), [], []
+    fitting = FoldRows(store, folds[0]).fitting(family, "all", None, 0, 1)
+    watched = replace(
+        fitting, on_step=lambda done, _: steps.append(done), look=lambda margins: looks.append((steps[-1], margins))
+    )
+    assert family.fit(watched) == family.fit(fitting)
+    [(looked_after, margins)] = looks
+    assert (looked_after, margins.shape) == (step, fitting.validation.labels.shape) and margins.std() > 0
 
 
 @pytest.mark.parametrize(
