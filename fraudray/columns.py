@@ -28,6 +28,8 @@ class Col:
     KNOWN: Final = "known"  # when the label became known
     PARTITION: Final = "partition"
     KEY: Final = "key"  # the hash that a spill's rows are divided by
+    NEIGHBOURS: Final = "neighbours"  # the values of all of a row's lists of neighbours, as one list
+    NEIGHBOUR_IDS: Final = "neighbour_ids"  # likewise, with one for each place
 
     # Added for scoring
     PERIOD: Final = "period"  # which of the run's output folders gets the row

@@ -41,6 +41,7 @@ CHECKS: dict[str, dict[str, Any]] = {
     "tabnet": BRIEF,
     "xgb-lstm": BRIEF | {"trees": 100},
     "gan-bert": BRIEF | {"sampler": "none"},
+    "attention": BRIEF,
     "cascade": BRIEF | {"screen.trees": 100},
     "xgboost": {},
 }

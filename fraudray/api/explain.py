@@ -66,9 +66,9 @@ def explain(options: ExplainOptions) -> Explanation:
         return explanation.with_values(stored, "stored") if stored else explanation
     manifest, run = bundle.manifest, served.manifest
     explanation.model.update(path=path, created=manifest.created, calibration=manifest.calibration.model_dump())
-    kept = np.array([stored[name] for name in manifest.features.names], np.float32) if stored else None
+    kept = served.stored_row(manifest.features)
     if not (options.in_full or options.data) and kept is not None and _gives_served_score(served, bundle, kept):
-        return explanation.with_features(bundle, kept, "stored")
+        return explanation.with_features(bundle, kept, "stored", served.stored_neighbour_ids())
     recorded = [*run.inputs, *run.history, *(run.labels or {}).get("files", [])]
     moved = list_files(options.data, with_reviews=True).files
     files = RunFiles.find(recorded, manifest.features.spec, moved, os.fspath(options.scores))
@@ -134,7 +134,7 @@ def _disagreement(served: Served, bundle: Bundle, row: np.ndarray, kept: np.ndar
     if not _gives_served_score(served, bundle, row):
         return f"The files now give the score {_score(bundle, row):.6g}, so the row or its past has changed."
     if kept is not None and len(columns := np.flatnonzero(~np.isclose(row, kept, 1e-6, 0, equal_nan=True))):
-        name = bundle.manifest.features.names[columns[0]]
+        name = bundle.manifest.features.columns[columns[0]]
         return f"The files now give the same score, but {len(columns)} feature(s) have changed, such as {name}."
     return None
 
@@ -143,7 +143,7 @@ def _from_files(explanation: Explanation, bundle: Bundle, replayed: Replayed) ->
     zone = bundle.manifest.features.spec.timezone
     time = None if replayed.time is None else clock.to_datetime(replayed.time, zone).isoformat()
     explanation = replace(explanation, time=time, amount=short(replayed.amount), related=replayed.related)
-    return explanation.with_features(bundle, replayed.values, "recomputed")
+    return explanation.with_features(bundle, replayed.values, "recomputed", replayed.neighbour_ids)
 
 
 def _from_stored(
@@ -153,7 +153,7 @@ def _from_stored(
     cause = " ".join([*causes, "If the run's files are elsewhere, name them with --data."])
     if kept is not None and _gives_served_score(served, bundle, kept):
         explanation.warnings.append(f"{cause} These are the features that were stored with the score.")
-        return explanation.with_features(bundle, kept, "stored")
+        return explanation.with_features(bundle, kept, "stored", served.stored_neighbour_ids())
     if kept is not None:
         raise FraudrayError(
             f"The served score is {served.score:.6g}, but the features stored with it give "

@@ -1,5 +1,6 @@
 """What models and samplers are given: a float32 matrix, and what its columns are. Needs only NumPy."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,7 +11,7 @@ Period = Literal["all", "earlier", "later", "with held-out"]  # of the training 
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns of a feature matrix: the row's own features, then one step for each earlier transaction.
+    """The columns of a feature matrix: the row's own features, a step for each earlier transaction, and neighbours.
 
     Steps come newest first, so a model that reads fewer of them, or none, takes the first columns of the same matrix.
     """
@@ -18,6 +19,8 @@ class Layout:
     codes: tuple[int, ...]  # for each own feature, how many codes it has; 0 for a number
     step_codes: tuple[int, ...] = ()  # the same for the columns of one step
     steps: int = 0
+    neighbours: tuple[int, ...] = (0, 0, 0)  # lists, places and channels, as `NeighbourLists` describes them
+    compared: tuple[int, ...] = ()  # for each number of a neighbour, the own feature that is the same thing, or -1
 
     @property
     def own(self) -> int:
@@ -25,8 +28,17 @@ class Layout:
         return len(self.codes)
 
     @property
-    def width(self) -> int:
+    def named(self) -> int:
+        """How many columns are features with a name, which are all but the neighbours'."""
         return self.own + self.steps * len(self.step_codes)
+
+    @property
+    def width(self) -> int:
+        return self.named + math.prod(self.neighbours)
+
+    @property
+    def has_neighbours(self) -> bool:
+        return bool(self.neighbours[0])
 
     @property
     def categorical(self) -> list[int]:
@@ -37,8 +49,8 @@ class Layout:
         return [position for position, count in enumerate(self.codes) if not count]
 
     def up_to(self, steps: int) -> "Layout":
-        """This layout with at most `steps` steps."""
-        return replace(self, steps=min(steps, self.steps))
+        """This layout with at most `steps` steps, and no neighbours."""
+        return Layout(self.codes, self.step_codes, min(steps, self.steps))
 
 
 @dataclass(frozen=True)

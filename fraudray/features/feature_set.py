@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,7 @@ from fraudray.features.catalogue import all_features, features_by_name
 from fraudray.features.examples import Layout
 from fraudray.features.feature import Feature
 from fraudray.features.inputs import Columns, categorical_roles, taken
+from fraudray.features.neighbour_lists import NeighbourLists
 from fraudray.features.rarities import Rarities
 from fraudray.features.values import KeyedRows, evaluate
 
@@ -33,6 +35,7 @@ class FeatureSet(BaseModel):
     vocabularies: dict[str, tuple[str, ...]]
     steps: int = 0  # the card's earlier transactions, which are the last of the names
     rarities: Rarities = ()  # of the values of the own columns, if there are look-alikes
+    neighbours: NeighbourLists | None = None
 
     @classmethod
     def fit(cls, spec: Spec, counts: Mapping[str, Counter[str]], steps: int = 0) -> "FeatureSet":
@@ -56,7 +59,16 @@ class FeatureSet(BaseModel):
             roles = (feature.vocabulary for feature in self.definitions if feature.step == step)
             return tuple(len(self.vocabularies[role]) + 1 if role else 0 for role in roles)
 
-        return Layout(codes_of(0), codes_of(1), self.steps)
+        layout = Layout(codes_of(0), codes_of(1), self.steps)
+        if not self.neighbours:
+            return layout
+        compared = tuple(self.names.index(name) if name in self.names else -1 for name in self.neighbours.numbers)
+        return replace(layout, neighbours=self.neighbours.shape, compared=compared)
+
+    @property
+    def columns(self) -> list[str]:
+        """A name for each column of the model's matrix: the features', and then the neighbours'."""
+        return [*self.names, *(self.neighbours.columns if self.neighbours else ())]
 
     @property
     def coded_like(self) -> dict[int, int]:
@@ -76,7 +88,16 @@ class FeatureSet(BaseModel):
 
     def without(self, groups: Collection[str]) -> "FeatureSet":
         """The features that are in none of these groups, in the same order."""
-        return self.only([feature.name for feature in self.definitions if feature.groups.isdisjoint(groups)])
+        kept = self.only([feature.name for feature in self.definitions if feature.groups.isdisjoint(groups)])
+        return kept.with_neighbours(self.neighbours and self.neighbours.without(groups))
+
+    def with_neighbours(self, neighbours: NeighbourLists | None) -> "FeatureSet":
+        return self.model_copy(update={"neighbours": neighbours})
+
+    def within(self, layout: Layout) -> "FeatureSet":
+        """The features that are left if a model reads only this much of their matrix."""
+        kept = self.model_copy(update={"names": self.names[: layout.named], "steps": layout.steps})
+        return kept if layout.has_neighbours else kept.with_neighbours(None)
 
     def only(self, names: Collection[str]) -> "FeatureSet":
         """The features with these names, in the same order."""

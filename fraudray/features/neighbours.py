@@ -95,9 +95,19 @@ class KnownFrauds(Neighbours):
 
 
 def _last(count: int, keys: np.ndarray, times: np.ndarray, moments: np.ndarray, table: pa.Table) -> np.ndarray:
+    return last_places(count, keys, times, moments, *(table[name].to_numpy() for name in _PLACE))
+
+
+def last_places(
+    count: int, keys: np.ndarray, times: np.ndarray, moments: np.ndarray, *listed: np.ndarray
+) -> np.ndarray:
+    """For each row, the places of its key's last `count` earlier entries that are in a spell at its moment.
+
+    `listed` has the entries' keys and times, by which they are sorted, and their spells' starts, stops and expiries.
+    """
     places = np.full((len(keys), count), NO_NEIGHBOUR, np.int32)
-    columns = (keys, times, moments.astype(np.int64), *(table[name].to_numpy() for name in _PLACE))
-    _search(places, *map(read_only, columns))
+    columns = (keys, times, moments.astype(np.int64), *listed)
+    _search(places, *(read_only(np.ascontiguousarray(column)) for column in columns))
     return places
 
 

@@ -7,11 +7,12 @@ a bank issues.
 
 import numpy as np
 
-from fraudray.clock import DAY
+from fraudray.clock import DAY, SECOND
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, draws
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, LazyColumns
+from fraudray.features.neighbour_lists import NeighbourLists
 
 _STRETCH = 3 * DAY
 _ONE_STRETCH_IN = 10
@@ -29,7 +30,20 @@ def new_card_features(
     # A copy's entities have still seen its card, and the features of the pair must agree with theirs.
     originals, definitions = np.searchsorted(drawn, copied[positions]), enumerate(features.definitions)
     given = {feature.name: matrix[originals, column] for column, feature in definitions if feature.describes_entity}
-    return features.matrix(copies, positions, given), copied[positions]
+    own = features.matrix(copies, positions, given)
+    if not features.neighbours:
+        return own, copied[positions]
+    ages = copies[Col.TIME][positions] % _STRETCH / SECOND
+    neighbours = _since_issue(features.neighbours, matrix[originals, len(features.names) :], ages)
+    return np.hstack([own, neighbours]), copied[positions]
+
+
+def _since_issue(lists: NeighbourLists, values: np.ndarray, ages: np.ndarray) -> np.ndarray:
+    """Rows' neighbours, less those of their cards from before the cards were so many seconds old."""
+    cells = values.reshape(len(values), *lists.shape)
+    is_cards_past = np.array([key == Col.CARD and kind != "later" for key, kind in lists.lists])
+    is_too_old = is_cards_past[:, None] & (cells[..., 0] > ages[:, None, None])
+    return np.where(is_too_old[..., None], np.float32(np.nan), cells).reshape(values.shape)
 
 
 def as_new_cards(columns: Columns, rows: np.ndarray, seed: int) -> tuple[Columns, np.ndarray]:

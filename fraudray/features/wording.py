@@ -54,6 +54,10 @@ def _quantity_of(says: str) -> str | None:
     return blanks[0] if len(blanks) == 1 else None
 
 
+def wait_in_words(seconds: float) -> str:
+    return _with_plurals(_wait(seconds))
+
+
 def _how_many_had(thing: str, count: int, total: int) -> str:
     if total == 1:
         return f"this card's only earlier transaction {'had' if count else 'did not have'} {thing}"

@@ -1,19 +1,25 @@
 """The feature pipeline: from a run's bucketed rows to a matrix for each slice.
 
 `score`, `train`, `features` and `explain` all get their features here. The entities' are computed once for the run,
-since they need every partition. All others are computed by the task that asks for a slice's matrix.
+since they need every partition, and so are neighbours. All others are computed by the task that asks for a matrix.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from fraudray.arguments import Progress
+from fraudray.columns import Col
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns
+from fraudray.features.neighbour_lists import with_neighbours
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
 from fraudray.history.entities import EntityFeatures, compute_entities
+from fraudray.history.neighbours import FetchedNeighbours, fetch_neighbours
+
+Screening = Callable[[np.ndarray], np.ndarray]  # from a matrix of features, a mask of the rows that need neighbours
 
 
 @dataclass(frozen=True)
@@ -24,13 +30,26 @@ class FeaturePipeline:
     slices: Sequence[PartitionSlice]
     features: FeatureSet  # may be replaced by some of them
     entities: EntityFeatures
+    neighbours: FetchedNeighbours | None = None
 
     @classmethod
     def prepare(
-        cls, buckets: Buckets, slices: Sequence[PartitionSlice], features: FeatureSet, progress: Progress
+        cls,
+        buckets: Buckets,
+        slices: Sequence[PartitionSlice],
+        features: FeatureSet,
+        progress: Progress,
+        screening: Screening | None = None,
     ) -> "FeaturePipeline":
         """Run the tasks for the features that need more than one partition."""
-        return cls(buckets, slices, features, compute_entities(buckets, slices, features, progress))
+        pipeline = cls(buckets, slices, features, compute_entities(buckets, slices, features, progress))
+        if not features.neighbours:
+            return pipeline
+
+        def choose(number: int, rows: OrderedRows) -> np.ndarray:
+            return rows.positions[screening(pipeline.matrix(number, rows, rows.positions)) if screening else ...]
+
+        return replace(pipeline, neighbours=fetch_neighbours(buckets, slices, features.neighbours, choose, progress))
 
     def read(self, number: int) -> OrderedRows:
         """The rows of the slice with this number, and their past."""
@@ -39,3 +58,14 @@ class FeaturePipeline:
     def matrix(self, number: int, rows: OrderedRows, positions: np.ndarray, own: Columns | None = None) -> np.ndarray:
         """The features of a slice's wanted rows at some rising positions in its order. `own` has their columns."""
         return self.features.matrix(rows.columns, positions, self.entities.of(number, positions), own)
+
+    def neighbours_of(self, number: int, positions: np.ndarray) -> dict[str, pa.Array]:
+        """The columns `neighbours` and `neighbour_ids` of the same rows, if the model reads neighbours."""
+        return self.neighbours.of(number, positions) if self.neighbours else {}
+
+    def whole_matrix(self, number: int, rows: OrderedRows, positions: np.ndarray) -> np.ndarray:
+        """The same rows' features, followed by the values of their neighbours."""
+        matrix = self.matrix(number, rows, positions)
+        if not (columns := self.neighbours_of(number, positions)):
+            return matrix
+        return with_neighbours(list(matrix.T), columns[Col.NEIGHBOURS], self.features.layout.width)

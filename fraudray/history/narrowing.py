@@ -25,7 +25,7 @@ def narrowed(rows: pa.Table, compared: Collection[str]) -> pa.Table:
         return rows
     rows = _with_hashes(rows)
     shown = [name for name in rows.column_names if name == Col.ID or name.startswith(KEPT)]
-    return rows.drop_columns([*shown, *(name for name in row_only_columns(rows) if name not in compared)])
+    return rows.drop_columns([name for name in (*shown, *row_only_columns(rows)) if name not in compared])
 
 
 def widened(batches: Iterable[pa.RecordBatch], spec: Spec) -> pa.Table:

@@ -62,7 +62,7 @@ class ReadPlan:
     training: bool = False
     longest_gap: int = 0  # between rows, that the model knows to be usual for this table
     narrow_history: bool = False  # whether it may lose its ids, and the columns that only scored rows need
-    compared: tuple[str, ...] = ()  # the roles that it keeps for look-alikes, as any row may yet be reported as a fraud
+    compared: tuple[str, ...] = ()  # the roles that it keeps for look-alikes and neighbours, which any row may yet be
     cache: Cache | None = None  # which holds narrow history
     lookups: LookupTables = field(default_factory=dict)  # those that the spec's roles and `keep` need
     for_rules: RuleInputs | None = None  # what a policy needs of the wanted rows

@@ -1,5 +1,6 @@
-"""What a model scores: each row's features and, if the model reads them, its card's earlier transactions."""
+"""What a model scores: each row's features and, if it reads them, its card's earlier transactions and neighbours."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -28,12 +29,14 @@ class Batch:
 
     features: Array  # rows, features
     earlier: Sequences
+    neighbours: Array  # rows, lists, places, channels; as `NeighbourLists` describes them
 
     @classmethod
     def of(cls, matrix: Array, layout: Layout) -> Self:
         """A view of stored features, whose columns `layout` describes. Steps that it does not read are left out."""
-        steps = matrix[:, layout.own : layout.width].reshape(len(matrix), layout.steps, len(layout.step_codes))
-        return cls(matrix[:, : layout.own], Sequences(steps))
+        steps = matrix[:, layout.own : layout.named].reshape(len(matrix), layout.steps, len(layout.step_codes))
+        neighbours = matrix[:, layout.named : layout.width].reshape(len(matrix), *layout.neighbours)
+        return cls(matrix[:, : layout.own], Sequences(steps), neighbours)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -41,16 +44,17 @@ class Batch:
     @property
     def width(self) -> int:
         """How many values a row has. Attributions have one column for each, in the stored order."""
-        _, steps, columns = self.earlier.values.shape
-        return int(self.features.shape[1] + steps * columns)
+        return sum(math.prod(part.shape[1:]) for part in (self.features, self.earlier.values, self.neighbours))
 
     def where(self, chosen: np.ndarray) -> "Batch":
-        return Batch(self.features[chosen], Sequences(self.earlier.values[chosen]))
+        return Batch(self.features[chosen], Sequences(self.earlier.values[chosen]), self.neighbours[chosen])
 
     def with_feature(self, values: np.ndarray) -> "Batch":
         """With one more feature, such as another model's log-odds."""
         return replace(self, features=np.vstack([self.features.T, values], dtype=np.float32).T)
 
-    def columns(self, steps: int) -> np.ndarray:
-        """The features and the first `steps` steps in the stored order, as one array of columns by rows."""
-        return np.concatenate([self.features.T, *self.earlier.values[:, :steps].transpose(1, 2, 0)], dtype=np.float32)
+    def columns(self, layout: Layout) -> np.ndarray:
+        """What a model with this layout reads, in the stored order, as one array of columns by rows."""
+        steps = self.earlier.values[:, : layout.steps].transpose(1, 2, 0)
+        neighbours = self.neighbours[:, : layout.neighbours[0]].reshape(len(self), layout.width - layout.named).T
+        return np.concatenate([self.features.T, *steps, neighbours], dtype=np.float32)

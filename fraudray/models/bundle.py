@@ -185,7 +185,7 @@ def save_bundle(manifest: Manifest, files: Files, folder: Location) -> Bundle:
         mode="json", exclude={"recorded_formats"}
     )
     # Without empty keys, so that a key which a later release adds changes the id only where it is used.
-    features = {key: value for key, value in features.items() if value != []}
+    features = {key: value for key, value in features.items() if value not in (None, [])}
     features["spec"] = {key: value for key, value in features["spec"].items() if value not in (None, [], {})}
     model_id = digest_of([(record | {"features": features})[key] for key in _DECIDING])
     record = {"id": model_id, **record}

@@ -74,13 +74,20 @@ class Cascade(BatchPredictor):
     def load(cls, deep: BatchPredictor, files: Files) -> "Cascade":
         return cls(Screen.load(within(Screen.name, files)), deep, _Joint.model_validate_json(files[CASCADE_FILE]))
 
+    def passes(self, batch: Batch) -> np.ndarray:
+        """A mask of the rows that the slow model scores."""
+        return self.screen.log_odds(batch) >= self.joint.cutoff
+
     def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
         screened = self.screen.log_odds(batch)
         return self.joint.margins(screened, self.deep.log_odds(batch.where(screened >= self.joint.cutoff), device))
 
     def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
-        """The forest's, which say why the row was passed on. The network's would cost more than the whole cascade."""
-        return self.screen.attributions(batch)
+        """The forest's, which say why the row was passed on. A network's cost more, unless they name neighbours."""
+        parts = self.screen.attributions(batch)
+        if batch.neighbours.size and (passed := self.passes(batch)).any():
+            parts[passed] = self.deep.attributions(batch.where(passed), device)
+        return parts
 
     def with_networks(self, stand_in: StandIn) -> BatchPredictor:
         return replace(self, deep=self.deep.with_networks(stand_in))

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Protocol, Self
 
@@ -71,7 +71,7 @@ class Predictor(BatchPredictor):
 
 
 def padded(parts: np.ndarray, batch: Batch) -> np.ndarray:
-    """With zeros for the steps that only another member reads."""
+    """With zeros for the steps and neighbours that only another member reads."""
     return np.pad(parts, ((0, 0), (0, batch.width - parts.shape[1])))
 
 
@@ -151,7 +151,7 @@ class Trainer(Protocol):
 def with_lead(examples: Examples, layout: Layout, lead: Predictor) -> Examples:
     """Training rows with another model's log-odds as their last own feature."""
     batch = Batch.of(examples.features, layout)
-    return replace(examples, features=batch.with_feature(lead.log_odds(batch)).columns(layout.steps).T.copy())
+    return replace(examples, features=batch.with_feature(lead.log_odds(batch)).columns(layout).T.copy())
 
 
 class Model(BaseModel, ABC):
@@ -213,6 +213,11 @@ class Family(Model, SamplingOptions):
         return 0
 
     @property
+    def neighbours_read(self) -> int:
+        """How many neighbours it reads in each list."""
+        return 0
+
+    @property
     def synthetic_draws(self) -> int:
         """For a family that draws its rows afresh each epoch, for how many epochs to make synthetic ones."""
         return 0
@@ -251,3 +256,9 @@ class Family(Model, SamplingOptions):
 
     @abstractmethod
     def _fit(self, fitting: Fitting, natural_odds: float) -> Files: ...
+
+
+def layout_read(families: Iterable[Family], stored: Layout) -> Layout:
+    """The first columns of a stored matrix that hold all that these families read."""
+    steps, neighbours = np.max([(family.steps_read, family.neighbours_read) for family in families], axis=0).tolist()
+    return stored if neighbours else stored.up_to(steps)

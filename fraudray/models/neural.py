@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 WEIGHTS_FILE, SHAPE_FILE, CURVE_FILE = "weights.safetensors", "network.json", "curve.json"
 _MOST_SYNTHETIC_DRAWS = 5
 _FEWEST_STEPS_AN_EPOCH = 100
-_FEWEST_LEGITIMATE_ROWS_AN_EPOCH = 120_000
 Builder = Callable[[Layout, dict[str, Any]], "Network"]
 
 
@@ -35,10 +34,10 @@ class NetworkPredictor(BatchPredictor):
         self._resident: dict[str, CheckedNetwork] = {}
 
     def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
-        return self.on(device).margins(batch.columns(self.layout.steps))
+        return self.on(device).margins(batch.columns(self.layout))
 
     def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
-        return padded(self.on(device).attributions(batch.columns(self.layout.steps)), batch)
+        return padded(self.on(device).attributions(batch.columns(self.layout)), batch)
 
     def with_networks(self, stand_in: StandIn) -> BatchPredictor:
         return stand_in(self)
@@ -71,9 +70,16 @@ def networks_in(predictor: BatchPredictor) -> list[NetworkPredictor]:
     return networks
 
 
+def _recorded(layout: Layout) -> dict[str, Any]:
+    """A layout as it is stored. Neighbours are left out where there are none, since a model's id rests on its files."""
+    unused = () if layout.has_neighbours else ("neighbours", "compared")
+    return {name: value for name, value in asdict(layout).items() if name not in unused}
+
+
 class NeuralFamily(Family):
     extras: ClassVar[tuple[str, ...]] = ("deep",)
     is_neural = True
+    fewest_legitimate_rows: ClassVar[int] = 120_000  # in an epoch
 
     epochs: int = Field(12, ge=1, le=10_000)
     patience: int = Field(10, ge=1)
@@ -91,7 +97,7 @@ class NeuralFamily(Family):
         """Few frauds get more legitimate rows each, and a small epoch gets small batches, to take enough steps."""
         suited: dict[str, Any] = {}
         if "r_maj" not in self.model_fields_set and self.r_maj != "all":
-            suited["r_maj"] = max(self.r_maj, float(_FEWEST_LEGITIMATE_ROWS_AN_EPOCH // frauds))
+            suited["r_maj"] = max(self.r_maj, float(self.fewest_legitimate_rows // frauds))
         legitimate = self.model_copy(update=suited).legitimate_wanted(frauds, rows - frauds)
         epoch = frauds + legitimate + self.synthetic_wanted(frauds, legitimate)
         largest_batch = 2 ** int(math.log2(max(epoch / _FEWEST_STEPS_AN_EPOCH, 32)))
@@ -107,6 +113,10 @@ class NeuralFamily(Family):
 
     def _start_from(self, network: Any, pretrained: Files) -> None:
         pass
+
+    def _tolerance(self, fitting: Fitting) -> float:
+        """By what share an epoch's held-out loss may exceed the lowest so far, and the epoch still be kept."""
+        return 0
 
     def _fit(self, fitting: Fitting, natural_odds: float) -> Files:
         import torch
@@ -124,7 +134,8 @@ class NeuralFamily(Family):
         torch.set_num_threads(fitting.threads)
         shape, frauds = self._shape(fitting), len(fitting.all_frauds) / fitting.workers
         drawn = self.legitimate_wanted(frauds, int(np.sum(fitting.train.labels == 0)))
-        schedule = Schedule(**{field.name: getattr(self, field.name) for field in fields(Schedule)})
+        settings = self.model_dump(include={field.name for field in fields(Schedule)})
+        schedule = Schedule(**settings, tolerance=self._tolerance(fitting))
         epoch = EpochSizes(self.synthetic_wanted(frauds, drawn), drawn)
         train, odds_factor = fitting.train.with_classes_alike()  # so that r_maj alone decides an epoch's mix
         odds = natural_odds * odds_factor if self.natural_rate else None
@@ -134,7 +145,7 @@ class NeuralFamily(Family):
         return {
             # Copies, since safetensors refuses layers that share their weights.
             WEIGHTS_FILE: save({name: value.clone() for name, value in network.cpu().state_dict().items()}),
-            SHAPE_FILE: json_file(shape | {"layout": asdict(fitting.layout)}),
+            SHAPE_FILE: json_file(shape | {"layout": _recorded(fitting.layout)}),
             CURVE_FILE: json_file(curve),
         }
 

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from fraudray.errors import FraudrayError, explain_invalid, suggestion
+from fraudray.models.attention import Attention
 from fraudray.models.cascade import Screen
 from fraudray.models.clst import Clst, Lstm
 from fraudray.models.contract import Model
@@ -24,7 +25,7 @@ from fraudray.models.xgb_lstm import XgbLstm
 from fraudray.models.xgboost import XGBoost
 
 _KINDS: list[type[Model]] = [LightGBM, XGBoost, Logistic, Svm, SvmEnsemble, DecisionTree, RandomForest, AdaBoost]
-_KINDS += [NGBoost, Mlp, TabNet, Lstm, Clst, XgbLstm, GanBert]
+_KINDS += [NGBoost, Mlp, TabNet, Lstm, Clst, XgbLstm, GanBert, Attention]
 MODELS = Families(_KINDS)
 DEFAULT_MODEL = "lightgbm"
 _VOTE = "vote"  # the one parameter that is of no member

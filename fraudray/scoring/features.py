@@ -2,8 +2,9 @@
 
 Its columns are `partition`; `period`, the number of the folder that a row goes to; the row's `address`, `source_file`
 and `source_row`; the `id`, `time`, `amount`, `applies` and `kept.NAME` columns; `case` and `shadow_score`, if they
-are wanted; a `feature.N` for each of the model's features; a policy's operands; and `records`, the partition's counts
-so far. Those are the same in every row, and so are stored once, as a dictionary.
+are wanted; a `feature.N` for each of the model's features; `neighbours` and `neighbour_ids`, if it reads those; a
+policy's operands; and `records`, the partition's counts so far.
+Those are the same in every row, and so are stored once, as a dictionary.
 """
 
 from collections import Counter
@@ -19,10 +20,13 @@ from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, columns_of
 from fraudray.features.profile import Profile, count_inputs
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
-from fraudray.history.feature_pipeline import FeaturePipeline
+from fraudray.history.feature_pipeline import FeaturePipeline, Screening
 from fraudray.history.read_stats import TIMELESS
 from fraudray.history.selection import span_numbers
 from fraudray.history.set_aside import causes
+from fraudray.models.batch import Batch
+from fraudray.models.bundle import Bundle
+from fraudray.models.cascade import Cascade
 from fraudray.runtime.allocator import keep_freed_memory
 from fraudray.scoring.addresses import addresses_of
 from fraudray.scoring.faults import stage_faults
@@ -30,6 +34,7 @@ from fraudray.scoring.output import FEATURE, RECORDS, REJECT_SCHEMA, Output, Par
 from fraudray.scoring.policy.rules import Rules
 from fraudray.scoring.review.candidates import case_of
 from fraudray.scoring.review.groups import spill_keys
+from fraudray.scoring.scorer import loaded
 from fraudray.scoring.shadowing.challenger import SHADOW_SCORE, Shadow
 from fraudray.scoring.shadowing.shared_features import features_to_build, narrowed_to, shadow_scores
 
@@ -56,6 +61,17 @@ def all_features(served: FeatureSet, shadow: Shadow | None, rules: Rules | None)
     """The served model's features, followed by those that only its shadow or the policy reads."""
     built = features_to_build(served, shadow)
     return rules.features_beside(built) if rules else built
+
+
+def screening_for(bundle: Bundle) -> Screening | None:
+    """For a cascade, the test of which rows its forest passes on. It takes the matrix of `all_features`."""
+
+    def passes(matrix: np.ndarray) -> np.ndarray:
+        features, cascade = bundle.manifest.features, loaded("served", bundle.id, lambda: bundle).predictor
+        assert isinstance(cascade, Cascade)
+        return cascade.passes(Batch.of(narrowed_to(features, matrix), features.layout.up_to(0)))
+
+    return passes if bundle.is_cascade else None
 
 
 @dataclass(frozen=True)
@@ -89,6 +105,7 @@ class FeatureBuilder:
         carried = (Col.TIME, Col.AMOUNT, Col.APPLIES, *self.output.passthrough)
         own = dict(zip(table.column_names, table.columns, strict=True)) | self._places(rows, scored)
         own |= {name: rows[name].take(scored) for name in carried if name in columns}
+        own |= self.pipeline.neighbours_of(partition, read.positions)
         own[Col.RECORDS] = pa.DictionaryArray.from_arrays(np.zeros(len(scored), np.int32), [RECORDS.dump_json(records)])
         return pa.table(own | operands | {f"{FEATURE}{number}": values for number, values in enumerate(matrix.T)})
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fraudray.features.examples import Layout
 from fraudray.models.batch import Batch
 from fraudray.models.bundle import Bundle
 from fraudray.models.contract import BatchPredictor, padded
@@ -76,7 +77,7 @@ class GpuActor:
     def running(self, predictor: BatchPredictor) -> BatchPredictor:
         """The same model with its networks run by this actor. Its trees stay in the task."""
         numbers = itertools.count()
-        return predictor.with_networks(lambda network: _RemoteNetwork(self, next(numbers), network.layout.steps))
+        return predictor.with_networks(lambda network: _RemoteNetwork(self, next(numbers), network.layout))
 
     def status(self) -> Future[bool]:
         """Whether it has fallen back to the plainest kernels. It answers even while it works."""
@@ -103,13 +104,13 @@ class GpuActor:
 class _RemoteNetwork(BatchPredictor):
     actor: GpuActor
     number: int
-    steps: int
+    layout: Layout
 
     def log_odds(self, batch: Batch, device: str = "cpu") -> np.ndarray:
-        return self.actor.call("margins", self.number, batch.columns(self.steps))
+        return self.actor.call("margins", self.number, batch.columns(self.layout))
 
     def attributions(self, batch: Batch, device: str = "cpu") -> np.ndarray:
-        return padded(self.actor.call("attributions", self.number, batch.columns(self.steps)), batch)
+        return padded(self.actor.call("attributions", self.number, batch.columns(self.layout)), batch)
 
 
 @dataclass(frozen=True)

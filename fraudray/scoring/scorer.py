@@ -8,17 +8,20 @@ import pyarrow as pa
 
 from fraudray.columns import Col
 from fraudray.data.storage.overlap import writing_behind
+from fraudray.models.batch import Batch
 from fraudray.models.bundle import Bundle
 from fraudray.models.reasons import reasons_for
 from fraudray.runtime.resources import this_node
 from fraudray.scoring.gpu_actors import GpuActor
-from fraudray.scoring.output import FEATURE, Output
+from fraudray.scoring.model_inputs import ModelInputs, input_names
+from fraudray.scoring.output import Output
 from fraudray.scoring.policy.rules import Rules
 from fraudray.scoring.review.candidates import stage_candidates
 from fraudray.scoring.review.stored_features import stage_features
 
 _ROWS_A_STEP = 1 << 15  # few enough that gathering their features stays in the CPU's cache
 _ROWS_A_GPU_CALL = 1 << 17  # several of a GPU's batches, so that it computes one while the next is copied
+_VALUES_A_STEP = 1 << 24  # which only rows with neighbours reach
 _loaded: dict[str, Bundle] = {}  # the last served model and challenger that this worker scored with, ready to use
 
 
@@ -34,7 +37,7 @@ def steps_over(rows: int, size: int = _ROWS_A_STEP) -> list[slice]:
 
 @dataclass(frozen=True)
 class Scorer:
-    """Replaces a table's `feature.N` columns with `score`, `alert`, `node` and, if they are wanted, `reasons`.
+    """Replaces a table's `ModelInputs` with `score`, `alert`, `node` and, if they are wanted, `reasons`.
 
     The features go no further, so what reviewers need of them is staged from here.
     """
@@ -49,17 +52,15 @@ class Scorer:
     @writing_behind()
     def __call__(self, batch: pa.Table) -> pa.Table:
         bundle = loaded("served", self.model_id, self.fetch_model)
-        predictor, node_id, steps = bundle.predictor, this_node(), steps_over(len(batch))
+        predictor, node_id, size = bundle.predictor, this_node(), _ROWS_A_STEP
         if self.gpu_actors:
             actor = self.gpu_actors[batch[Col.PARTITION][0].as_py() % len(self.gpu_actors)]
-            predictor, node_id, steps = actor.running(predictor), actor.node, steps_over(len(batch), _ROWS_A_GPU_CALL)
-        names = [name for name in batch.column_names if name.startswith(FEATURE)]
-        features = [batch[name].to_numpy() for name in names]
-
-        def matrix(rows: slice | np.ndarray) -> np.ndarray:
-            return np.stack([values[rows] for values in features]).T
-
-        log_odds = np.concatenate([predictor.log_odds(bundle.batch(matrix(step))) for step in steps])
+            predictor, node_id, size = actor.running(predictor), actor.node, _ROWS_A_GPU_CALL
+        inputs = ModelInputs.of(batch, features := bundle.manifest.features)
+        steps = steps_over(
+            len(batch), min(size, _VALUES_A_STEP // inputs.layout.width) if features.neighbours else size
+        )
+        log_odds = np.concatenate([predictor.log_odds(Batch.of(inputs.matrix(step), inputs.layout)) for step in steps])
         scores = bundle.manifest.calibration(log_odds)
         assert not np.isnan(scores).any(), "a row was left without a score"
         alerts = scores >= self.threshold
@@ -69,12 +70,11 @@ class Scorer:
             alerts = scored["alert"].to_numpy()
         self._stage_for_review(scored)
         node = pa.DictionaryArray.from_arrays(np.zeros(len(batch), np.int32), [node_id])
-        scored = scored.drop_columns(names).append_column(Col.NODE, node)
+        scored = scored.drop_columns(input_names(scored)).append_column(Col.NODE, node)
         if not self.output.with_reasons:
             return scored
-        reasons = reasons_for(
-            predictor, bundle.manifest.features, matrix(np.flatnonzero(alerts)), bundle.manifest.profile
-        )
+        chosen = np.flatnonzero(alerts)
+        reasons = reasons_for(predictor, features, inputs.matrix(chosen), bundle.manifest.profile, inputs.ids(chosen))
         return scored.append_column("reasons", reasons.take(pa.array(np.cumsum(alerts) - 1, mask=~alerts)))
 
     def _stage_for_review(self, scored: pa.Table) -> None:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from fraudray.data.reading.span import Span
+from fraudray.features.neighbour_search import NeighbourSearch
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.read_plan import ReadPlan, partition_count
 from fraudray.runtime.resources import cluster_cpus
@@ -26,7 +27,9 @@ def run_plan(plan: ScorePlan) -> list[ScoreManifest]:
     setup, marks = plan.setup, [plan.setup.started, time.monotonic()]
     # A model without a past reads no history to keep.
     cache = setup.cache if setup.spec.uses_past else None
-    compared = tuple(own.role for own in features_to_build(setup.bundle.manifest.features, setup.shadow).rarities)
+    features = features_to_build(setup.bundle.manifest.features, setup.shadow)
+    compared = tuple(own.role for own in features.rarities)
+    compared += tuple(NeighbourSearch(features.spec, features.neighbours).roles if features.neighbours else ())
     with (
         starting_actors(setup.bundle, plan.gpus) as gpus,
         scratch_folder(plan.targets[-1][1], setup.options.scratch) as scratch,  # publishing a period clears its own
@@ -76,6 +79,7 @@ def _partitions(plan: ScorePlan) -> int:
         saved = staging.saved_plan()
         if saved and saved == plan.resume_key(period, saved.get("partitions", 0)):
             return int(saved["partitions"])
-    scored = Span(plan.targets[0][0].span.start, plan.targets[-1][0].span.stop)
-    features = len(plan.features.names)
-    return partition_count(plan.setup.spec, plan.pieces, scored, features, cluster_cpus())
+    setup, scored = plan.setup, Span(plan.targets[0][0].span.start, plan.targets[-1][0].span.stop)
+    # In a cascade, few rows get neighbours.
+    features = len(plan.features.names if setup.bundle.is_cascade else plan.features.columns)
+    return partition_count(setup.spec, plan.pieces, scored, features, cluster_cpus())

@@ -255,7 +255,7 @@ def _write_summaries(
         partition for partition, record in enumerate(records) if record.alerts or (cases and record.scored)
     ]
     in_cases = cases.addresses if cases else pa.array([], pa.int64())
-    write_features(output, destination, bundle.manifest.features.names, with_features, in_cases)
+    write_features(output, destination, bundle.manifest.features, with_features, in_cases)
     if cases:
         cases.write(destination.result)
     keep_filled_reviews(out, destination.result)

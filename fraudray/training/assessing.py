@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fraudray.data.reading.rows import fields
 from fraudray.features.examples import Examples
 from fraudray.features.feature import Subject
 from fraudray.features.feature_set import FeatureSet
+from fraudray.features.neighbour_lists import list_name
 from fraudray.features.wording import Wording
 from fraudray.models.batch import Batch
 from fraudray.models.bundle import Bundle
@@ -38,7 +40,7 @@ def assess(model: Bundle, split: ValidationSplit, scores: np.ndarray, progress: 
 def _assess(model: Bundle, scores: np.ndarray, split: ValidationSplit) -> Assessment:
     features, timeline = split.features, split.store.timeline()
     held_out = timeline.held_out(split.fold)
-    [examples] = split.store.examples(timeline, [held_out], len(features.names))
+    [examples] = split.store.examples(timeline, [held_out], features.layout.width)
     index = timeline.index.take(in_draw_order(timeline.index, held_out))
     most = _ROWS_A_CLASS_OF_NETWORK if model.is_neural else _ROWS_A_CLASS
     return assess_rows(model.predictor, features, examples, index, scores, model.manifest.threshold, most)
@@ -77,12 +79,20 @@ def assess_rows(
 def _importances(predictor: BatchPredictor, features: FeatureSet, examples: Examples, most: int) -> list[Importance]:
     """From the first rows of each class, which are a random sample. The most important feature comes first."""
     samples = (examples.features[np.flatnonzero(examples.labels == label)[:most]] for label in (0, 1))
-    others, frauds = (predictor.attributions(Batch.of(sample, features.layout)) for sample in samples)
+    others, frauds = (_by_name(features, predictor.attributions(Batch.of(rows, features.layout))) for rows in samples)
     sizes = (np.abs(others).mean(axis=0) + np.abs(frauds).mean(axis=0)) / 2
     columns = (sizes / (sizes.sum() or 1), frauds.mean(axis=0), others.mean(axis=0))
     keys = [Subject.LOOKALIKES if feature.is_lookalike else feature.key for feature in features.definitions]
-    importances = map(Importance, features.names, keys, *(column.tolist() for column in columns))
+    lists = features.neighbours.lists if features.neighbours else []
+    names, keys = [*features.names, *starmap(list_name, lists)], [*keys, *(key for key, _ in lists)]
+    importances = map(Importance, names, keys, *(column.tolist() for column in columns))
     return sorted(importances, key=lambda feature: -feature.share)
+
+
+def _by_name(features: FeatureSet, parts: np.ndarray) -> np.ndarray:
+    """Attributions with one column for each feature, and then one for each list of neighbours."""
+    batch = Batch.of(parts, layout := features.layout)
+    return np.hstack([parts[:, : layout.named], batch.neighbours.sum(axis=(2, 3))])
 
 
 def _own_segments(features: FeatureSet, matrix: np.ndarray, ranked: list[str]) -> Iterator[tuple[str, pd.Categorical]]:

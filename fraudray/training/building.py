@@ -113,7 +113,7 @@ class PartitionBuilder:
         features, columns = self.pipeline.features, rows.columns
         spec, own = features.spec, self.store.layout.own
         origins = drawn = chosen[self.sample.drawn(spec, taken(columns, chosen), self.seed)]
-        matrix = self.pipeline.matrix(partition, rows, drawn)
+        matrix = self.pipeline.whole_matrix(partition, rows, drawn)
         if spec.uses_history:
             copies, copied = new_card_features(features, columns, chosen, drawn, matrix, self.seed)
             matrix, origins = np.concatenate([matrix.T, copies.T], axis=1).T, np.append(drawn, copied)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
@@ -15,7 +15,7 @@ from fraudray.data.storage.publishing import Staging
 from fraudray.models.bundle import MANIFEST, Bundle, Manifest, Training, save_bundle
 from fraudray.models.calibration import Calibration, choose_threshold
 from fraudray.models.cascade import cascade_warnings
-from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, SAMPLING_FILE, Files, Model
+from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, SAMPLING_FILE, Files, Model, layout_read
 from fraudray.models.ensemble import kept_members, learnt_weights, train_members
 from fraudray.models.registry import settings_of
 from fraudray.models.subsampled import subsampling_warnings
@@ -127,7 +127,10 @@ def fit_model(
     trainer = RayTrainer(FoldRows(split.store, fold), resources, options.progress)
     fitted = train_members(members, trainer)
     kept = kept_members((member.name for member in members), fitted.files)
-    members = [member for member in members if member.name in kept]
+    if len(kept) < len(members):  # what only the dropped members read need not be computed each night
+        members = [member for member in members if member.name in kept]
+        layout = layout_read((family for member in members for family in member.families), split.store.layout)
+        split = replace(split, features=split.features.within(layout))
     calibration = Calibration.fit(fitted.margins, trainer.labels, trainer.weights)
     scores = calibration(fitted.margins)
     threshold = choose_threshold(scores, trainer.labels, alert_rate, trainer.weights)

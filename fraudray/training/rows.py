@@ -34,6 +34,7 @@ from fraudray.data.strays import stray_days
 from fraudray.errors import FraudrayError, check_share
 from fraudray.features.catalogue import all_features
 from fraudray.features.feature_set import FeatureSet
+from fraudray.features.neighbour_lists import NeighbourLists
 from fraudray.features.profile import Counts, added
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.buckets import PartitionSlice
@@ -52,6 +53,7 @@ from fraudray.training.checks import check_training_rows
 from fraudray.training.experiments.feature_store import FeatureStore
 from fraudray.training.folds import STANDS_FOR
 from fraudray.training.lookalike_survey import lookalike_width, with_lookalikes
+from fraudray.training.neighbour_survey import with_best_columns
 from fraudray.training.sample_size import SampleLimit
 from fraudray.training.split import refuse_collapsed_labels
 from fraudray.version import __version__
@@ -162,12 +164,13 @@ class LabelledData:
     ) -> TrainingRows:
         """Read the rows and build their features; of a table over the `limit`, only those of a weighted sample.
 
-        Look-alikes and the sample's pilot learn from only the earliest `untested` share of the rows.
+        Look-alikes, neighbours and the sample's pilot learn from only the earliest `untested` share of the rows.
         """
         spec, reach = self.spec, self.span.with_past(self.spec)
         pieces = pieces_within(Span() if spec.version else reach, self.inputs, [])  # a new version may have any time
         steps = max(family.steps_read for family in families)
-        width = len(list(all_features(spec, steps))) + lookalike_width(spec)
+        lists = NeighbourLists.allowed_by(spec, max(family.neighbours_read for family in families))
+        width = len(list(all_features(spec, steps))) + lookalike_width(spec) + (lists.most_columns if lists else 0)
         partitions = partition_count(spec, pieces, Span(), width, cluster_cpus())
         plan = ReadPlan(
             spec, pieces, [self.span], reach, scratch, partitions, self.labels, training=True, lookups=self.lookups
@@ -192,6 +195,8 @@ class LabelledData:
         if not features:
             features = FeatureSet.fit(spec, stats.categories, steps)
             features = with_lookalikes(features, history, stats.wanted.rows, mature_until, untested, progress)
+            lists = lists and with_best_columns(lists, history.buckets, mature_until, untested, progress)
+            features = features.with_neighbours(lists)
         findings = check_training_rows(history, features, mature_until, self.accepted_columns, progress)
         store = FeatureStore(scratch, partitions, features.layout, features.coded_like)
         pipeline = FeaturePipeline.prepare(

@@ -8,6 +8,7 @@ from fraudray.errors import FraudrayError
 from fraudray.models.contract import Family
 
 _USUAL_ROWS, _USUAL_CELLS = 2_000_000, 250_000_000
+_USUAL_CELLS_WITH_NEIGHBOURS = 1_000_000_000  # which make a row several times as wide
 _FEWEST_ROWS = 65_536
 # A fit holds its float32 rows about three times: its own, a sampler's or a library's copy, and their bins and index.
 _BYTES_A_CELL, _BYTES_A_ROW = 12, 100
@@ -49,7 +50,8 @@ class SampleLimit:
         room = self._room(width) / _synthetic_rows(families)[0]
         # A power of two, since a node's free memory differs from one start to the next, and the model should not.
         fitting = 1 << int(math.log2(max(room, _FEWEST_ROWS)))
-        return self.asked or min(_USUAL_ROWS, _USUAL_CELLS // width, fitting)
+        cells = _USUAL_CELLS_WITH_NEIGHBOURS if any(family.neighbours_read for family in families) else _USUAL_CELLS
+        return self.asked or min(_USUAL_ROWS, cells // width, fitting)
 
 
 def _synthetic_rows(families: Sequence[Family]) -> tuple[int, float]:

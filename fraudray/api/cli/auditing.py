@@ -17,6 +17,7 @@ _CHECKS = {
     "recomputed": "recomputed from the run's files, with the same score",
     "stored": "the stored features give the same score",
 }
+_NEIGHBOURS_IN_SHORT = 5
 _SMALLEST_SHOWN = 0.0005  # a contribution that three decimals do not round to zero
 
 
@@ -30,11 +31,13 @@ def show_features(result: "FeaturesResult") -> None:
 
 
 def show_explained(result: "Explanation") -> None:
-    _show(result, [*_summary(result), "", "--all adds every feature and the earlier rows, recomputed from the files."])
+    more = "--all adds every feature and the earlier rows, recomputed from the files."
+    _show(result, [*_summary(result), *_neighbour_lines(result.neighbours[:_NEIGHBOURS_IN_SHORT]), "", more])
 
 
 def show_explained_in_full(result: "Explanation") -> None:
-    _show(result, [*_summary(result), *_feature_lines(result), *_related_lines(result)])
+    neighbours = _neighbour_lines(result.neighbours)
+    _show(result, [*_summary(result), *_feature_lines(result), *neighbours, *_related_lines(result)])
 
 
 def _show(result: "Explanation", lines: Iterable[str]) -> None:
@@ -74,6 +77,11 @@ def _feature_lines(result: "Explanation") -> Iterator[str]:
         part = f"{result.contributions[name]:+8.3f}" if result.contributions and name not in idle else ""
         value = "missing" if result.features[name] is None else f"{result.features[name]:.7g}"
         yield f"{part:8}  {name:<{width}}  {value:>12}  {result.words.get(name, '')}".rstrip()
+
+
+def _neighbour_lines(neighbours: list[dict[str, Any]]) -> list[str]:
+    lines = [f"{neighbour['contribution']:+8.3f}  {neighbour['text']}" for neighbour in neighbours]
+    return ["", "The neighbours that it attended to, with their contributions:", *lines] if lines else []
 
 
 def _related_lines(result: "Explanation") -> Iterator[str]:

@@ -22,7 +22,22 @@ def _own_features(batch: Batch) -> Tensor:
     return batch.features
 
 
-class Encoding(nn.Module):
+class Gated(nn.Module):
+    """A module through which some of a batch's values enter a network, and which can fade them in."""
+
+    gates: Batch | None = None  # for attribution: a factor for each value of the batch
+
+
+def scaled(raw: Tensor, scaling: Tensor) -> Tensor:
+    """Numbers as `Scaling` scales them, with the mean where one is missing."""
+    pivot, unit, mean, deviation = scaling
+    size = ((raw - pivot) / unit).clamp(-1e15, 1e15)
+    # asinh, written out because torch's own is not vectorised on CPUs.
+    squeezed = (size.abs() + (size * size + 1).sqrt()).log().copysign(size)
+    return ((squeezed - mean) / deviation).clamp(-_FARTHEST, _FARTHEST).nan_to_num()
+
+
+class Encoding(Gated):
     """A network's first layer: it scales numbers, flags the missing ones, and looks up a vector for each category."""
 
     numeric: Tensor
@@ -31,7 +46,6 @@ class Encoding(nn.Module):
     offsets: Tensor
     scaling: Tensor
     was_missing: Tensor
-    gates: Batch | None = None  # for attribution: a factor for each value of the batch
 
     def __init__(
         self, codes: Sequence[int], vector_size: int = 8, select: Callable[[Batch], Tensor] = _own_features
@@ -59,12 +73,8 @@ class Encoding(nn.Module):
 
     def numbers(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Scaled values, with the mean where one is missing, and flags for those."""
-        raw, (pivot, unit, mean, deviation) = self.select(batch).index_select(-1, self.numeric), self.scaling
-        size = ((raw - pivot) / unit).clamp(-1e15, 1e15)
-        # asinh, written out because torch's own is not vectorised on CPUs.
-        squeezed = (size.abs() + (size * size + 1).sqrt()).log().copysign(size)
-        values = ((squeezed - mean) / deviation).clamp(-_FARTHEST, _FARTHEST).nan_to_num()
-        missing = raw.isnan() * self.was_missing
+        raw = self.select(batch).index_select(-1, self.numeric)
+        values, missing = scaled(raw, self.scaling), raw.isnan() * self.was_missing
         if self.gates is None:
             return values, missing
         gates = self.select(self.gates).index_select(-1, self.numeric)

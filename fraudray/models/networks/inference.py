@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from fraudray.models.batch import Batch
-from fraudray.models.networks.base import Encoding, Network
+from fraudray.models.networks.base import Gated, Network
 from fraudray.models.networks.device import CPU, Device
 
 _POINTS = (1 / 6, 1 / 2, 5 / 6)  # on the way from a typical row to the row itself
@@ -51,12 +51,12 @@ def attributions(network: Network, columns: np.ndarray, device: Device = CPU) ->
     A gate on each value fades its encoding in, which serves categories too.
     """
     parts = np.zeros(columns.shape[::-1])
-    encodings = [module for module in network.modules() if isinstance(module, Encoding)]
+    gated = [module for module in network.modules() if isinstance(module, Gated)]
 
     def slopes(rows: torch.Tensor, point: float) -> torch.Tensor:
         gates = torch.full_like(rows, point, requires_grad=True)
-        for encoding in encodings:
-            encoding.gates = Batch.of(gates, network.layout)
+        for module in gated:
+            module.gates = Batch.of(gates, network.layout)
         return torch.autograd.grad(network(Batch.of(rows, network.layout)).sum(), gates)[0].nan_to_num(0, 0, 0)
 
     def attribute(part: slice) -> None:
@@ -68,6 +68,6 @@ def attributions(network: Network, columns: np.ndarray, device: Device = CPU) ->
         with device.kernels():
             _in_batches(attribute, len(parts), batch_size(network, device) // 4)
     finally:
-        for encoding in encodings:
-            encoding.gates = None
+        for module in gated:
+            module.gates = None
     return parts

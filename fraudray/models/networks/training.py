@@ -38,6 +38,7 @@ class Schedule:
     l2: float
     patience: int
     seed: int
+    tolerance: float = 0  # as `epochs_kept` takes it
 
     def rate_share(self, progress: float) -> float:
         """The share of the learning rate to use, when this share of the training is done."""
@@ -94,12 +95,12 @@ class _TrainingLoop:
             self.step.load_state_dict(saved["step"])
         first_epoch = len(curve)
         self._check_device()  # before a wrong GPU can turn the weights into NaN, which would pass for divergence
-        while len(curve) < self.schedule.epochs and _since_best(curve) < self.schedule.patience:
+        while len(curve) < self.schedule.epochs and self._since_best(curve) < self.schedule.patience:
             loss = self._train_epoch(len(curve), checks_device=len(curve) == first_epoch)
             curve.append({"loss": loss, "held_out_loss": self._validation_loss()})
             if not math.isfinite(curve[-1]["held_out_loss"]):
                 raise FraudrayError("Training diverged. Lower it with --set learning_rate=0.0003.")
-            if not _since_best(curve):
+            if not self._since_best(curve):
                 best = {name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()}
             self._save({"curve": curve, "best": best, "is_plain": self.device.is_plain})
             self.fit.on_epoch(len(curve), self.schedule.epochs)
@@ -109,6 +110,9 @@ class _TrainingLoop:
         self.network.zero_tiny_weights()
         self._check_device()
         return self.network, curve
+
+    def _since_best(self, curve: Curve) -> int:
+        return len(curve) - epochs_kept(curve, self.schedule.tolerance)
 
     def _save(self, progress: dict[str, Any]) -> None:
         state = io.BytesIO()
@@ -159,5 +163,7 @@ class _TrainingLoop:
         return totals.tolist()
 
 
-def _since_best(curve: Curve) -> int:
-    return int(np.argmin([epoch["held_out_loss"] for epoch in reversed(curve)])) if curve else 0
+def epochs_kept(curve: Curve, tolerance: float) -> int:
+    """How many epochs lead to the best: the last whose held-out loss is at most this share above the lowest."""
+    losses = [epoch["held_out_loss"] for epoch in curve]
+    return max((count for count, loss in enumerate(losses, 1) if loss / (1 + tolerance) <= min(losses)), default=0)

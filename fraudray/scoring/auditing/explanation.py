@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import asdict, dataclass, field, replace
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from fraudray.columns import Col
+from fraudray.features.neighbour_lists import list_name
 from fraudray.features.wording import Wording
+from fraudray.models.attended import Attended
 from fraudray.models.bundle import Bundle
 from fraudray.models.reasons import reasons_for
 from fraudray.scoring.auditing.related import short
@@ -47,7 +51,11 @@ class Explanation:
         The transaction's, where its features were recomputed.
     features, words, contributions
         By each feature's name: its value (None if missing, and a code for a category), a sentence, and its part in the
-        model's log-odds.
+        model's log-odds. `contributions` also has one for each list of neighbours, such as `neighbours.device.frauds`.
+    neighbours
+        The rows that an `attention` model read, with the largest contribution first. Each has the `key` that it shares
+        with the row, its `kind` (`"earlier"`, `"frauds"` or `"later"`), its `id`, the `seconds` between the two, its
+        `contribution`, and a sentence as `text`.
     facts, history
         Sentences for what raised the score most, whether or not it is an alert, and for the card's past.
     baseline
@@ -87,6 +95,7 @@ class Explanation:
     rule: str | None = None
     facts: list[str] = field(default_factory=list)
     history: list[str] = field(default_factory=list)
+    neighbours: list[dict[str, Any]] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"Explanation(id={self.id!r}, score={self.score:.6g}, source={self.source!r}, verified={self.verified})"
@@ -114,23 +123,33 @@ class Explanation:
         """This explanation with the features' values, and no contributions."""
         return replace(self, source=source, features={n: None if math.isnan(v) else v for n, v in values.items()})
 
-    def with_features(self, bundle: Bundle, row: np.ndarray, source: str) -> "Explanation":
+    def with_features(
+        self, bundle: Bundle, row: np.ndarray, source: str, neighbour_ids: list[str | None] | None
+    ) -> "Explanation":
         """This explanation with features that give the served score, and each one's words and contribution."""
         features, batch = bundle.manifest.features, bundle.batch(row[None])
         parts, wording = (
             bundle.predictor.attributions(batch)[0].astype(float),
             Wording(features, bundle.manifest.profile),
         )
-        reasons = reasons_for(bundle.predictor, features, row[None], bundle.manifest.profile)[0].as_py()
-        values = dict(zip(features.names, row.tolist(), strict=True))
+        ids, named = pa.array([neighbour_ids]), len(features.names)
+        reasons = reasons_for(bundle.predictor, features, row[None], bundle.manifest.profile, ids)[0].as_py()
+        values = dict(zip(features.names, row[:named].tolist(), strict=True))
+        contributions, neighbours = dict(zip(features.names, parts[:named].tolist(), strict=True)), []
+        if lists := features.neighbours:
+            attended = Attended(lists, row[named:], parts[named:], neighbour_ids)
+            neighbours = sorted(attended.neighbours(), key=lambda neighbour: -abs(neighbour["contribution"]))
+            sums = attended.part_of_each().sum(axis=1).tolist()
+            contributions |= zip(starmap(list_name, lists.lists), sums, strict=True)
         return replace(
             self.with_values(values, source),
             verified=True,
             amount=short(values[Col.AMOUNT]) if Col.AMOUNT in values else self.amount,
             facts=[reason["text"] for reason in reasons],
             history=_history(wording, values),
-            words={name: wording.in_row(column, row) for column, name in enumerate(values)},
-            contributions=dict(zip(features.names, parts.tolist(), strict=True)),
+            words={name: wording.in_row(column, row[:named]) for column, name in enumerate(values)},
+            contributions=contributions,
+            neighbours=neighbours,
             baseline=float(bundle.predictor.log_odds(batch)[0] - parts.sum()),
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
@@ -38,6 +39,7 @@ from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.auditing.lineage import RunFiles
 from fraudray.scoring.auditing.related import Nearest, RelatedRows, described, windows_of
 from fraudray.scoring.auditing.served import Served
+from fraudray.scoring.features import screening_for
 from fraudray.scoring.inputs import Inputs, optional_columns
 from fraudray.scoring.plan import plan_dump
 from fraudray.scoring.setup import Setup
@@ -55,6 +57,7 @@ class Replayed:
     time: int | None
     amount: float | None
     related: dict[str, dict[str, Any]]
+    neighbour_ids: list[str | None] | None
 
 
 def replay(served: Served, bundle: Bundle, files: RunFiles, lookups: LookupTables, options: ExplainOptions) -> Replayed:
@@ -78,12 +81,13 @@ def replay(served: Served, bundle: Bundle, files: RunFiles, lookups: LookupTable
         matches = run_tasks(partial(_find, buckets, (number, row)), slices, "Finding the row", progress)
         if not (target := next(filter(None, matches), None)):
             raise FraudrayError("The row would now be rejected.")
-        pipeline, windows = FeaturePipeline.prepare(buckets, slices, features, progress), windows_of(target, features)
-        gather = _Gatherer(pipeline, (number, row), windows, options.rows)
-        matrices, parts = zip(*run_tasks(gather, range(len(slices)), "Gathering rows", progress), strict=True)
+        pipeline = FeaturePipeline.prepare(buckets, slices, features, progress, screening_for(bundle))
+        gather = _Gatherer(pipeline, (number, row), windows := windows_of(target, features), options.rows)
+        matrices, ids, parts = zip(*run_tasks(gather, range(len(slices)), "Gathering rows", progress), strict=True)
     nearest = [window.merged([part[at] for part in parts], options.rows) for at, window in enumerate(windows)]
     related = described(windows, nearest, spec, buckets.rule.origins)
-    return Replayed(np.concatenate(matrices)[0], target.get(Col.TIME), target.get(Col.AMOUNT), related)
+    values, named = np.concatenate(matrices)[0], next(chain.from_iterable(ids), None)
+    return Replayed(values, target.get(Col.TIME), target.get(Col.AMOUNT), related, named)
 
 
 def _locate(served: Served, source: Source, spec: Spec) -> tuple[int, Span]:
@@ -141,16 +145,18 @@ def _find(buckets: Buckets, place: tuple[int, int], part: PartitionSlice) -> dic
 
 @dataclass(frozen=True)
 class _Gatherer:
-    """The work of one task: the row's features if it is in this slice, and the slice's part of each window."""
+    """The work of one task: the row's values and neighbours' ids if this slice has it, and its part of each window."""
 
     pipeline: FeaturePipeline
     place: tuple[int, int]
     windows: Sequence[RelatedRows]
     most: int
 
-    def __call__(self, number: int) -> tuple[np.ndarray, list[Nearest]]:
+    def __call__(self, number: int) -> tuple[np.ndarray, list[Any], list[Nearest]]:
         rows = self.pipeline.read(number)
         is_row = _is_at(self.place, rows)
-        matrix = self.pipeline.matrix(number, rows, np.flatnonzero(is_row[rows.order]))
+        matrix = self.pipeline.whole_matrix(number, rows, positions := np.flatnonzero(is_row[rows.order]))
+        neighbours = self.pipeline.neighbours_of(number, positions)
+        ids = neighbours[Col.NEIGHBOUR_IDS].to_pylist() if neighbours else []
         others = rows.table.filter((rows.problem == 0) & rows.in_slice & ~is_row)
-        return matrix, [window.nearest(others, self.most) for window in self.windows]
+        return matrix, ids, [window.nearest(others, self.most) for window in self.windows]

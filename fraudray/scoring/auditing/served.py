@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from fraudray.columns import Col
 from fraudray.data.storage.batches import read_each
 from fraudray.data.storage.location import Location
 from fraudray.errors import FraudrayError
+from fraudray.features.feature_set import FeatureSet
+from fraudray.features.neighbour_lists import with_neighbours
 from fraudray.scoring.manifest import ScoreManifest, read_manifest
-from fraudray.scoring.review.stored_features import FEATURES
+from fraudray.scoring.review.stored_features import FEATURES, STORED
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,29 @@ class Served:
 
     def stored_features(self) -> dict[str, float] | None:
         """The row's features by name, if they were stored with the scores."""
-        if not (file := self.folder / FEATURES).is_file():
+        if not (rows := self._stored):
             return None
-        chosen = [("source_file", "=", self.source_file), ("source_row", "=", self.source_row)]
-        rows = _read(file, lambda stream: pq.read_table(stream, filters=chosen))
         names = [column.name for column in rows.schema if column.type == pa.float32()]
-        return {name: float(rows[name].to_numpy()[0]) for name in names} if len(rows) else None
+        return {name: float(rows[name].to_numpy()[0]) for name in names}
+
+    def stored_row(self, features: FeatureSet) -> np.ndarray | None:
+        """The same as a line of the model's matrix, with the row's neighbours."""
+        if not (rows := self._stored):
+            return None
+        columns = [rows[name].to_numpy() for name in features.names]
+        if not features.neighbours:
+            return np.stack(columns)[:, 0]
+        return with_neighbours(columns, rows[STORED + Col.NEIGHBOURS].combine_chunks(), features.layout.width)[0]
+
+    def stored_neighbour_ids(self) -> list[str | None] | None:
+        rows, name = self._stored, STORED + Col.NEIGHBOUR_IDS
+        return rows[name][0].as_py() if rows and name in rows.column_names else None
+
+    @cached_property
+    def _stored(self) -> pa.Table | None:
+        chosen = [("source_file", "=", self.source_file), ("source_row", "=", self.source_row)]
+        file = self.folder / FEATURES
+        return _read(file, lambda stream: pq.read_table(stream, filters=chosen)) if file.is_file() else None
 
 
 def find_served(name: str, folders: Sequence[Location]) -> list[Served]:

@@ -24,7 +24,8 @@ from fraudray.reporting.cases import CaseViews, GroupView, cases_to_show
 from fraudray.reporting.queue import queue_csv
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
-from fraudray.scoring.output import FEATURE, Destination, Output, PartitionRecord, part_name
+from fraudray.scoring.model_inputs import ModelInputs
+from fraudray.scoring.output import Destination, Output, PartitionRecord, part_name
 from fraudray.scoring.policy.loading import RULE
 from fraudray.scoring.review.candidates import EXTENSION, TOTALS, top_cases
 from fraudray.scoring.review.card_rows import card_rows
@@ -111,10 +112,9 @@ def _reasons(bundle: Bundle, destination: Destination, leads: pa.Array, partitio
     """The reasons for the rows of these partitions whose addresses are among the `leads`, by address."""
     staged = (staged_features(destination, partition) for partition in partitions)
     rows = pa.concat_tables(part.filter(pc.is_in(part[Col.ADDRESS], leads)) for part in staged)
-    matrix = np.transpose([rows[name].to_numpy() for name in rows.column_names if name.startswith(FEATURE)])
-    reasons = reasons_for(
-        loaded("served", bundle.id, lambda: bundle).predictor, bundle.manifest.features, matrix, bundle.manifest.profile
-    )
+    model, predictor = bundle.manifest, loaded("served", bundle.id, lambda: bundle).predictor
+    inputs, every = ModelInputs.of(rows, model.features), slice(None)
+    reasons = reasons_for(predictor, model.features, inputs.matrix(every), model.profile, inputs.ids(every))
     texts = ["; ".join(reason["text"] for reason in top) for top in reasons.to_pylist()]
     return pd.Series(texts, rows[Col.ADDRESS].to_numpy())
 

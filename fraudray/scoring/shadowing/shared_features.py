@@ -25,7 +25,8 @@ def features_to_build(served: FeatureSet, shadow: Shadow | None) -> FeatureSet:
     }
     names = tuple(dict.fromkeys([*served.names, *own.names]))
     rarities = served.rarities or own.rarities
-    return FeatureSet(spec=served.spec, names=names, vocabularies=vocabularies, steps=served.steps, rarities=rarities)
+    built = FeatureSet(spec=served.spec, names=names, vocabularies=vocabularies, steps=served.steps, rarities=rarities)
+    return built.with_neighbours(served.neighbours)
 
 
 def narrowed_to(served: FeatureSet, matrix: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ class EntityChoice:
     def applied_to(self, store: FeatureStore, features: FeatureSet) -> FeatureStore:
         """The store of `features` as a model without the dropped keys reads it."""
         kept = features.without(self.dropped)
-        places = tuple(map(features.names.index, kept.names))
+        places = tuple(map({name: place for place, name in enumerate(features.columns)}.__getitem__, kept.columns))
         return store.with_columns(places, kept.layout, kept.coded_like) if self.dropped else store
 
 
@@ -110,7 +110,7 @@ def choose_entities(rows: FoldRows, features: FeatureSet, side_by_side: SideBySi
         return EntityChoice()
     legitimate = int(np.clip(_LEGITIMATE_A_FRAUD * counts[1], *_LEGITIMATE_LEARNT))
     samples = [_sample(timeline, early, legitimate), _sample(timeline, late, _LEGITIMATE_JUDGED)]
-    learnt, judged = rows.examples(timeline, samples, steps=0)
+    learnt, judged = rows.examples(timeline, samples, layout.up_to(0))
     groups = [feature.groups for feature in features.definitions[: layout.own]]
     bins = Bins(learnt.with_mean_weight_of_one(), None, layout.categorical, _PROBE_BINS)
     probes = Probes(bins, judged, counts[2:] / np.bincount(judged.labels), groups, side_by_side)

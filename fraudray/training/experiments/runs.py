@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY
-from fraudray.features.examples import Examples, at
+from fraudray.features.examples import Examples, Layout, at
 from fraudray.models.batch import Batch
 from fraudray.models.calibration import Calibration, choose_threshold, sigmoid
-from fraudray.models.contract import Model, Trainer
+from fraudray.models.contract import Model, Trainer, layout_read
 from fraudray.models.ensemble import load_predictor, train_members
 from fraudray.models.neural import CURVE_FILE
 from fraudray.reporting.measures.metrics import (
@@ -56,10 +56,9 @@ class Run:
         # Loading counts for every run, or the first to use the rows would seem slower than the rest.
         training_seconds = time.monotonic() - started + rows.cache.seconds_spared - spared
 
-        steps = max(family.steps_read for member in members for family in member.families)
-        test, clusters = rows.cached(("tested", steps), partial(_tested, rows, steps))
+        layout = layout_read((family for member in members for family in member.families), rows.store.layout)
+        test, clusters = rows.cached(("tested", layout.width), partial(_tested, rows, layout))
         predictor = load_predictor([member.name for member in members], fitted.files)
-        layout = rows.store.layout.up_to(steps)
         predictor.log_odds(Batch.of(test.features[:_ROWS_TO_WARM_UP], layout), device)
         started = time.monotonic()
         margins = predictor.log_odds(Batch.of(test.features, layout), device)
@@ -108,11 +107,11 @@ class Run:
         }
 
 
-def _tested(rows: FoldRows, steps: int) -> tuple[Examples, np.ndarray]:
+def _tested(rows: FoldRows, layout: Layout) -> tuple[Examples, np.ndarray]:
     """A fold's test rows, and the cluster of each."""
     timeline = rows.timeline()
     tested = timeline.tested(rows.fold)
-    [test] = rows.examples(timeline, [tested], steps)
+    [test] = rows.examples(timeline, [tested], layout)
     return test, _clusters(timeline.index)[in_draw_order(timeline.index, tested)]
 
 

@@ -57,6 +57,13 @@ clst:
   units: [32, 48, 64, 128]
   filters: [8, 16, 32, 64]
   kernel_size: [2, 3, 5]
+attention:
+  learning_rate: {low: 0.001, high: 0.006, log: true}
+  l2: {low: 0.00001, high: 0.001, log: true}
+  dropout: {low: 0.0, high: 0.4}
+  feature_dropout: {low: 0.1, high: 0.6}
+  units: [16, 32, 64]
+  neighbours: [4, 8]
 gan-bert:
   learning_rate: {low: 0.0002, high: 0.003, log: true}
   l2: {low: 0.00001, high: 0.001, log: true}

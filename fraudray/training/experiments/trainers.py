@@ -11,8 +11,8 @@ import numpy as np
 from fraudray.data.storage.location import UNFINISHED, Location
 from fraudray.data.storage.publishing import digest_of
 from fraudray.errors import FraudrayError
-from fraudray.features.examples import Examples, Period
-from fraudray.models.contract import Family, Files, Fitted, Fitting, Look, Predictor, Trainer, with_lead
+from fraudray.features.examples import Examples, Layout, Period
+from fraudray.models.contract import Family, Files, Fitted, Fitting, Look, Predictor, Trainer, layout_read, with_lead
 from fraudray.training.experiments.cache import FitCache, Value
 from fraudray.training.experiments.feature_store import FeatureStore, in_draw_order, recoded
 from fraudray.training.folds import STANDS_FOR, Fold, Timeline
@@ -55,8 +55,8 @@ class FoldRows:
     def timeline(self) -> Timeline:
         return self.store.timeline(self.fold.shuffle)
 
-    def examples(self, timeline: Timeline, masks: list[np.ndarray], steps: int) -> list[Examples]:
-        parts = self.store.examples(timeline, masks, self.store.layout.up_to(steps).width)
+    def examples(self, timeline: Timeline, masks: list[np.ndarray], layout: Layout) -> list[Examples]:
+        parts = self.store.examples(timeline, masks, layout.width)
         for column, new_codes in self.store.fold_codes(timeline, self.fold).items():
             for part in parts:
                 if column < part.features.shape[1]:
@@ -65,24 +65,25 @@ class FoldRows:
 
     def fitting(self, family: Family, period: Period, lead: Predictor | None, rank: int, workers: int) -> Fitting:
         """One worker's rows: a random share, so that all see frauds at the same rate however the files were sorted."""
-        load = partial(self._load_fitting, family.steps_read, period, lead, rank, workers)
+        layout = layout_read([family], self.store.layout)
+        load = partial(self._load_fitting, layout, period, lead, rank, workers)
         if lead:
             return load()
-        which = family.steps_read, period, rank, workers
+        which = layout.width, period, rank, workers
 
         def reuse(key: Hashable, make: Callable[[], Any], size: int) -> Any:
             return self.cache.get(self._cache_key(which, key), make, size)
 
         return replace(self.cached(which, load), reuse=reuse)
 
-    def _load_fitting(self, steps: int, period: Period, lead: Predictor | None, rank: int, workers: int) -> Fitting:
-        timeline, layout = self.timeline(), self.store.layout.up_to(steps)
+    def _load_fitting(self, layout: Layout, period: Period, lead: Predictor | None, rank: int, workers: int) -> Fitting:
+        timeline = self.timeline()
         learnt, is_fraud = timeline.learnt(self.fold, period), timeline.labels == 1
         if not (learnt & is_fraud).any() or not (learnt & ~is_fraud).any():
             raise FraudrayError(f"The {period} training rows lack frauds or legitimate rows. Give more data.")
         shard = learnt & (timeline.index["draw"].to_numpy() % workers == rank)
         masks = [shard, timeline.held_out(self.fold), learnt & is_fraud]
-        parts = self.examples(timeline, masks, layout.steps)
+        parts = self.examples(timeline, masks, layout)
         if lead:
             parts = [with_lead(part, layout, lead) for part in parts]
             layout = replace(layout, codes=(*layout.codes, 0))

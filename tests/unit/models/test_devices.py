@@ -220,7 +220,7 @@ def test_a_batch_has_sequences_with_lengths_and_goes_to_a_device_as_columns():
     matrix[0, LAYOUT.own :], matrix[1, -2:], matrix[2, -1] = np.nan, np.nan, np.nan
     batch = batch_of(matrix)
     assert batch.earlier.lengths.tolist() == [0, 2, 3] and np.shares_memory(batch.earlier.values, matrix)
-    assert batch.columns(2).flags.c_contiguous
-    uploaded = Batch.of(CPU.upload(batch.columns(2)), LAYOUT.up_to(2))
+    assert batch.columns(LAYOUT.up_to(2)).flags.c_contiguous
+    uploaded = Batch.of(CPU.upload(batch.columns(LAYOUT.up_to(2))), LAYOUT.up_to(2))
     np.testing.assert_array_equal(uploaded.earlier.values, batch.earlier.values[:, :2])
     assert uploaded.earlier.lengths.tolist() == [0, 2, 2]
