@@ -61,14 +61,15 @@ def sparkov(data: Path, out: Path, model: str) -> Iterator[tuple[str, Figures]]:
 
 
 def european(data: Path, out: Path, model: str) -> Iterator[tuple[str, Figures]]:
+    yield EUROPEAN, european_means(data, out, model)
+
+
+def european_means(data: Path, out: Path, model: str, settings: dict[str, Any] | None = None) -> Figures:
     rows = pd.read_parquet(data / "european/creditcard.parquet")
     rows[:EUROPEAN_TRAINING_ROWS].to_parquet(past := out / "european-past.parquet")
     rows[EUROPEAN_TRAINING_ROWS:].to_parquet(future := out / "european-future.parquet")
-    runs = [
-        judge(out / "european", {"data": past, "model": model, "settings": {"seed": seed}}, {"data": future})
-        for seed in range(3)
-    ]
-    yield EUROPEAN, pd.DataFrame(runs).mean().to_dict()
+    seeded = ({"data": past, "model": model, "settings": (settings or {}) | {"seed": seed}} for seed in range(3))
+    return dict(pd.DataFrame([judge(out / "european", training, {"data": future}) for training in seeded]).mean())
 
 
 def transactions50k(data: Path, out: Path, model: str) -> Iterator[tuple[str, Figures]]:

@@ -5,6 +5,7 @@ python -m benchmarks.handbook DATA OUT
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -24,20 +25,25 @@ def labels_to_judge(rows: pd.DataFrame, start: pd.Timestamp) -> pd.DataFrame:
     return rows[day.between(start + 2 * WEEK, start + 3 * WEEK - DAY) & ~is_known]
 
 
-def main(data: Path, out: Path) -> None:
+def measured(data: Path, out: Path, **training: Any) -> dict[str, float]:
+    """The book's measures, as means over the folds."""
     out.mkdir(parents=True, exist_ok=True)
     source, folds = data / "handbook/transactions.parquet", []
     rows = pd.read_parquet(source).astype({"TX_DATETIME": "datetime64[ns]"})
     with fraudray.ray_session():
         for start in map(pd.Timestamp, WEEKS):
-            model = fraudray.train(source, since=start, until=start + WEEK, out=out / "model", overwrite=True).out
+            learnt = {"since": start, "until": start + WEEK} | training
+            model = fraudray.train(source, **learnt, out=out / "model", overwrite=True).out
             tested = {"since": start + 2 * WEEK, "until": start + 3 * WEEK}
             scores = fraudray.score(source, model=model, **tested, out=out / "scores", overwrite=True).out
             labels_to_judge(rows, start).to_parquet(labels := out / "labels.parquet")
             metrics = fraudray.evaluate(scores, labels=labels, out=out / "evaluation", overwrite=True).metrics
             folds.append({measure: metrics[measure] for measure in BOOKS_BEST})
-    means = pd.DataFrame(folds).mean().to_dict()
-    models = {"fraudray, with `label_delay: 7d`": means, "The book's best, as published": BOOKS_BEST}
+    return dict(pd.DataFrame(folds).mean())
+
+
+def main(data: Path, out: Path) -> None:
+    models = {"fraudray, with `label_delay: 7d`": measured(data, out), "The book's best, as published": BOOKS_BEST}
     write_table(
         "handbook",
         "python -m benchmarks.handbook DATA OUT",

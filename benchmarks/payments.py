@@ -49,14 +49,14 @@ def measure(folders: list[Path], labels: pd.Series) -> Figures:
     )
 
 
-def judge(keys: dict[str, Any], lake: Path, out: Path, by_night: bool) -> Figures:
+def judge(keys: dict[str, Any], lake: Path, out: Path, by_night: bool, **training: Any) -> Figures:
     spec, model, labels = fraudray.Spec.model_validate(keys), out / "model", judged_rows(lake)
     days, feed = sorted((lake / "payments").iterdir()), sorted((lake / "chargebacks").iterdir())
 
     def known_by(day: str) -> dict[str, Any]:
         return {"labels": [folder for folder in feed if folder.name < f"dt={day}"], "labels_until": day}
 
-    fraudray.train(days, spec=spec, until=CUT, **known_by(CUT), out=model, overwrite=True)
+    fraudray.train(days, spec=spec, until=CUT, **known_by(CUT), **training, out=model, overwrite=True)
     if not by_night:
         with_labels = known_by(END) if spec.uses_labels else {}
         fraudray.score(days, since=CUT, model=model, **with_labels, out=out / "scores", overwrite=True)
