@@ -31,7 +31,7 @@ def new_card_features(
     originals, definitions = np.searchsorted(drawn, copied[positions]), enumerate(features.definitions)
     given = {feature.name: matrix[originals, column] for column, feature in definitions if feature.describes_entity}
     own = features.matrix(copies, positions, given)
-    if not features.neighbours:
+    if not features.neighbours or matrix.shape[1] == own.shape[1]:
         return own, copied[positions]
     ages = copies[Col.TIME][positions] % _STRETCH / SECOND
     neighbours = _since_issue(features.neighbours, matrix[originals, len(features.names) :], ages)

@@ -4,7 +4,7 @@
 since they need every partition, and so are neighbours. All others are computed by the task that asks for a matrix.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,9 +17,7 @@ from fraudray.features.inputs import Columns
 from fraudray.features.neighbour_lists import with_neighbours
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
 from fraudray.history.entities import EntityFeatures, compute_entities
-from fraudray.history.neighbours import FetchedNeighbours, fetch_neighbours
-
-Screening = Callable[[np.ndarray], np.ndarray]  # from a matrix of features, a mask of the rows that need neighbours
+from fraudray.history.neighbours import Choice, FetchedNeighbours, fetch_neighbours
 
 
 @dataclass(frozen=True)
@@ -34,22 +32,16 @@ class FeaturePipeline:
 
     @classmethod
     def prepare(
-        cls,
-        buckets: Buckets,
-        slices: Sequence[PartitionSlice],
-        features: FeatureSet,
-        progress: Progress,
-        screening: Screening | None = None,
+        cls, buckets: Buckets, slices: Sequence[PartitionSlice], features: FeatureSet, progress: Progress
     ) -> "FeaturePipeline":
         """Run the tasks for the features that need more than one partition."""
-        pipeline = cls(buckets, slices, features, compute_entities(buckets, slices, features, progress))
-        if not features.neighbours:
-            return pipeline
+        return cls(buckets, slices, features, compute_entities(buckets, slices, features, progress))
 
-        def choose(number: int, rows: OrderedRows) -> np.ndarray:
-            return rows.positions[screening(pipeline.matrix(number, rows, rows.positions)) if screening else ...]
-
-        return replace(pipeline, neighbours=fetch_neighbours(buckets, slices, features.neighbours, choose, progress))
+    def with_neighbours(self, choose: Choice, progress: Progress) -> "FeaturePipeline":
+        """Run the tasks that fetch the neighbours of the chosen rows, if the model reads any."""
+        if not (lists := self.features.neighbours):
+            return self
+        return replace(self, neighbours=fetch_neighbours(self.buckets, self.slices, lists, choose, progress))
 
     def read(self, number: int) -> OrderedRows:
         """The rows of the slice with this number, and their past."""
@@ -60,7 +52,7 @@ class FeaturePipeline:
         return self.features.matrix(rows.columns, positions, self.entities.of(number, positions), own)
 
     def neighbours_of(self, number: int, positions: np.ndarray) -> dict[str, pa.Array]:
-        """The columns `neighbours` and `neighbour_ids` of the same rows, if the model reads neighbours."""
+        """The columns `neighbours` and `neighbour_ids` of the same rows, if neighbours were fetched."""
         return self.neighbours.of(number, positions) if self.neighbours else {}
 
     def whole_matrix(self, number: int, rows: OrderedRows, positions: np.ndarray) -> np.ndarray:

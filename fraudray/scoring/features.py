@@ -10,6 +10,7 @@ Those are the same in every row, and so are stored once, as a dictionary.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,7 @@ from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, columns_of
 from fraudray.features.profile import Profile, count_inputs
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
-from fraudray.history.feature_pipeline import FeaturePipeline, Screening
+from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.history.read_stats import TIMELESS
 from fraudray.history.selection import span_numbers
 from fraudray.history.set_aside import causes
@@ -63,15 +64,16 @@ def all_features(served: FeatureSet, shadow: Shadow | None, rules: Rules | None)
     return rules.features_beside(built) if rules else built
 
 
-def screening_for(bundle: Bundle) -> Screening | None:
-    """For a cascade, the test of which rows its forest passes on. It takes the matrix of `all_features`."""
-
-    def passes(matrix: np.ndarray) -> np.ndarray:
-        features, cascade = bundle.manifest.features, loaded("served", bundle.id, lambda: bundle).predictor
-        assert isinstance(cascade, Cascade)
-        return cascade.passes(Batch.of(narrowed_to(features, matrix), features.layout.up_to(0)))
-
-    return passes if bundle.is_cascade else None
+def needing_neighbours(
+    bundle: Bundle, pipeline: FeaturePipeline, number: int, rows: OrderedRows, among: np.ndarray | None = None
+) -> np.ndarray:
+    """The positions of a slice's scored rows, or `among` some, that reach the network. A cascade's forest decides."""
+    positions, features = rows.positions if among is None else among, bundle.manifest.features
+    if not bundle.is_cascade:
+        return positions
+    cascade = cast(Cascade, loaded("served", bundle.id, lambda: bundle).predictor)
+    matrix = narrowed_to(features, pipeline.matrix(number, rows, positions))
+    return positions[cascade.passes(Batch.of(matrix, features.layout.up_to(0)))]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from fraudray.models.bundle import Bundle
 from fraudray.runtime.tasks import Outcome, WorkerError, as_own_error, run_tasks, stop_after_retries
 from fraudray.scoring.checks import CheckedInput
 from fraudray.scoring.faults import staged_faults
-from fraudray.scoring.features import FeatureBuilder, all_features, screening_for, spill_resumed_keys
+from fraudray.scoring.features import FeatureBuilder, all_features, needing_neighbours, spill_resumed_keys
 from fraudray.scoring.gpu_actors import GpuActor, GpuPool, fallback_warnings
 from fraudray.scoring.output import Output, PartitionRecord, output_for
 from fraudray.scoring.plan import ScorePlan
@@ -76,8 +76,8 @@ def _score(plan: ScorePlan, buckets: Buckets, output: Output, pending: Sequence[
     rules = plan.policy.rules if plan.policy else None
 
     def pipeline_for(shadow: Shadow | None) -> FeaturePipeline:
-        features, screening = all_features(model.features, shadow, rules), screening_for(plan.setup.bundle)
-        return FeaturePipeline.prepare(buckets, output.slices, features, progress, screening)
+        own = FeaturePipeline.prepare(buckets, output.slices, all_features(model.features, shadow, rules), progress)
+        return own.with_neighbours(partial(needing_neighbours, plan.setup.bundle, own), progress)
 
     def run(shadow: Shadow | None) -> None:
         if unfinished := output.uncommitted(pending):

@@ -100,6 +100,11 @@ class PartitionBuilder:
     def write(self, partition: int) -> None:
         self._write(partition, *self._read(partition))
 
+    def in_sample(self, partition: int, rows: OrderedRows) -> np.ndarray:
+        """The positions of the rows that will be written, or whose copies will."""
+        chosen = learnable(self.pipeline.features.spec, rows.columns, self.mature_until)
+        return chosen if self.sample.is_whole else np.unique(self._sampled(partition, rows, chosen)[2])
+
     def _read(self, partition: int) -> tuple[OrderedRows, np.ndarray]:
         """A partition's rows, and the positions of those to learn from."""
         spec, rows = self.pipeline.features.spec, self.pipeline.read(partition)
@@ -110,6 +115,14 @@ class PartitionBuilder:
 
     def _write(self, partition: int, rows: OrderedRows, chosen: np.ndarray) -> int:
         """Write the sample's part of the chosen rows, and of their copies as new cards. Return how many real rows."""
+        matrix, index, _ = self._sampled(partition, rows, chosen)
+        self.store.write(partition, list(matrix.T), pa.table(index))
+        return int(np.count_nonzero(~index["copy"]))
+
+    def _sampled(
+        self, partition: int, rows: OrderedRows, chosen: np.ndarray
+    ) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
+        """That part's matrix and index, and the position of the row behind each line."""
         features, columns = self.pipeline.features, rows.columns
         spec, own = features.spec, self.store.layout.own
         origins = drawn = chosen[self.sample.drawn(spec, taken(columns, chosen), self.seed)]
@@ -137,9 +150,8 @@ class PartitionBuilder:
         if not self.sample.is_whole:
             index[STANDS_FOR] = self.sample.stands_for(matrix[:, :own], index[Col.LABEL], draw)
             kept = np.flatnonzero(index[STANDS_FOR])
-            matrix, index = matrix.T.take(kept, axis=1).T, dict(taken(index, kept))
-        self.store.write(partition, list(matrix.T), pa.table(index))
-        return int(np.count_nonzero(~index["copy"]))
+            return matrix.T.take(kept, axis=1).T, dict(taken(index, kept)), origins[kept]
+        return matrix, index, origins
 
 
 def choose_sample(

@@ -206,6 +206,7 @@ class LabelledData:
         if limit and not limit.holds(usable, width := features.layout.width, families):
             most_rows = partial(limit.rows, width=width, families=families)
             builder = replace(builder, sample=choose_sample(builder, most_rows, untested, progress))
+        builder = replace(builder, pipeline=pipeline.with_neighbours(builder.in_sample, progress))
         counts = Counter(unusable=sum(rows for (_, _, problem), rows in stats.rows.items() if problem))
         for fault, rows in counted.faults.items():
             counts["conflicting" if fault.problem == CONFLICT else "stray"] += rows

@@ -39,7 +39,7 @@ def table(tmp_path_factory):
 @pytest.fixture(scope="module")
 def cascade(ray, table):
     settings = BRIEF | {f"screen.{name}": value for name, value in QUICK.items()}
-    options = {"model": "attention", "cascade": True, "settings": settings, "drop_entities": False}
+    options = {"model": "attention", "cascade": True, "settings": settings, "drop_entities": False, "sample_rows": 5000}
     return Path(fraudray.train(table, spec=SPEC, until=CUT, **options, out=table.with_name("model")).out)
 
 

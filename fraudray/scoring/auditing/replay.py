@@ -39,7 +39,7 @@ from fraudray.runtime.tasks import run_tasks
 from fraudray.scoring.auditing.lineage import RunFiles
 from fraudray.scoring.auditing.related import Nearest, RelatedRows, described, windows_of
 from fraudray.scoring.auditing.served import Served
-from fraudray.scoring.features import screening_for
+from fraudray.scoring.features import needing_neighbours
 from fraudray.scoring.inputs import Inputs, optional_columns
 from fraudray.scoring.plan import plan_dump
 from fraudray.scoring.setup import Setup
@@ -81,7 +81,8 @@ def replay(served: Served, bundle: Bundle, files: RunFiles, lookups: LookupTable
         matches = run_tasks(partial(_find, buckets, (number, row)), slices, "Finding the row", progress)
         if not (target := next(filter(None, matches), None)):
             raise FraudrayError("The row would now be rejected.")
-        pipeline = FeaturePipeline.prepare(buckets, slices, features, progress, screening_for(bundle))
+        pipeline = FeaturePipeline.prepare(buckets, slices, features, progress)
+        pipeline = pipeline.with_neighbours(partial(_if_passed, bundle, pipeline, (number, row)), progress)
         gather = _Gatherer(pipeline, (number, row), windows := windows_of(target, features), options.rows)
         matrices, ids, parts = zip(*run_tasks(gather, range(len(slices)), "Gathering rows", progress), strict=True)
     nearest = [window.merged([part[at] for part in parts], options.rows) for at, window in enumerate(windows)]
@@ -135,6 +136,13 @@ def _is_at(place: tuple[int, int], rows: OrderedRows) -> np.ndarray:
     """A mask of the row to explain."""
     file, row = (rows.table[name].to_numpy() for name in (Col.FILE, Col.ROW))
     return (file == place[0]) & (row == place[1]) & rows.wanted
+
+
+def _if_passed(
+    bundle: Bundle, pipeline: FeaturePipeline, place: tuple[int, int], number: int, rows: OrderedRows
+) -> np.ndarray:
+    """The row's position, if this slice has it and it reaches the network."""
+    return needing_neighbours(bundle, pipeline, number, rows, np.flatnonzero(_is_at(place, rows)[rows.order]))
 
 
 def _find(buckets: Buckets, place: tuple[int, int], part: PartitionSlice) -> dict[str, Any] | None:

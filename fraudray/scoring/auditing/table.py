@@ -74,7 +74,7 @@ def write_table(plan: ScorePlan) -> TableCounts:
     if not (history.buckets.spills and history.stats.by_partition):
         raise FraudrayError("There is no row to write. Check the files, --since and --until.")
     buckets = history.buckets.rejecting(checked.stray_days)
-    pipeline = FeaturePipeline.prepare(buckets, slices, features.with_neighbours(None), options.progress)
+    pipeline = FeaturePipeline.prepare(buckets, slices, features, options.progress)
     files, types = list(map(str, plan.inputs)), output_for(plan, history.stats, slices).passthrough
     staging.result.remove()  # of an interrupted run
     writer = _Writer(pipeline, files, types, maturity, staging.result)

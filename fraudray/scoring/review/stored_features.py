@@ -1,6 +1,6 @@
 """`_features`: the features of the alerts and of the cases' rows, which can then be explained without the inputs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
