@@ -48,6 +48,7 @@ nav:
       - reference/features.md
       - reference/models.md
       - reference/neural.md
+      - reference/attention.md
       - reference/imported-models.md
       - reference/tuning.md
       - reference/registry.md

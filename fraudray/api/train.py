@@ -18,7 +18,7 @@ def train(options: TrainOptions) -> TrainResult:
     """Train a model on labelled transactions, and publish it as a model folder.
 
     The latest rows are held out to stop the training, calibrate the scores and choose the threshold. All but
-    neural models are then fitted again with those rows. An entity that does not help on the latest rows is dropped.
+    the papers' networks are then fitted again with them. An entity that does not help on the latest rows is dropped.
 
     Returns
     -------
