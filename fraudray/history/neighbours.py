@@ -69,7 +69,7 @@ def fetch_neighbours(
 ) -> FetchedNeighbours:
     """The lists of the chosen rows of every slice."""
     scratch, numbered = buckets.shuffle.scratch / "neighbours", list(enumerate(slices))
-    count = read_plan.parts(buckets.row_count, read_plan.ROWS_A_PARTITION, cluster_cpus())
+    count = read_plan.parts(buckets.wanted_rows + buckets.history_rows, read_plan.ROWS_A_PARTITION, cluster_cpus())
     questions, candidates = (Shuffle.begun(scratch / name, count * len(lists.keys)) for name in ("asked", "offered"))
     router = _Router(buckets, NeighbourSearch(buckets.spec, lists), count, questions, candidates)
     asked = run_tasks(lambda task: router.ask(*task, choose), numbered, "Choosing the rows for neighbours", progress)

@@ -52,7 +52,7 @@ def with_best_columns(
     if (count := len(lists.categories) + len(lists.numbers)) <= MOST_CARRIED:
         return lists
     search = NeighbourSearch(buckets.spec, lists)
-    sampler = _Sampler(buckets, search, mature_until, _VALUES_SAMPLED / count / max(buckets.row_count, 1))
+    sampler = _Sampler(buckets, search, mature_until, _VALUES_SAMPLED / count / max(buckets.wanted_rows, 1))
     parts = run_tasks(sampler, range(buckets.shuffle.partitions), "Sampling neighbours", progress)
     choose = partial(best_columns, search, untested)
     return lists.carrying(run_tasks(choose, [pa.concat_tables(parts)], "Choosing neighbours' columns", progress)[0])
