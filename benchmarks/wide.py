@@ -19,6 +19,8 @@ from tools.results import write_table
 
 ROWS, NUMBERS, CATEGORIES, FRAUD_RATE, TRIALS = 500_000, 90, 20, 0.03, 30
 VALIDATION_FROM, TEST_FROM = 360_000, 400_000
+SPEC = {"time": "time", "label": "fraud", "calendar": []}
+SPEC |= {"numeric": [f"n{n}" for n in range(NUMBERS)], "categorical": [f"c{n}" for n in range(CATEGORIES)]}
 
 
 def wide_table(seed: int = 0) -> pd.DataFrame:
@@ -77,8 +79,7 @@ def search(table: pd.DataFrame) -> float:
 def defaults(table: pd.DataFrame, out: Path) -> float:
     table[:TEST_FROM].to_parquet(past := out / "past.parquet")
     table[TEST_FROM:].to_parquet(future := out / "future.parquet")
-    numeric, categorical = (tuple(table.filter(regex=rf"^{kind}\d")) for kind in "nc")
-    spec = fraudray.Spec(time="time", label="fraud", calendar=(), numeric=numeric, categorical=categorical)
+    spec = fraudray.Spec.model_validate(SPEC)
     with fraudray.ray_session():
         fraudray.train(past, spec=spec, out=out / "model", overwrite=True)
         fraudray.score(future, model=out / "model", out=out / "scores", overwrite=True)

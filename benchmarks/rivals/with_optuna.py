@@ -1,12 +1,14 @@
 """Tunes plain LightGBM with Optuna and its median pruner, and prints the best mean average precision on the folds.
 
 TABLE is what `fraudray features --keep trans_date_trans_time` wrote. The space and the folds are those of `tune`.
+As there, a trial may be pruned in the middle of its first fit, and after each fold.
 
 python -m benchmarks.rivals.with_optuna TABLE TRIALS
 """
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import lightgbm
@@ -16,8 +18,8 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.metrics import average_precision_score
 
-from benchmarks.rivals.design import TIME
-from benchmarks.rivals.reference import SETTINGS
+from benchmarks.rivals.design import SETTINGS, TIME
+from fraudray.models.refitting import fewest_trees
 from fraudray.training.experiments.search import Search
 from fraudray.training.experiments.spaces import load_space
 from fraudray.training.folds import Timeline
@@ -43,17 +45,25 @@ def folds_of(table: Path) -> list[tuple[lightgbm.Dataset, lightgbm.Dataset, np.n
     return folds
 
 
+def look(trial: optuna.Trial, fit: lightgbm.callback.CallbackEnv) -> None:
+    """A callback that prunes by the held-out log loss, after as many trees as `tune` waits for."""
+    if fit.iteration + 1 == fewest_trees(MOST_TREES, fit.params["learning_rate"]):
+        trial.report(-fit.model.eval_valid()[0][2], 0)
+        if trial.should_prune():
+            raise optuna.TrialPruned
+
+
 def main(table: Path, trials: int) -> None:
     folds, search = folds_of(table), Search(load_space("lightgbm", {}))
 
     def objective(trial: optuna.Trial) -> float:
         settings, precisions = SETTINGS | BINNING | search.settings_of(search.suggest(trial)), []
-        for step, (train, held_out, features, labels) in enumerate(folds):
-            stopping = lightgbm.early_stopping(PATIENCE, verbose=False)
-            trees = lightgbm.train(settings, train, MOST_TREES, [held_out], callbacks=[stopping])
+        for step, (train, held_out, features, labels) in enumerate(folds, 1):
+            callbacks = [lightgbm.early_stopping(PATIENCE, verbose=False), *([partial(look, trial)] * (step == 1))]
+            trees = lightgbm.train(settings, train, MOST_TREES, [held_out], callbacks=callbacks)
             precisions.append(average_precision_score(labels, trees.predict(features)))
             trial.report(np.mean(precisions), step)
-            if step + 1 < len(folds) and trial.should_prune():
+            if step < len(folds) and trial.should_prune():
                 raise optuna.TrialPruned
         return float(np.mean(precisions))
 

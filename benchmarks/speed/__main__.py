@@ -17,7 +17,7 @@ PARTS = {
         *(lookups.lookup_night, policy.policy_night),
         *(forest.forest, forest.compilers),
         *(backfills.backfill, backfills.large_backfill, backfills.nodes, backfills.shapes, backfills.growth),
-        *(backfills.train, backfills.large_train, tuning.tune, verbs.verbs),
+        *(backfills.train, backfills.large_train, tuning.wide_train, tuning.tune, tuning.tune_nodes, verbs.verbs),
     )
 }
 

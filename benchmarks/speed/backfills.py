@@ -1,12 +1,11 @@
 """The parts in which every row that is read is scored, and training."""
 
-import secrets
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from benchmarks.speed import layouts
-from benchmarks.speed.bench import SMALL_STORE, Bench, Environment, by_its_own_clock
+from benchmarks.speed.bench import SMALL_STORE, Bench, Environment, on_nodes
 from tools.timings import Run
 
 
@@ -56,12 +55,7 @@ def shapes(bench: Bench) -> None:
 
 def nodes(bench: Bench) -> None:
     """The whole process includes the cluster's start, and its warming on a tenth of the rows."""
-    arguments = [bench.model, bench.fresh(), *sorted(bench.copies(10).iterdir())]
-    on_cluster = partial(
-        by_its_own_clock, "benchmarks.speed.nodes", environment={"RAY_AUTH_TOKEN": secrets.token_hex()}
-    )
-    works = {
-        f"{count} node(s) on {cores} core(s)": partial(on_cluster, count, cores, *arguments)
-        for count, cores in ((2, 2), (1, 2), (1, 1))
-    }
+    files = sorted(bench.copies(10).iterdir())
+    jobs = [bench.job(data, cold_start=True) for data in ([files[0], files[-1]], files)]  # two files warm every node
+    works = dict(on_nodes(count, cores, "score", *jobs) for count, cores in ((2, 2), (1, 2), (1, 1)))
     bench.compare("nodes", works)

@@ -121,6 +121,14 @@ class Bench:
         return lambda: night() | {"cache": copy(self.fresh())}
 
 
+def on_nodes(count: int, cores: int, verb: str, *jobs: Job) -> tuple[str, Callable[[], Run]]:
+    """A table's line for some jobs on a cluster of one-CPU nodes, and what times the last of them."""
+    arguments = [count, cores, verb, *(json.dumps(job, default=str) for job in jobs)]
+    token = {"RAY_AUTH_TOKEN": secrets.token_hex()}
+    work = partial(by_its_own_clock, "benchmarks.speed.nodes", *arguments, environment=token)
+    return f"{count} node(s) on {cores} core(s)", work
+
+
 def by_its_own_clock(module: str, *arguments: object, environment: Environment = None) -> Run:
     """A program that prints its seconds last."""
     done = run(["-m", module, *arguments], environment)

@@ -1,14 +1,31 @@
-"""The part in which LightGBM's settings are searched."""
+"""The parts in which LightGBM's settings are chosen or searched."""
 
 import json
 import statistics
+from dataclasses import replace
 
 from benchmarks.rivals.design import TIME
-from benchmarks.speed.bench import Bench
+from benchmarks.speed.bench import Bench, on_nodes
 from benchmarks.speed.measuring import run, side_by_side
 from tools.timings import Run, timing_table
 
 TRIALS = 30
+
+
+def wide_train(bench: Bench) -> None:
+    """The default `train` on the wide table, on which every candidate is tried."""
+    from benchmarks import wide  # it imports the libraries of its own search
+
+    if not (past := bench.out / "wide.parquet").exists():
+        wide.wide_table()[: int(wide.TEST_FROM * bench.scale)].to_parquet(past)
+    (spec := bench.fresh().with_suffix(".yaml")).write_text(json.dumps(wide.SPEC))
+    bench.compare("wide_train", {"fraudray": lambda: bench.train(past, None, "--spec", spec)}, once="fraudray")
+
+
+def tune_nodes(bench: Bench) -> None:
+    """Each cluster runs once. The search is random, so that both try the same settings."""
+    job = {"data": bench.sparkov / "fraudTrain.parquet", "out": bench.fresh(), "trials": TRIALS, "search": "random"}
+    replace(bench, rounds=1).compare("tune_nodes", dict(on_nodes(count, count, "tune", job) for count in (2, 1)))
 
 
 def tune(bench: Bench) -> None:
