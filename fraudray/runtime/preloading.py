@@ -19,11 +19,14 @@ class Preload:
 
     driver: Sequence[str] = ()
     workers: Sequence[str] = ("fraudray.history.reader",)
+    as_workers_start: Sequence[str] = ("fraudray.runtime.fewer_collections",)  # in a private Ray, by actors too
 
 
+READING = Preload()
 SCORING = Preload(
     ("fraudray.scoring.dataset",),
     (*Preload.workers, "fraudray.scoring.pipeline", "fraudray.scoring.dataset"),
+    (*Preload.as_workers_start, "fraudray.runtime.helpers_last"),
 )
 
 

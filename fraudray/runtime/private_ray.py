@@ -4,13 +4,13 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
 from fraudray.runtime import ray_internals
-from fraudray.runtime.preloading import importing
+from fraudray.runtime.preloading import READING, Preload, importing
 
 # Ray's processes inherit these. HOME stays, so workers keep the user's credentials and caches.
 _GUARDS = {
@@ -20,10 +20,6 @@ _GUARDS = {
     "RAY_worker_niceness": "0",  # niced, boosting's threads wait on each other and crawl on a busy machine
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
-}
-_FOR_ONE_RUN = {
-    "RAY_enable_metrics_collection": "0",
-    "RAY_preload_python_modules": "fraudray.runtime.fewer_collections",
 }
 # A Unix socket's whole path must fit in 107 bytes, and Ray adds up to 85.
 _LONGEST_TEMP_PATH = 20
@@ -54,14 +50,15 @@ def guarded(**environment: str) -> Iterator[str]:
 
 
 @contextmanager
-def private_ray(modules: Sequence[str] = (), **options: Any) -> Iterator[None]:
-    """Start a one-node Ray with these options for `ray.init`, importing `modules` meanwhile. Stop it afterwards."""
+def private_ray(preload: Preload = READING, **options: Any) -> Iterator[None]:
+    """Start a one-node Ray with these options for `ray.init`, and stop it afterwards."""
     token = os.environ.get("RAY_AUTH_TOKEN") or _TOKEN
-    with guarded(RAY_AUTH_TOKEN=token, **_FOR_ONE_RUN) as folder:
+    settings = {"RAY_enable_metrics_collection": "0", "RAY_preload_python_modules": ",".join(preload.as_workers_start)}
+    with guarded(RAY_AUTH_TOKEN=token, **settings) as folder:
         import ray
 
         try:
-            with ray_internals.without_servers(), importing(modules):
+            with ray_internals.without_servers(), importing(preload.driver):
                 ray.init(address="local", include_dashboard=False, _temp_dir=folder, **options)
             yield
         finally:

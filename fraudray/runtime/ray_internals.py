@@ -27,6 +27,11 @@ def task_attempt() -> int:
     return global_worker.core_worker.get_current_task_attempt_number()
 
 
+def was_started_on_demand() -> bool:
+    """Whether this worker was started for a task or an actor, and not with its node."""
+    return bool(os.environ.get("RAY_JOB_ID", "").strip("f"))
+
+
 def loopback_if_imported() -> AbstractContextManager[Any]:
     """The setting for loopback, for a Ray that has read its environment already."""
     return patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from fraudray.arguments import PathArg
 from fraudray.errors import FraudrayError
-from fraudray.runtime.preloading import Preload, import_all, preload_workers
+from fraudray.runtime.preloading import READING, Preload, import_all, preload_workers
 from fraudray.runtime.private_ray import on_loopback, private_ray
 from fraudray.runtime.shipping import WITH_THIS_COPY, all_have_this_copy, ask_nodes
 from fraudray.runtime.signals import exiting_on_sigterm
@@ -53,7 +53,7 @@ def ray_session(address: str | None = None, verbose: bool = False) -> Iterator[N
     ...     fraudray.train("dumps", until="2025-02-15", out="model")
     ...     fraudray.score("dumps", since="2025-02-15", model="model", out="scores")
     """
-    with session_for(Preload(), address, verbose):
+    with session_for(READING, address, verbose):
         yield
 
 
@@ -80,7 +80,7 @@ def _start(stack: ExitStack, preload: Preload, address: str | None, verbose: boo
     if not verbose:
         stack.enter_context(_quiet_ray())
     if address == "local":
-        stack.enter_context(private_ray(preload.driver, **options))
+        stack.enter_context(private_ray(preload, **options))
         preload_workers(preload.workers)
     else:
         stack.enter_context(_joined(address, preload, options))

@@ -16,7 +16,7 @@ from fraudray.api.cli.value_lists import command_with_lists
 from fraudray.arguments import LookupPaths, Names, Paths, Settings, Tables
 from fraudray.config.options.common import OutputOptions
 from fraudray.config.options.declaring import Help, declared
-from fraudray.runtime.preloading import SCORING, Preload
+from fraudray.runtime.preloading import READING, SCORING
 from fraudray.runtime.session import starting_early
 
 _NUMBERS_AND_FLAGS = (bool, int, float, int | None, float | None)
@@ -24,7 +24,7 @@ _PATHS = (Paths, Tables)  # these also take the words after their value: `--labe
 _PAIRS = (Settings, LookupPaths)
 _REPEATABLE = (*_PATHS, Names, *_PAIRS)
 # The verbs that always need Ray.
-_PRELOADS = dict.fromkeys(("train", "tune", "compare", "reproduce", "retrain", "features"), Preload())
+_PRELOADS = dict.fromkeys(("train", "tune", "compare", "reproduce", "retrain", "features"), READING)
 _PRELOADS |= dict.fromkeys(("score", "backfill"), SCORING)
 
 
