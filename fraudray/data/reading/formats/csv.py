@@ -90,6 +90,7 @@ def _read_group(source: CsvSource, file: pa.NativeFile, positions: dict[str, int
     try:
         with stream:
             for batch in _then_nothing(_open(text, source, positions.values(), on_ragged)):
+                text.raise_failure()
                 if any(_holds(column, swallowed) for column in batch.columns):
                     raise source.refusal(_OPEN_QUOTE)
                 if text.has_replaced and any(_is_garbled(batch[at]) for at in positions.values()):
@@ -105,6 +106,7 @@ def _read_group(source: CsvSource, file: pa.NativeFile, positions: dict[str, int
                 records_seen += len(table)
                 ends_ragged = ragged[-1] if len(ragged) else ends_ragged
     except pa.ArrowInvalid as error:
+        text.raise_failure()
         if "Empty CSV" in str(error) or "Could not skip initial" in str(error):
             return  # a header and nothing else
         if text.last_character == "\0":

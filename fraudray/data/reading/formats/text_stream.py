@@ -18,6 +18,7 @@ class TextStream(io.RawIOBase):
         self._decoder = codecs.getincrementaldecoder(encoding)()
         self._escapes = escapes
         self._unfinished_line = ""
+        self._failures: list[Exception] = []
         self.last_character = ""
         self.has_backslash = False
 
@@ -29,7 +30,19 @@ class TextStream(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def raise_failure(self) -> None:
+        """Raise what has ended the text early, if anything has."""
+        if self._failures:
+            raise self._failures.pop()
+
     def read(self, size: int = -1) -> bytes:
+        try:
+            return self._next_lines(size)
+        except Exception as error:  # if Arrow's thread came to hold it, and so the reader, it would wait for itself
+            self._failures.append(error)
+            return b""
+
+    def _next_lines(self, size: int) -> bytes:
         while True:
             raw = self._source.read(size)
             try:
