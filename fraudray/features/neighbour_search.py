@@ -19,7 +19,6 @@ from fraudray.features.feature import Key
 from fraudray.features.inputs import Columns, taken
 from fraudray.features.neighbour_lists import Kind, NeighbourLists, carried_numbers
 from fraudray.features.neighbours import NO_NEIGHBOUR, KnownFrauds, last_places
-from fraudray.features.ordering import by_key_and_time
 from fraudray.features.rarities import as_bits
 from fraudray.features.values import KeyedRows, evaluate, inputs_of
 
@@ -79,7 +78,7 @@ class NeighbourSearch:
 
     def answers(self, key: int, questions: pa.Table, candidates: Iterable[pa.RecordBatch]) -> pa.Table:
         """Each question with its `neighbours` and `neighbour_ids` for one key. The questions come in another order."""
-        order = by_key_and_time(*(questions[name].to_numpy() for name in (key_column(key), Col.TIME)))
+        order = np.lexsort([questions[name].to_numpy() for name in (Col.TIME, key_column(key))])
         questions = questions.take(order).combine_chunks()
         asked = _arrays(questions, [Col.TIME, *self._flags])
         pools = self._pools(key, asked, candidates)
