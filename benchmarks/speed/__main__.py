@@ -12,7 +12,8 @@ from benchmarks.speed.bench import Bench
 PARTS = {
     part.__name__: part
     for part in (
-        *(nights.night, nights.spark, nights.s3, nights.two_passes, nights.long_archive, nights.ten_nights),
+        *(nights.night, nights.cluster_night, nights.spark),
+        *(nights.s3, nights.two_passes, nights.long_archive, nights.ten_nights),
         *(entities.payments_night, entities.payments_lookback, entities.payments_backfill),
         *(lookups.lookup_night, policy.policy_night),
         *(forest.forest, forest.compilers),

@@ -96,13 +96,7 @@ class Bench:
 
     def whole(self, job: Callable[[], Job], environment: Environment = None) -> Run:
         """The job as a command, with Ray's start and end."""
-        options = job()
-        words = [options.pop("verb", "score"), options.pop("data")]
-        for name, value in options.items():
-            for one in value if isinstance(value, list) else [value]:
-                flag = f"--{'no-' * (one is False)}{name.replace('_', '-')}"
-                words += [flag] if isinstance(one, bool) else [flag, one]
-        return run(["-m", "fraudray", *words], environment)
+        return run(command_for(job()), environment)
 
     def running(
         self, job: Callable[[], Job], warming: Callable[[], Job] | None = None, environment: Environment = None
@@ -127,6 +121,16 @@ def on_nodes(count: int, cores: int, verb: str, *jobs: Job) -> tuple[str, Callab
     token = {"RAY_AUTH_TOKEN": secrets.token_hex()}
     work = partial(by_its_own_clock, "benchmarks.speed.nodes", *arguments, environment=token)
     return f"{count} node(s) on {cores} core(s)", work
+
+
+def command_for(options: Job) -> list[object]:
+    """A job as Python's arguments."""
+    words = [options.pop("verb", "score"), options.pop("data")]
+    for name, value in options.items():
+        for one in value if isinstance(value, list) else [value]:
+            flag = f"--{'no-' * (one is False)}{name.replace('_', '-')}"
+            words += [flag] if isinstance(one, bool) else [flag, one]
+    return ["-m", "fraudray", *words]
 
 
 def by_its_own_clock(module: str, *arguments: object, environment: Environment = None) -> Run:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +11,9 @@ from pathlib import Path
 from uuid import uuid4
 
 from benchmarks.speed import layouts
-from benchmarks.speed.bench import SMALL_STORE, Bench, Job, by_its_own_clock
+from benchmarks.speed.bench import SMALL_STORE, Bench, Job, by_its_own_clock, command_for
+from benchmarks.speed.measuring import run
+from cluster.start_local import local_cluster
 from fraudray.data.storage.location import Location
 from tests.support.object_store import Proxy, seaweedfs, uri
 from tools.timings import Run
@@ -28,19 +31,42 @@ def _night(bench: Bench, archive: Path) -> Callable[[], Job]:
     return partial(bench.job, archive / f"date={DAY}", history=archive)
 
 
+def _cached_night(bench: Bench, archive: Path) -> Callable[[], Job]:
+    *earlier, yesterday, _ = sorted(archive.iterdir())
+    return bench.cached(_night(bench, archive), bench.job(yesterday, history=earlier))
+
+
 def night(bench: Bench) -> None:
     tonight = _night(bench, archive := _archive(bench))
-    *earlier, yesterday, _ = sorted(archive.iterdir())
     works = {
         "fraudray": partial(bench.running, tonight),
-        "With the cache of the night before": partial(
-            bench.running, bench.cached(tonight, bench.job(yesterday, history=earlier))
-        ),
+        "With the cache of the night before": partial(bench.running, _cached_night(bench, archive)),
         "Polars": partial(bench.rival, "polars", archive, DAY),
     }
     ours, cached, polars = (f"{run.whole:.0f} s" for run in bench.compare("night", works))
     cores = len(os.sched_getaffinity(0))
     bench.headline("night", f"{ours} on {cores} cores, or {cached} with a cache; Polars takes {polars}")
+
+
+def cluster_night(bench: Bench) -> None:
+    """The cached night on a cluster that is running. Each job starts its own workers there."""
+    tonight = _cached_night(bench, archive := _archive(bench))
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+
+    def submitted(*options: str) -> Run:
+        submit = ["-m", "ray.scripts.scripts", "job", "submit", "--address", f"http://127.0.0.1:{port}", *options]
+        return run([*submit, "--", "python", *command_for(tonight())])
+
+    with local_cluster(1, len(os.sched_getaffinity(0)), port) as cluster:
+        works = {
+            "With `--address`": partial(bench.whole, lambda: tonight() | {"address": cluster.address}),
+            "Through `ray job submit`": submitted,
+            "The same with `--working-dir .`": partial(submitted, "--working-dir", "."),
+        }
+        for work in works.values():
+            work()  # as on the night before
+        bench.compare("cluster_night", works | {"Polars": partial(bench.rival, "polars", archive, DAY)})
 
 
 def spark(bench: Bench) -> None:

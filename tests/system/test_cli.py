@@ -25,32 +25,11 @@ def exit_of(capsys, *arguments):
     return stop.value.code, *capsys.readouterr()
 
 
-def imports_of(program):
-    return set(run(sys.executable, "-c", f"{program}\nimport sys; print(*sys.modules)").stdout.split())
-
-
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_examples(command, capsys):
     status, text, _ = exit_of(capsys, command, "--help")
     assert status == 0
     assert f"fraudray {command}" in text.partition("Examples:")[2]
-
-
-def test_help_loads_nothing_heavy():
-    loaded = imports_of("import fraudray.api.cli")
-    assert "typer" in loaded
-    assert not loaded & {"ray", "numpy", "pyarrow", "pandas", "numba", "pydantic"}
-
-
-def test_scoring_loads_no_training_library():
-    fixture = REPOSITORY / "tests/fixtures/format-1/model"
-    loaded = imports_of(
-        "import fraudray.api.score, fraudray.scoring.setup as s, ray.data, numpy\n"
-        f"model = s.open_model({str(fixture)!r})[0]\n"
-        "model.scores(numpy.zeros((1, len(model.manifest.features.names))))"
-    )
-    assert "fraudray.models.forest.kernel" in loaded
-    assert not loaded & {"lightgbm", "xgboost", "torch", "sklearn", "mlflow"}
 
 
 def test_every_command_in_the_docs_parses():

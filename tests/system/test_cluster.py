@@ -105,6 +105,24 @@ def test_jobs_get_the_code_and_the_real_home_but_no_data(cluster):
     assert re.search(rf"working_dir_files/\S+/fraudray/__init__.py {ENVIRONMENT['HOME']}!", log)
 
 
+@pytest.mark.any_ray
+@pytest.mark.parametrize("change", ["", "IS_NEWER = True"])
+def test_only_nodes_without_the_drivers_code_are_sent_it(change, cluster, tmp_path):
+    package = shutil.copytree(REPOSITORY / "fraudray", tmp_path / "driver/fraudray")
+    (package / "errors.py").write_text((package / "errors.py").read_text() + change)
+    program = (
+        f"import fraudray\nwith fraudray.ray_session({cluster.address!r}):\n"
+        "    import ray; print(ray.get(ray.remote(lambda: __import__('fraudray').__file__).remote()))"
+    )
+    done = run(sys.executable, "-c", program, cwd=tmp_path, env=cluster.token | {"PYTHONPATH": _before(package.parent)})
+    assert done.returncode == 0, done.stderr
+    assert ("/py_modules_files/" in done.stdout) == bool(change)
+
+
+def _before(folder):
+    return f"{folder}:{ENVIRONMENT.get('PYTHONPATH', '')}".rstrip(":")
+
+
 def test_the_train_and_score_jobs(cluster, model, dumps, reference, tmp_path, out):
     settings = [f"--set={key}={value}" for key, value in QUICK.items()]
     status, log = cluster.submit(
