@@ -13,8 +13,8 @@ from fraudray.models.refitting import Refitted
 from fraudray.models.sampling.options import SamplingOptions
 
 FOREST_FILE = "forest.npz"
-# From here on, longer steps and sampled rows cost no measurable accuracy (docs/design/training.md).
-MANY_ROWS = 500_000
+# From here on, longer steps cost no measurable accuracy (docs/design/training.md).
+_MANY_ROWS = 500_000
 
 
 class ForestPredictor(Predictor):
@@ -38,7 +38,7 @@ class BoostedTrees(Refitted):
     max_delta_step: float = Field(2.0, ge=0)
 
     def _defaults_for(self, rows: int, frauds: int) -> dict[str, Any]:
-        return {"learning_rate": 0.1} if rows >= MANY_ROWS else {}
+        return {"learning_rate": 0.1} if rows >= _MANY_ROWS else {}
 
     def _library_parameters(self, *but: str) -> dict[str, Any]:
         return self.model_dump(exclude={"trees", "patience", "refit", *SamplingOptions.model_fields, *but})

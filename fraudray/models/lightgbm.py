@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fraudray.features.examples import Examples
-from fraudray.models.boosted import FOREST_FILE, MANY_ROWS, BoostedTrees
+from fraudray.models.boosted import FOREST_FILE, BoostedTrees
 from fraudray.models.contract import ADAPTED_FILE, CHOICE_FILE, Files, Fitting, json_file
 from fraudray.models.forest.importing import from_lightgbm
 from fraudray.models.forest.scorer import ForestScorer
@@ -18,10 +18,11 @@ from fraudray.models.lightgbm_choice import RECENT, SEPARABLE, Attempt, Paramete
 from fraudray.models.lightgbm_pilot import Pilot
 from fraudray.models.refitting import fewest_trees
 
-_FRAUDS_FOR_A_PILOT, _THIN_TO = 1000, 10.0
+# With few frauds, thinning costs a little accuracy on real tables. So it is only for those that are slow to fit.
+_FRAUDS_FOR_A_PILOT, _VALUES_FOR_A_PILOT = 1000, 10**7
 _FEW_CODES, _FOR_FEW_CODES = 32, {"cat_smooth": 1.0, "cat_l2": 1.0}
 _TREES_A_MEASURE = 5  # sorting the held-out rows can take as long as growing a tree
-_USUAL_TREES = 300
+_USUAL_TREES = 300  # of a candidate, to judge whether tasks would repay their start
 
 
 class LightGBM(BoostedTrees):
@@ -44,7 +45,7 @@ class LightGBM(BoostedTrees):
     extra_trees: bool = False
     goss: bool = False  # each tree sees the tenth of the rows with most error, and another tenth at random
     half_life: float = Field(0.0, ge=0)  # the days in which a row's weight halves; 0 is never
-    thin_to: float = Field(0.0, ge=0)  # the legitimate rows to keep for each fraud; 0 is 10 if frauds are many
+    thin_to: float = Field(10.0, gt=0)  # the legitimate rows that thinning keeps for each fraud
     adapt: bool = True  # thin the easy rows, and let the held-out rows choose the parameters that are not set
 
     @model_validator(mode="after")
@@ -53,13 +54,11 @@ class LightGBM(BoostedTrees):
             raise ValueError("goss and bagging_fraction cannot be combined")
         return self
 
-    def _defaults_for(self, rows: int, frauds: int) -> dict[str, Any]:
-        return super()._defaults_for(rows, frauds) | ({"thin_to": _THIN_TO} if rows >= MANY_ROWS else {})
-
     def _fit(self, fitting: Fitting, natural_odds: float) -> Files:
         joined = self._join(fitting) if fitting.peers else None
         pilot, is_separable = None, False
-        if self.adapt and (self.thin_to or len(fitting.all_frauds) >= _FRAUDS_FOR_A_PILOT):
+        is_large = fitting.peers or fitting.train.features.size >= _VALUES_FOR_A_PILOT  # workers must decide alike
+        if self.adapt and (is_large or len(fitting.all_frauds) >= _FRAUDS_FOR_A_PILOT):
             pilot, is_separable = fitting.reuse(("pilot", self.seed), partial(self._pilot, fitting), 0)
         usual = SEPARABLE | (_FOR_FEW_CODES if max(fitting.layout.codes) <= _FEW_CODES else {}) if is_separable else {}
         frauds, bins = int(fitting.validation.labels.sum()), cache(partial(self._bins, fitting, pilot))
@@ -70,7 +69,7 @@ class LightGBM(BoostedTrees):
 
         def boosting(changes: Parameters, to_beat: float) -> _Boosting:
             family = self.model_copy(update=changes)
-            rows = bins((family.thin_to or _THIN_TO) if pilot else 0)
+            rows = bins(family.thin_to if pilot else 0)
             return _Boosting(family, changes, rows, _shared(fitting), None if fitting.is_refit else frauds, to_beat)
 
         def attempts(candidates: Sequence[Parameters], to_beat: float = 0) -> list[Attempt]:
@@ -99,9 +98,12 @@ class LightGBM(BoostedTrees):
         rows = lightgbm.Dataset(made_up[:, None].astype(np.float32), made_up % 2, params={"verbosity": -1})
         return lightgbm.Booster({**_shared(fitting), **fitting.peers, "num_threads": 1, "verbosity": -1}, rows)
 
+    def _binning(self, fitting: Fitting) -> Parameters:
+        return _shared(fitting) | {"seed": self.seed, "num_threads": fitting.threads}
+
     def _pilot(self, fitting: Fitting) -> tuple[Pilot, bool]:
         """A pilot, and whether it finds the classes separable. Few frauds cannot tell, and a refit must not ask."""
-        pilot = Pilot.fit(fitting, _shared(fitting) | {"seed": self.seed, "num_threads": fitting.threads})
+        pilot = Pilot.fit(fitting, self._binning(fitting))
         can_tell = not fitting.is_refit and len(fitting.all_frauds) >= _FRAUDS_FOR_A_PILOT
         return pilot, can_tell and pilot.separates(fitting.validation)
 
@@ -111,8 +113,7 @@ class LightGBM(BoostedTrees):
             held_out: Examples | None = None
             if not fitting.is_refit:
                 held_out = pilot.held_out_rows(fitting) if pilot else fitting.validation
-            params = _shared(fitting) | {"seed": self.seed, "num_threads": fitting.threads, "max_bin": self.max_bin}
-            return Bins(rows, held_out, fitting.layout.categorical, params)
+            return Bins(rows, held_out, fitting.layout.categorical, self._binning(fitting) | {"max_bin": self.max_bin})
 
         size = 2 * (fitting.train.features.size + fitting.validation.features.size)  # at most
         return fitting.reuse(("bins", thin_to, self.max_bin, self.seed), binned, size)

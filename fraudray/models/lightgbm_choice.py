@@ -113,7 +113,7 @@ def best_attempt(
     quickest. If they win, later candidates keep them.
     """
     candidates = {"usual": dict(usual), "recent": {**usual, **RECENT}, "plain": PLAIN, "penalised": PENALISED}
-    recent, others = ["recent"] * try_recent, ["plain", "penalised"]
+    recent, others = ["recent"] if try_recent else [], ["plain", "penalised"]
     # With separable classes, the usual fit will probably leave no room for another.
     rounds = [["usual"], recent, others] if is_separable else [["usual", *recent], others]
     tried: dict[str, Attempt] = {}

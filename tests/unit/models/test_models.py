@@ -132,7 +132,7 @@ def test_defaults_follow_the_size_of_the_data_but_settings_stay():
     [default], [chosen] = configure("lightgbm", {}), configure("lightgbm", {"learning_rate": 0.05})
     assert default.sized_for(1000, 10).model_dump() == default.model_dump()
     large = default.sized_for(10**6, 10)
-    assert (large.learning_rate, large.thin_to) == (0.1, 10)
+    assert large.learning_rate == 0.1
     assert chosen.sized_for(10**6, 10).learning_rate == 0.05
 
 

@@ -54,6 +54,15 @@ def test_rows_that_all_could_be_fraud_are_not_copied():
     assert kept is rows and kept.weights is None
 
 
+@pytest.mark.parametrize(("values", "is_thinned"), [(10**7, False), (10**5, True)])
+def test_with_few_frauds_only_a_large_table_is_thinned(values, is_thinned, monkeypatch):
+    monkeypatch.setattr("fraudray.models.lightgbm._VALUES_FOR_A_PILOT", values)
+    rows = examples(0, 80_000)
+    fitting = Fitting(rows, rows, Layout((0, 0, 0)), rows.features[rows.labels == 1], is_refit=True)
+    assert len(fitting.all_frauds) < 1000
+    assert (b"internal_count=80000" not in LightGBM(trees=1).fit(fitting)["model.txt"]) == is_thinned
+
+
 def test_a_thinned_fit_ranks_and_predicts_as_a_whole_one():
     train, validation, test = map(examples, range(3))
     fitting = Fitting(train, validation, Layout((0, 0, 0)), train.features[train.labels == 1])
