@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
@@ -30,6 +31,7 @@ from fraudray.config.specs import Spec
 from fraudray.data.reading.source import Source
 from fraudray.data.storage.batches import read_each
 from fraudray.data.storage.location import UNFINISHED, Location
+from fraudray.data.storage.packing import packed, unpacked
 from fraudray.errors import FraudrayError
 from fraudray.version import __version__
 
@@ -39,7 +41,7 @@ _OWN_FILE = re.compile(rf"\.?[0-9a-f]{{32}}(\.json|{re.escape(UNFINISHED)})?")
 _ENTRIES, _USES = "_entries", "_uses"  # readers of data pass over such names
 _SIZE_BYTES, _NONCE_BYTES = 8, 12
 _FACTS = b"facts"
-_FORMAT = 2  # of an entry
+_FORMAT = 3  # of an entry
 MOST_ROWS_AN_ENTRY = 3_000_000  # a task holds it whole
 
 
@@ -106,7 +108,7 @@ class Cache:
                 stream = pa.ipc.open_stream(self._cipher.decrypt(nonce, sealed, place))
                 # Only a holder of the key can have written what opens, so it is as safe to unpickle as a Ray task.
                 facts = pickle.loads(stream.schema.metadata[_FACTS])
-                entry.append(StoredBatch(stream.read_all().replace_schema_metadata(), *facts))
+                entry.append(StoredBatch(pa.table(unpacked(stream.read_next_batch())), *facts))
             return entry
         return None
 
@@ -116,17 +118,18 @@ class Cache:
             with (self.folder / _ENTRIES / name).writing(durable=False) as stream:
                 for number, batch in enumerate(entry):
                     nonce, place = os.urandom(_NONCE_BYTES), _place(name, number, is_last=number == len(entry) - 1)
-                    sealed = self._cipher.encrypt(nonce, _bytes_of(self._packed(batch)), place)
+                    sealed = self._cipher.encrypt(nonce, _bytes_of(self._serialized(batch)), place)
                     stream.write(len(sealed).to_bytes(_SIZE_BYTES) + nonce)
                     stream.write(sealed)
             return True
         return False
 
-    def _packed(self, batch: StoredBatch) -> pa.Buffer:
-        sink, schema = pa.BufferOutputStream(), batch.rows.schema.with_metadata({_FACTS: pickle.dumps(batch[1:])})
+    def _serialized(self, batch: StoredBatch) -> pa.Buffer:
+        sink, [rows] = pa.BufferOutputStream(), packed(batch.rows, np.zeros(len(batch.rows), np.int32), 1)
+        rows = rows.replace_schema_metadata(rows.schema.metadata | {_FACTS: pickle.dumps(batch[1:])})
         options = pa.ipc.IpcWriteOptions(compression=None if self.folder.is_local else "lz4")
-        with pa.ipc.new_stream(sink, schema, options=options) as writer:
-            writer.write_table(batch.rows)
+        with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
+            writer.write_batch(rows)
         return sink.getvalue()
 
     def reserve(
