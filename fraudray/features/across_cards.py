@@ -14,7 +14,6 @@ from fraudray.features.daily_totals import NOT_ADDED
 from fraudray.features.feature import Feature
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, LazyColumns, taken
-from fraudray.features.kernels import running_total
 from fraudray.features.ordering import by_key_and_time
 from fraudray.features.values import Input, KeyedRows, KeySummary, Own, Value, evaluate, series_of, walk
 
@@ -97,7 +96,7 @@ class EntityPlan:
         order = by_key_and_time(rows[Col.KEY], rows[Col.TIME], count)
         ordered, positions = dict(taken(rows, order)), np.flatnonzero(order < count)
         ordered[self.column], lines = ordered.pop(Col.KEY), order[positions]
-        known = self._known_sums(ordered) if totals else {}
+        known: dict[Value, object] = {summand: ordered[name] for name, summand in self._summands.items() if totals}
         known |= {summary: summary.merge(parts) for summary, parts in zip(self.summaries, summaries, strict=True)}
         values = [feature.value for feature in self.features]
         matrix = np.empty((count, len(values)), np.float32, order="F")
@@ -109,12 +108,6 @@ class EntityPlan:
         for column, computed in enumerate(evaluate(values, keyed, known)):
             matrix[:, column] = computed
         return matrix, lines
-
-    def _known_sums(self, events: Columns) -> dict[Value, object]:
-        """The summands, which daily totals have in place of their inputs. No total passes a filter that picks rows."""
-        sums, filters = self._summands.items(), {aggregate.where for aggregate in self.aggregates}
-        known: dict[Value, object] = {summand: events[name] for name, summand in sums if summand not in filters}
-        return known | {RunningTotal(flags): running_total(events[name]) for name, flags in sums if flags in filters}
 
     @property
     def _values(self) -> list[Value]:

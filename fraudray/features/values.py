@@ -41,7 +41,7 @@ class _Interned(ABCMeta):
     def __call__(cls, *arguments: Any, **named: Any) -> Any:
         parts = _parts(value := super().__call__(*arguments, **named))
         constants = tuple(type(own) for part in parts if type(part) is tuple for own in part)  # 1 equals 1.0
-        return _VALUES.setdefault((cls, parts, constants), value)
+        return _VALUES.setdefault((type(value), parts, constants), value)
 
 
 def _parts(value: "Value") -> tuple[Any, ...]:

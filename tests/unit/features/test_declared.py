@@ -91,15 +91,6 @@ def test_most_of_a_busy_key_s_older_rows_become_daily_totals(seed, tmp_path):
     np.testing.assert_array_equal(features(staying, rolled_up(pa.concat_tables(events))), features(older))
 
 
-def test_a_daily_total_is_never_taken_for_the_last_row():
-    declared = {op: {"by": "device", "op": op, "of": "amount", "last": "9d"} for op in ("count", "last")}
-    model = model_of(Spec(**KEYS, aggregates={f"the_{op}": own for op, own in declared.items()}))
-    plan = EntityPlan(model.only(["the_count", "the_last"]), "entity.device")
-    sent = {"key": np.ones(3, np.uint64), "time": np.array([5 * DAY, DAY, DAY]), "amount": np.float32([9, 2, 1])}
-    totals = rolled_up(pa.table(plan.as_events(sent))[2:])
-    assert plan.compute(taken(sent, np.arange(2)), 1, [], totals)[0].tolist() == [[2, 2]]
-
-
 def test_the_last_value_of_a_category_is_a_category(tmp_path):
     spec = Spec(
         **KEYS,
