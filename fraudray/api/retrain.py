@@ -22,6 +22,7 @@ from fraudray.models.tracking.registering import add_version, check_names, move_
 from fraudray.models.tracking.registry import SCHEME, model_folder, open_model
 from fraudray.models.tracking.server import reaching_mlflow
 from fraudray.results import Result
+from fraudray.runtime.preloading import SCORING, importing
 from fraudray.runtime.session import output_folder, ray_session
 from fraudray.training.retraining.inheriting import challenger_options, challenger_spec, label_settings
 from fraudray.training.retraining.periods import judged_days
@@ -155,7 +156,9 @@ def _compare(options: RetrainOptions, spec: Spec, champion: Bundle, record: Reco
     tables = {name: lookup.path for name, lookup in spec.lookups.items() if lookup.path}
     champions = lookups_of(champion.manifest.features.spec, options.lookups)
     with ray_session(options.address, options.verbose):
-        if trained := step("challenger", train, spec=spec, until=record.since, alert_rate=alert_rate, **training):
+        with importing(SCORING.driver):  # the driver only waits while the challenger is trained
+            trained = step("challenger", train, spec=spec, until=record.since, alert_rate=alert_rate, **training)
+        if trained:
             record.challenger_id, record.warnings = trained.model_id, trained.warnings
         step("challenger-scores", score, model=_inside(options, "challenger"), lookups=tables, **scoring)
         version = f"{SCHEME}{options.name}/{record.champion_version}"
