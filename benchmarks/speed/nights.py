@@ -54,19 +54,22 @@ def cluster_night(bench: Bench) -> None:
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
 
+    submit = ["-m", "ray.scripts.scripts", "job", "submit", "--address", f"http://127.0.0.1:{port}"]
+
     def submitted(*options: str) -> Run:
-        submit = ["-m", "ray.scripts.scripts", "job", "submit", "--address", f"http://127.0.0.1:{port}", *options]
-        return run([*submit, "--", "python", *command_for(tonight())])
+        return run([*submit, *options, "--", "python", *command_for(tonight())])
 
     with local_cluster(1, len(os.sched_getaffinity(0)), port) as cluster:
-        works = {
+        works: dict[str, Callable[[], Run]] = {
             "With `--address`": partial(bench.whole, lambda: tonight() | {"address": cluster.address}),
             "Through `ray job submit`": submitted,
             "The same with `--working-dir .`": partial(submitted, "--working-dir", "."),
+            "A job that does nothing": partial(run, [*submit, "--", "true"]),
         }
         for work in works.values():
             work()  # as on the night before
-        bench.compare("cluster_night", works | {"Polars": partial(bench.rival, "polars", archive, DAY)})
+        works["Polars"] = partial(bench.rival, "polars", archive, DAY)
+        bench.compare("cluster_night", works)
 
 
 def spark(bench: Bench) -> None:
