@@ -38,7 +38,7 @@ def test_a_night_with_a_busy_key_equals_the_backfill_and_plain_sql(ray, tmp_path
         "No training row meets the 'where' of the aggregate never. Check how the files spell its words."
     ]
 
-    monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 400)  # so that the busy device's older rows are rolled up
+    monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 180)  # so that the busy device's older rows are rolled up
     monkeypatch.setenv("FRAUDRAY_KEY", "a key for this test")
     table = fraudray.features(days, model=model, out=tmp_path / "table", cold_start=True).to_pandas()
     table = table.set_index(table["id"].astype(int))

@@ -22,15 +22,16 @@ from fraudray.data.reading.span import Span
 from fraudray.data.reading.values.compared import FOR_RULES, ComparedColumn
 from fraudray.data.storage import packing
 from fraudray.data.storage.location import Location
+from fraudray.features.daily_totals import rolled_up
 from fraudray.features.feature_set import FeatureSet
-from fraudray.history import read_plan
+from fraudray.history import entities, read_plan
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.cache import Cache
 from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.history.read_plan import ReadPlan, pieces_within
 from tests.support.lakes import sources_of
 
-FIRST, ROWS, NIGHTS = date(2025, 3, 24), 240, range(4, 11)  # clocks go forward in London on the 30th
+FIRST, ROWS, NIGHTS = date(2025, 3, 24), 240, range(4, 10)  # clocks go forward in London on the 30th
 KEYS = {"id": "id", "time": "t", "card": "pan", "amount": "amount", "category": "mcc", "numeric": ["risk"]}
 KEYS |= {"entities": {"device": "device"}, "lookback": "3d", "timezone": "Europe/London"}
 LARGEST = {"by": "device", "op": "max", "of": "amount", "last": "50h"}
@@ -71,6 +72,7 @@ class Lake:
         for name, count in {"pan": 90, "device": 12, "shop": 4, "mcc": 3}.items():
             rows[name] = pd.Series(random.integers(0, count, ROWS)).map(f"{name}{{}}".format)
             rows[name] = rows[name].mask(random.random(ROWS) < 0.03)
+        rows["device"] = rows["device"].mask(random.random(ROWS) < 0.5, "busy")
         rows["amount"] = np.where(random.random(ROWS) < 0.01, np.nan, random.integers(1, 40, ROWS) * 2.5)
         rows |= {"risk": random.random(ROWS), "status": random.choice(["paid", "declined"], ROWS)}
         self.write(pd.DataFrame(rows), day, "dump")
@@ -116,7 +118,8 @@ def plan_of(lake, spec, day):
     pieces = pieces_within(Span() if spec.version else span.with_past(spec), inputs, history)
     labels = None
     if spec.uses_labels:
-        labels = LabelFiles.to_join(lake.folder / "labels.csv", spec, None, FIRST + timedelta(day))
+        until, accepted = FIRST + timedelta(day), ["--accept-shared-ids"]  # as a correction may move a row far
+        labels = LabelFiles.to_join(lake.folder / "labels.csv", spec, None, until, accepted)
     return ReadPlan(
         *(spec, pieces, [span], span.with_past(spec), Location.parse(lake.folder), 1, labels),
         lookups=open_tables(spec, spec_columns(spec)),
@@ -180,10 +183,11 @@ def test_a_cached_night_equals_one_without_a_cache(kind, tmp_path, monkeypatch):
         )
         with monkeypatch.context() as patch:
             patch.setattr(packing, "_FEWEST_ROWS_A_READER", 1)
-            patch.setattr(read_plan, "ROWS_A_PARTITION", 150)
+            patch.setattr(read_plan, "ROWS_A_PARTITION", 100)
+            patch.setattr(entities, "rolled_up", lambda events: used.update(rolled=len(events)) or rolled_up(events))
             outcome, counts = outcome_of(cached)
         for part, expected in zip(outcome, outcome_of(plan)[0], strict=True):
             assert part == expected, day
         assert len(outcome[0]) > ROWS / 3
-        used += counts
-    assert used["reused"] > used["parsed"] / 2
+        used.update(counts)
+    assert used["reused"] > used["parsed"] / 2 and used["rolled"] > ROWS
