@@ -11,6 +11,7 @@ from fraudray.features.examples import Examples, Layout
 from fraudray.models.registry import configure
 from fraudray.training.experiments.feature_store import FeatureStore
 from fraudray.training.experiments.runs import Run
+from fraudray.training.experiments.shards import Sharding
 from fraudray.training.experiments.trainers import FoldRows, LocalTrainer
 from fraudray.training.sample import Sample
 from fraudray.training.sample_size import SampleLimit
@@ -79,6 +80,16 @@ def test_a_sample_gives_the_folds_scores_and_measures_of_the_whole(by_risk, tmp_
     assert runs[1].summary()["balanced"]["frauds"] * 2 == runs[1].summary()["balanced"]["rows"]
     fitting = rows.fitting(members[0], "all", None, 0, 1)
     assert fitting.train.weights[fitting.train.labels == 1] == pytest.approx(1)
+
+
+def test_a_network_on_a_shard_of_the_sample_predicts_the_natural_rate(by_risk, tmp_path):
+    store, [family] = store_of(tmp_path, by_risk), configure("mlp", {"epochs": 4, "batch_size": 64})
+    sharding = Sharding(FoldRows(store, store.timeline().fold()), 2)
+    sharding.write(range(1))
+    fitting = sharding.shard(0).fitting(family, "all", None, 0, 2)
+    assert fitting.train.weights.sum() == pytest.approx(0.9 * ROWS / 2, rel=0.06)
+    margins = family.load(family.fit(fitting)).log_odds(fitting.validation_batch)
+    assert np.average(expit(margins), weights=fitting.validation.weights) == pytest.approx(LABELS.mean(), rel=0.35)
 
 
 def test_an_even_draw_from_the_sample_does_not_favour_risky_rows(by_risk, tmp_path):
