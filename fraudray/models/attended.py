@@ -1,16 +1,16 @@
 """The neighbours of one row, with the part that each has in its log-odds, and the words for it."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fraudray.columns import Col
 from fraudray.features.feature import in_words
 from fraudray.features.neighbour_lists import Kind, NeighbourLists
 from fraudray.features.wording import wait_in_words
+
+_MOST_NAMED = 3  # of the keys and categories that a neighbour does not share
 
 
 @dataclass(frozen=True)
@@ -51,4 +51,6 @@ def _sentence(key: str, kind: Kind, name: str | None, values: dict[str, float]) 
     if kind == "frauds":
         return f"like {row}, a known fraud" + ("" if name else f" {wait} earlier")
     text = f"follows {row}, {wait} earlier" if kind == "earlier" else f"is followed by {row}, {wait} later"
-    return text + (", with another card" if values.get(f"same.{Col.CARD}", math.nan) == 0 else "")
+    unshared = [name.split(".", 1)[1] for name, value in values.items() if name.startswith("same.") and not value]
+    names = [in_words(name.removeprefix("input.")) for name in unshared[:_MOST_NAMED]]
+    return f"{text}, but not with the same {' or '.join(names)}" if names else text

@@ -10,6 +10,8 @@ import torch
 from sklearn.metrics import average_precision_score
 
 from fraudray.features.examples import Examples, Layout
+from fraudray.features.neighbour_lists import NeighbourLists
+from fraudray.models.attended import Attended
 from fraudray.models.batch import Batch
 from fraudray.models.contract import Fitting
 from fraudray.models.networks.training import epochs_kept
@@ -76,3 +78,20 @@ def test_held_out_rows_choose_the_epochs_but_not_in_the_refit():
     misleading = replace(held_out, labels=1 - held_out.labels)
     fits = (family.fit(fitting_of(validation=misleading, is_refit=is_refit)) for is_refit in (False, True))
     assert [json.loads(files["adapted.json"])["epochs"] for files in fits] == [1, 3]
+
+
+def test_a_neighbour_is_named_with_what_it_does_not_share():
+    lists = NeighbourLists(
+        length=1, keys=("card", "ip"), kinds=("earlier", "frauds"), categories=("input.email_domain",), numbers=()
+    )
+    values = np.float32([[40, 1, 1, 1], [np.nan] * 4, [7200, 0, 1, 0], [864_000, 0, 1, 1]]).ravel()
+
+    def sentences(ids):
+        return [neighbour["text"] for neighbour in Attended(lists, values, np.zeros(16), ids).neighbours()]
+
+    assert sentences(["t1", None, "t2", "t3"]) == [
+        "follows transaction t1 on this card, 40 seconds earlier",
+        "follows transaction t2 on this ip, 2 hours earlier, but not with the same card or email domain",
+        "like transaction t3 on this ip, a known fraud",
+    ]
+    assert sentences([None] * 4)[-1] == "like a transaction on this ip, a known fraud 10 days earlier"
