@@ -58,6 +58,7 @@ accuracy: .venv/base.done
 
 deep: .venv/dev.done
 	$(BIN)/python -m benchmarks.deep "$(FRAUDRAY_DATA)" build/deep
+	$(BIN)/python -m benchmarks.attention "$(FRAUDRAY_DATA)" build/attention
 
 build/peers/done: benchmarks/rivals/peers.txt
 	$(PYTHON) -m venv build/peers

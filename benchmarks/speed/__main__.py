@@ -14,7 +14,7 @@ PARTS = {
     for part in (
         *(nights.night, nights.cluster_night, nights.spark),
         *(nights.s3, nights.two_passes, nights.long_archive, nights.ten_nights),
-        *(entities.payments_night, entities.payments_lookback, entities.payments_backfill),
+        *(entities.payments_night, entities.payments_lookback, entities.payments_backfill, entities.attention_night),
         *(lookups.lookup_night, policy.policy_night),
         *(forest.forest, forest.compilers),
         *(backfills.backfill, backfills.large_backfill, backfills.nodes, backfills.shapes, backfills.growth),

@@ -37,7 +37,9 @@ _MODELS: dict[str, dict[str, object]] = {
     "card": {"entities": {}},
     "entities": {},
     "aggregates": {"aggregates": AGGREGATES},
+    "attention": {},
 }
+_TRAINING = {"attention": {"model": "attention", "cascade": True}}  # where it is not the default
 
 
 def _lake(folder: Path, cards: int, days: int) -> Path:
@@ -61,7 +63,8 @@ def payments_model(bench: Bench, kind: str, changes: Mapping[str, object] | None
         spec = yaml.safe_load((lake / "spec.yaml").read_text())
         spec = fraudray.Spec.model_validate(spec | dict(changes or _MODELS[kind]))
         labels = {"labels": lake / "chargebacks", "labels_until": START + timedelta(_TRAINING_DAYS + 30)}
-        fraudray.train(lake / "payments", spec=spec, out=model, drop_entities=False, **labels)  # type: ignore[arg-type]
+        options = {"drop_entities": False, **labels, **_TRAINING.get(kind, {})}
+        fraudray.train(lake / "payments", spec=spec, out=model, **options)  # type: ignore[arg-type]
     return model
 
 
@@ -97,6 +100,11 @@ def payments_night(bench: Bench) -> None:
     models = {"The card alone": "card", "With four entities": "entities", "And ten declared aggregates": "aggregates"}
     works = {name: cached_night(bench, kind) for name, kind in models.items()}
     bench.compare("payments_night", works | {"Polars, with four entities": _rival(bench)})
+
+
+def attention_night(bench: Bench) -> None:
+    models = {"`lightgbm`": "entities", "`attention`, with `--cascade`": "attention"}
+    bench.compare("attention_night", {name: cached_night(bench, kind) for name, kind in models.items()})
 
 
 def payments_lookback(bench: Bench) -> None:
