@@ -11,7 +11,8 @@ from fraudray.data.storage.batches import read_each
 from fraudray.data.storage.location import Location
 from fraudray.data.storage.packing import packed, unpacked
 
-_BYTES_A_SPILL = 96 << 20
+_FEWEST_BYTES_A_SPILL, _MOST_BYTES_A_SPILL = 96 << 20, 192 << 20
+_BYTES_A_READ = 1 << 20  # each costs about as much as a few thousand rows
 _BYTES_A_WRITE = 1 << 20
 
 
@@ -54,7 +55,7 @@ class SpillWriter:
         """Take some rows, with the reader of each."""
         self._held[columns := tuple(rows.column_names)].append((rows, readers))
         self._sizes[columns] += rows.nbytes + readers.nbytes
-        if self._sizes[columns] >= _BYTES_A_SPILL:
+        if self._sizes[columns] >= np.clip(self.readers * _BYTES_A_READ, _FEWEST_BYTES_A_SPILL, _MOST_BYTES_A_SPILL):
             self._write(columns)
 
     def close(self) -> list[Spill]:
