@@ -8,6 +8,7 @@ python -m benchmarks.rivals.with_optuna TABLE TRIALS
 
 import json
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def folds_of(table: Path) -> list[tuple[lightgbm.Dataset, lightgbm.Dataset, np.n
 def look(trial: optuna.Trial, fit: lightgbm.callback.CallbackEnv) -> None:
     """A callback that prunes by the held-out log loss, after as many trees as `tune` waits for."""
     if fit.iteration + 1 == fewest_trees(MOST_TREES, fit.params["learning_rate"]):
-        trial.report(-fit.model.eval_valid()[0][2], 0)
+        trial.report(-(fit.evaluation_result_list or [])[0][2], 0)
         if trial.should_prune():
             raise optuna.TrialPruned
 
@@ -59,7 +60,8 @@ def main(table: Path, trials: int) -> None:
     def objective(trial: optuna.Trial) -> float:
         settings, precisions = SETTINGS | BINNING | search.settings_of(search.suggest(trial)), []
         for step, (train, held_out, features, labels) in enumerate(folds, 1):
-            callbacks = [lightgbm.early_stopping(PATIENCE, verbose=False), *([partial(look, trial)] * (step == 1))]
+            callbacks: list[Callable[..., None]] = [partial(look, trial)] if step == 1 else []
+            callbacks.append(lightgbm.early_stopping(PATIENCE, verbose=False))
             trees = lightgbm.train(settings, train, MOST_TREES, [held_out], callbacks=callbacks)
             precisions.append(average_precision_score(labels, trees.predict(features)))
             trial.report(np.mean(precisions), step)

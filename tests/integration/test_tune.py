@@ -12,9 +12,12 @@ import fraudray
 from fraudray import FraudrayError, RunError
 from fraudray.arguments import no_progress
 from fraudray.data.storage.location import Location
+from fraudray.runtime.resources import cluster_cpus
+from fraudray.runtime.tasks import run_tasks
 from fraudray.training.experiments.search import Search
 from fraudray.training.experiments.spaces import Range
 from fraudray.training.resources import TrainingResources
+from fraudray.training.side_by_side import side_by_side
 from fraudray.training.trial_runner import run_trials
 from fraudray.training.trials import TrialPlan, Workspace
 from tests.support.helpers import NIGHT, TRAIN_UNTIL, manifest_of, wait_for
@@ -110,6 +113,15 @@ def test_a_trial_that_is_behind_at_the_first_look_does_not_finish_its_fit(tmp_pa
     finished = {int(file.name[-1]) for file in tmp_path.glob("finished-*")}
     assert finished == {trial.number for trial in trials if len(trial.rungs) == 2} and 7 not in finished
     assert len(trials) == 8 and 0 in finished
+
+
+def test_a_fit_that_holds_every_cpu_lends_them_to_its_candidates():
+    def fit(_):
+        return os.getpid(), side_by_side(2, lambda item, threads: (item, os.getpid()), "abc")
+
+    [(caller, outcomes)] = run_tasks(fit, [0], "Fitting", no_progress, cluster_cpus())
+    items, processes = zip(*outcomes, strict=True)
+    assert items == tuple("abc") and (caller in processes) == (cluster_cpus() == 1)
 
 
 def test_the_time_budget_counts_across_attempts(tmp_path):
