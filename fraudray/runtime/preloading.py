@@ -10,6 +10,7 @@ from typing import Any
 
 # Nearly all that the libraries make as they load lives to the end, so searching it for garbage is a waste.
 OBJECTS_A_COLLECTION = 50_000
+PRELOAD_VARIABLE = "FRAUDRAY_PRELOAD"  # how a private Ray's workers are told
 _MOST_WORKERS = 16  # a small run must not start every worker of a large cluster
 
 
@@ -19,14 +20,15 @@ class Preload:
 
     driver: Sequence[str] = ()
     workers: Sequence[str] = ("fraudray.history.reader",)
-    as_workers_start: Sequence[str] = ("fraudray.runtime.fewer_collections",)  # in a private Ray, by actors too
+    # Ray Data starts two actors that no task waits for, and whose imports take a second. They get only spare time.
+    has_helpers: bool = False
 
 
 READING = Preload()
 SCORING = Preload(
     ("fraudray.scoring.dataset",),
     (*Preload.workers, "fraudray.scoring.pipeline", "fraudray.scoring.dataset"),
-    (*Preload.as_workers_start, "fraudray.runtime.helpers_last"),
+    has_helpers=True,
 )
 
 
@@ -44,7 +46,7 @@ def importing(modules: Sequence[str]) -> Iterator[None]:
 
 
 def preload_workers(modules: Sequence[str], after: Sequence[Any] = ()) -> None:
-    """Have workers start and import the modules, without waiting for them. One is that of the tasks in `after`."""
+    """Have a cluster's workers import the modules, without waiting. Those that ran the tasks `after` are reused."""
     import ray
 
     def preload(*_: object) -> None:  # Ray sends a nested function whole, so it also runs on a node without fraudray

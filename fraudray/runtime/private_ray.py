@@ -1,8 +1,10 @@
 """A Ray of our own that listens on loopback only, contacts nothing, and leaves nothing behind."""
 
+import json
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +12,7 @@ from typing import Any
 from unittest.mock import patch
 
 from fraudray.runtime import ray_internals
-from fraudray.runtime.preloading import READING, Preload, importing
+from fraudray.runtime.preloading import PRELOAD_VARIABLE, READING, Preload, importing
 
 # Ray's processes inherit these. HOME stays, so workers keep the user's credentials and caches.
 _GUARDS = {
@@ -53,13 +55,29 @@ def guarded(**environment: str) -> Iterator[str]:
 def private_ray(preload: Preload = READING, **options: Any) -> Iterator[None]:
     """Start a one-node Ray with these options for `ray.init`, and stop it afterwards."""
     token = os.environ.get("RAY_AUTH_TOKEN") or _TOKEN
-    settings = {"RAY_enable_metrics_collection": "0", "RAY_preload_python_modules": ",".join(preload.as_workers_start)}
-    with guarded(RAY_AUTH_TOKEN=token, **settings) as folder:
+    with guarded(RAY_AUTH_TOKEN=token, RAY_enable_metrics_collection="0") as folder:
         import ray
 
         try:
-            with ray_internals.without_servers(), importing(preload.driver):
+            with (
+                ray_internals.without_servers(),
+                patch.dict(os.environ, _for_workers(preload)),
+                importing(preload.driver),
+            ):
                 ray.init(address="local", include_dashboard=False, _temp_dir=folder, **options)
             yield
         finally:
             ray.shutdown()
+
+
+def _for_workers(preload: Preload) -> dict[str, str]:
+    """The settings that have workers start and import with their node. `ray.init` may notice it a second later."""
+    return {
+        "RAY_enable_worker_prestart": "1",
+        # By default, an object store that is not quite ready is tried again only a second later.
+        "RAY_raylet_client_connect_timeout_milliseconds": "50",
+        "RAY_raylet_client_num_connect_attempts": "200",
+        "RAY_preload_python_modules": "fraudray.runtime.worker_start",
+        PRELOAD_VARIABLE: json.dumps(vars(preload)),
+        "PYTHONPATH": os.pathsep.join(map(str, sys.path)),  # so that they find this fraudray, and no other copy
+    }

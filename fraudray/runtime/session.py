@@ -81,7 +81,6 @@ def _start(stack: ExitStack, preload: Preload, address: str | None, verbose: boo
         stack.enter_context(_quiet_ray())
     if address == "local":
         stack.enter_context(private_ray(preload, **options))
-        preload_workers(preload.workers)
     else:
         stack.enter_context(_joined(address, preload, options))
     stack.enter_context(exiting_on_sigterm())  # starting Ray has put its own handler in place

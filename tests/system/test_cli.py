@@ -129,6 +129,15 @@ def test_the_private_ray_starts_after_ray_was_imported():
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.any_ray
+def test_the_private_rays_workers_have_loaded_the_drivers_own_copy(tmp_path):
+    package = shutil.copytree(REPOSITORY / "fraudray", tmp_path / "fraudray")
+    loaded = "lambda: __import__('sys').modules['fraudray.history.reader'].__file__"
+    program = f"import ray, fraudray\nwith fraudray.ray_session(): print(ray.get(ray.remote({loaded}).remote()))"
+    done = run(sys.executable, "-c", program, cwd=tmp_path)
+    assert done.stdout.strip() == str(package / "history/reader.py"), done.stderr
+
+
 def test_the_wheel_holds_the_specs_and_templates(tmp_path):
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(REPOSITORY / name, tmp_path)

@@ -18,7 +18,6 @@ SCORE_A_ROW = (
 )
 STAGES = {
     "the command line": ("import fraudray.api.cli", set()),
-    "every worker": (f"import {', '.join(READING.as_workers_start)}", set()),
     "a reading worker": (f"import {', '.join(READING.workers)}", ARRAYS),
     "a scoring worker": (f"import {', '.join(SCORING.workers)}\n{SCORE_A_ROW}", ARRAYS | {"ray", "ray.data"}),
     "score": (f"import fraudray.api.score, {', '.join(SCORING.driver)}", ARRAYS | {"ray", "ray.data", "jinja2"}),
