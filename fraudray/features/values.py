@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from fraudray.features.inputs import Columns, taken
 
-_VALUES: dict[Hashable, "Value"] = {}
+_VALUES: dict[tuple[Any, ...], "Value"] = {}
 
 
 @dataclass(frozen=True)
