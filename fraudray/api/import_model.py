@@ -20,7 +20,7 @@ from fraudray.models.imported import Imported
 from fraudray.models.tracking.registry import open_model
 from fraudray.reporting.card import CARD, render_card
 from fraudray.results import Result, one_row
-from fraudray.runtime.resources import require_shared
+from fraudray.runtime.resources import require, require_shared
 from fraudray.runtime.session import output_folder, ray_session
 from fraudray.training.importing.baseline import assumed, checked_data, measured
 from fraudray.training.importing.binding import Binding, bind_to_columns, bind_to_features, named
@@ -111,6 +111,7 @@ def import_model(options: ImportOptions) -> ImportResult:
         baseline = assumed(binding.features, table.training if table else None)
         if data:
             with ray_session(options.address, options.verbose):
+                require("CPU", 1, "--workers", options.progress)
                 require_shared(staging.lock, data.locations[:1])
                 baseline = measured(data, binding.features, files, staging.scratch, options)
         manifest = Manifest(

@@ -142,7 +142,7 @@ class Trainer(Protocol):
 
     @property
     def weights(self) -> np.ndarray | None:
-        """Likewise, if the spec has a `weight`."""
+        """Likewise, if the spec has a `weight` or the rows are a sample."""
 
     def fit(self, family: "Family", period: Period = "all", lead: Predictor | None = None) -> Fitted:
         """`period` cuts the training rows by time. With `lead`, its log-odds are one more feature."""
@@ -244,7 +244,8 @@ class Family(Model, SamplingOptions):
 
     def fit(self, fitting: Fitting) -> Files:
         """Resample and train, and return the weights as named files, none of them a pickle."""
-        natural_odds = len(fitting.all_frauds) / fitting.workers / max(np.sum(fitting.train.labels == 0), 1)
+        legitimate = max(np.sum(fitting.train.labels == 0), 1)
+        natural_odds = len(fitting.all_frauds) / fitting.workers / legitimate * fitting.train.with_classes_alike()[1]
         if not self.samplers:
             return self._fit(fitting, natural_odds)
         on_gpu, seed = fitting.device == "cuda", self.seed + fitting.rank  # each worker makes other synthetic rows

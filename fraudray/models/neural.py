@@ -137,8 +137,8 @@ class NeuralFamily(Family):
         settings = self.model_dump(include={field.name for field in fields(Schedule)})
         schedule = Schedule(**settings, tolerance=self._tolerance(fitting))
         epoch = EpochSizes(self.synthetic_wanted(frauds, drawn), drawn)
-        train, odds_factor = fitting.train.with_classes_alike()  # so that r_maj alone decides an epoch's mix
-        odds = natural_odds * odds_factor if self.natural_rate else None
+        train, _ = fitting.train.with_classes_alike()  # so that r_maj alone decides an epoch's mix
+        odds = natural_odds if self.natural_rate else None
         callbacks = fitting.save_checkpoint, fitting.on_step, fitting.look
         fit = NetworkFit(new_network, train, fitting.validation, epoch, schedule, odds, *callbacks)
         network, curve = fit.run(Device.usable(fitting.device), fitting.checkpoint)

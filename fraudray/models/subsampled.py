@@ -25,7 +25,10 @@ def subsample(rows: Examples, most: int, random: np.random.Generator) -> tuple[E
     keep[some_frauds] = keep[some_legitimate] = True
     weights = [rows.weights_or_ones[part].sum() for part in (some_legitimate, legitimate, frauds, some_frauds)]
     shift = math.log(weights[0] / weights[1] * weights[2] / weights[3])
-    return rows if keep.all() else rows.where(keep), shift
+    sample = rows if keep.all() else rows.where(keep)
+    alike, odds_factor = sample.with_classes_alike()
+    # Heavy legitimate rows would make the frauds as rare as they were.
+    return (alike, shift + math.log(odds_factor)) if odds_factor < 1 else (sample, shift)
 
 
 class RowLimited(Refitted):

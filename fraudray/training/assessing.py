@@ -12,7 +12,7 @@ import pyarrow as pa
 from fraudray import clock
 from fraudray.arguments import Progress
 from fraudray.data.reading.rows import fields
-from fraudray.features.examples import Examples
+from fraudray.features.examples import Examples, at
 from fraudray.features.feature import Subject
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.neighbour_lists import list_name
@@ -78,10 +78,16 @@ def assess_rows(
 
 def _importances(predictor: BatchPredictor, features: FeatureSet, examples: Examples, most: int) -> list[Importance]:
     """From the first rows of each class, which are a random sample. The most important feature comes first."""
-    samples = (examples.features[np.flatnonzero(examples.labels == label)[:most]] for label in (0, 1))
-    others, frauds = (_by_name(features, predictor.attributions(Batch.of(rows, features.layout))) for rows in samples)
-    sizes = (np.abs(others).mean(axis=0) + np.abs(frauds).mean(axis=0)) / 2
-    columns = (sizes / (sizes.sum() or 1), frauds.mean(axis=0), others.mean(axis=0))
+
+    def means(label: int) -> np.ndarray:
+        """A class's mean contributions, and their mean sizes."""
+        rows = np.flatnonzero(examples.labels == label)[:most]
+        parts = _by_name(features, predictor.attributions(Batch.of(examples.features[rows], features.layout)))
+        return np.asarray(np.average([parts, np.abs(parts)], axis=1, weights=at(examples.weights, rows)))
+
+    (others, others_sizes), (frauds, frauds_sizes) = means(0), means(1)
+    sizes = (others_sizes + frauds_sizes) / 2
+    columns = (sizes / (sizes.sum() or 1), frauds, others)
     keys = [Subject.LOOKALIKES if feature.is_lookalike else feature.key for feature in features.definitions]
     lists = features.neighbours.lists if features.neighbours else []
     names, keys = [*features.names, *starmap(list_name, lists)], [*keys, *(key for key, _ in lists)]

@@ -25,6 +25,9 @@ from fraudray.training.experiments.feature_store import FeatureStore
 from fraudray.training.folds import STANDS_FOR
 from fraudray.training.sample import Sample
 
+# The pilot's rows and the sample each only estimate where the test rows begin.
+_SURELY_UNTESTED = 0.9
+
 
 def learnable(spec: Spec, columns: Columns, mature_until: int) -> np.ndarray:
     """The positions of the wanted rows that have a label to learn from."""
@@ -179,5 +182,5 @@ def _with_pilot(even: Sample, untested: float, store: FeatureStore) -> Sample:
     timeline, layout = store.timeline(), store.layout.up_to(0)
     is_known = np.ones(len(timeline.labels), bool)
     if untested < 1:
-        is_known = timeline.order < timeline.order_at(timeline.natural, [untested])[0]
+        is_known = timeline.order < timeline.order_at(timeline.natural, [untested * _SURELY_UNTESTED])[0]
     return even.with_pilot(store.examples(timeline, [is_known], layout.width)[0], layout)

@@ -72,9 +72,9 @@ class TrainingResources:
 
     def sample_limit(self, asked: int | None, for_trials: bool = False) -> SampleLimit:
         """What bounds the training rows. Trials fill the nodes, while a lone fit's workers have them to themselves."""
-        workers = min(workers_for(family, self.workers) for family in self.families)
-        cpus = self.cpus if for_trials else cluster.cluster_cpus() / self.workers
-        return SampleLimit(asked, cluster.memory_for(cpus), workers)
+        workers = [workers_for(family, self.workers) for family in self.families]
+        cpus = self.cpus if for_trials else cluster.cluster_cpus() / max(workers)
+        return SampleLimit(asked, cluster.memory_for(cpus), min(workers))
 
     def gpus_for(self, family: Family) -> float:
         """How much of a GPU each worker of this family's fit takes."""

@@ -20,6 +20,7 @@ from fraudray.data.storage.location import Location
 from fraudray.features.inputs import columns_of
 from fraudray.models.bundle import load_bundle
 from fraudray.models.reasons import reasons_for
+from fraudray.runtime import resources
 from fraudray.training.retraining.inheriting import challenger_options
 from tests.support.helpers import FIXTURES, NIGHT, TRAIN_UNTIL, typed_rows
 
@@ -360,6 +361,23 @@ def test_data_gives_a_profile_and_a_threshold(has_labels, raw_model, ray, all_ro
     assert (manifest.checks_off, manifest.features.spec.label) == ([], "is_fraud")
     scored = fraudray.score(dumps / f"{NIGHT}.parquet", model=result.out, out=tmp_path / "out")
     assert scored.manifest["drift"]["usual_alert_rate"] == pytest.approx(alerts.mean())
+
+
+def test_a_sample_of_the_data_gives_the_alert_rate_of_all_of_it(raw_model, ray, all_rows, dumps, out):
+    model, file = raw_model
+    result = fraudray.import_model(file, spec="sparkov", data=dumps, alert_rate=0.02, sample_rows=12_000, out=out)
+    scores = model.predict_proba(all_rows[RAW].astype({"category": "category"}))[:, 1]
+    assert "A weighted sample" in result.warnings[-1]
+    assert np.mean(scores >= result.threshold) == pytest.approx(0.02, rel=0.2)
+    assert result.validation["rows"] == pytest.approx(len(all_rows), rel=0.05)
+    assert load_bundle(Location.parse(out)).manifest.profile.alert_rate == pytest.approx(0.02, rel=0.2)
+
+
+def test_data_asks_for_a_cpu_before_it_sizes_the_sample(raw_model, ray, dumps, out, monkeypatch):
+    """A cluster that grows on demand may have no node with CPUs yet. This one cannot grow."""
+    monkeypatch.setattr(resources, "_nodes_with", lambda resource: {})
+    with pytest.raises(FraudrayError, match="needs 1 CPU"):
+        fraudray.import_model(raw_model[1], spec="sparkov", data=dumps, out=out)
 
 
 def test_a_model_of_some_entities_in_the_written_table(payments, payments_model, tmp_path):

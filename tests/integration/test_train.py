@@ -9,6 +9,8 @@ from fraudray import FraudrayError, Spec
 from fraudray.api.cli.training import show_trained
 from fraudray.config.specs import load_spec
 from fraudray.history import read_plan
+from fraudray.models.registry import configure
+from fraudray.training.resources import TrainingResources
 from tests.support.helpers import QUICK, TRAIN_UNTIL, manifest_of
 
 TIME = "trans_date_trans_time"
@@ -45,6 +47,8 @@ def test_trees_on_a_loopback_ray_get_one_worker_however_many_are_asked_for(model
     """tests/system/test_hosts.py has fits on several."""
     result = fraudray.train(dumps, out=out, until=TRAIN_UNTIL, workers=2, settings=QUICK)
     assert len(manifest_of(out)["training"]["workers"]) == 1
+    one, two = (TrainingResources.checked(configure("lightgbm", {}), asked).sample_limit(None) for asked in (1, 2))
+    assert one == two
     assert result.model_id == manifest_of(model)["id"]
 
 

@@ -6,6 +6,7 @@ import signal
 import time
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 import fraudray
@@ -155,11 +156,23 @@ def test_a_search_gives_up_when_its_first_ten_trials_fail(tmp_path):
 
 
 @pytest.mark.slow
-def test_deep_trials_on_two_workers_each_finish_on_two_cpus_within_their_budget(dumps, out):
+def test_deep_trials_on_two_workers_each_share_a_sample_and_finish_within_their_budget(dumps, all_rows, out):
     options = {"model": "mlp", "workers": 2, "folds": 1, "asha": False, "settings": {"epochs": 1, "r_maj": 20}}
-    result = fraudray.tune(dumps, out=out, until="2025-01-25", time_budget="1s", **options)
+    result = fraudray.tune(dumps, out=out, until="2025-01-25", time_budget="1s", sample_rows=6000, **options)
     assert [trial["state"] for trial in result.trials] == ["complete"]
-    assert len(manifest_of(out)["training"]["workers"]) == 2
+    first, second = manifest_of(out)["training"]["workers"]
+    assert first["weights"] == second["weights"] and first["rows"] + second["rows"] < 7000
+    assert result.trained.rows == (all_rows.trans_date_trans_time < "2025-01-25").sum() > 12_000
+    assert result.trained.validation["rows"] > 0.08 * result.trained.rows
+
+
+def test_a_comparison_on_a_sample_measures_the_whole_tables_test_rows(dumps, all_rows, out):
+    compared = fraudray.compare(dumps, models="lightgbm", repeats=1, settings=FEW_TREES, sample_rows=12_000, out=out)
+    [entry], [[fold]] = compared.results["leaderboard"], compared.results["folds"]
+    labels = all_rows.is_fraud[all_rows.trans_date_trans_time >= str(pd.Timestamp(fold["test_from"], unit="us"))]
+    assert len(labels) == pytest.approx(len(all_rows) / 5, rel=0.1)
+    assert entry["mean"]["rows"] == pytest.approx(len(labels), rel=0.1) and entry["mean"]["frauds"] == labels.sum()
+    assert "A weighted sample" in compared.warnings[0]
 
 
 @pytest.mark.any_ray

@@ -37,11 +37,12 @@ class NaiveBayes(Family):
 
     def _fit(self, fitting: Fitting, natural_odds: float) -> Files:
         rows, is_fraud, columns = fitting.train.features, fitting.train.labels == 1, []
+        weights = fitting.train.weights_or_ones
         for values, codes in zip(rows.T, fitting.layout.codes, strict=True):
             quantiles = np.quantile(np.nan_to_num(values), np.arange(1, self.bins) / self.bins)
             edges = list(range(codes)) if codes else np.unique(quantiles).tolist()
             bins = bins_of(values, edges)
-            frauds, others = (np.bincount(bins[its], minlength=len(edges) + 2) + 0.5 for its in (is_fraud, ~is_fraud))
+            frauds, others = (np.bincount(bins, weights * mask, len(edges) + 2) + 0.5 for mask in (is_fraud, ~is_fraud))
             columns.append((edges, np.log(frauds / frauds.sum() / (others / others.sum())).tolist()))
         return {"weights.json": json_file({"prior": float(np.log(natural_odds)), "columns": columns})}
 

@@ -16,12 +16,12 @@ class OrdinalEncoder:
     """An encoder of each category as its rank by fraud rate, so that one threshold can split off the risky ones."""
 
     def __init__(self, rows: Examples, layout: Layout) -> None:
-        self.ranks = {}
+        self.ranks, weights = {}, rows.weights_or_ones
         for column in layout.categorical:
             known = ~np.isnan(rows.features[:, column])
             codes, count = rows.features[known, column].astype(int), layout.codes[column]
-            frauds = np.bincount(codes, rows.labels[known], count) + _PRIOR_ROWS * rows.labels.mean()
-            rates = frauds / (np.bincount(codes, minlength=count) + _PRIOR_ROWS)
+            frauds = np.bincount(codes, (rows.labels * weights)[known], count) + _PRIOR_ROWS * rows.labels.mean()
+            rates = frauds / (np.bincount(codes, weights[known], count) + _PRIOR_ROWS)
             self.ranks[column] = np.argsort(np.argsort(rates, kind="stable"))
 
     def numbers(self, features: np.ndarray) -> np.ndarray:

@@ -42,6 +42,8 @@ class Resampling:
             keep = train.labels == 1
             keep[np.random.default_rng(self.seed).choice(legitimate, kept, replace=False)] = True
             train = train.where(keep)
+        if "undersample" in options.samplers or (options.synthesiser and options.r_syn == "balance"):
+            train, _ = train.with_classes_alike()  # or the weights would undo the mix that was asked for
         count = options.synthetic_wanted(self.frauds_a_worker, kept if draws else int(np.sum(train.labels == 0)))
         count = max(count, min(count * draws, len(train.labels)))
         if options.synthesiser == "smote-enn" and len(train.labels) + count > MOST_ROWS_TO_EDIT:
@@ -74,8 +76,9 @@ class Resampling:
         numbers = self._numbers(train.features, scaling)[legitimate]
         both = [random.choice(rows, _ROWS_COMPARED) for rows in (numbers, self._numbers(self.all_frauds, scaling))]
         normality = IsolationForest(random_state=self.seed).fit(np.vstack(both)).score_samples(numbers)
-        keep = np.ones(len(train.labels), bool)
-        keep[legitimate[np.argsort(normality, kind="stable")[: round(self.options.outlier_share * len(numbers))]]] = 0
+        oddest_first, keep = legitimate[np.argsort(normality, kind="stable")], np.ones(len(train.labels), bool)
+        weights = train.weights_or_ones[oddest_first]
+        keep[oddest_first] = np.cumsum(weights) - weights / 2 >= self.options.outlier_share * weights.sum()
         return train.where(keep)
 
     def _synthesised(self, count: int, scaling: Scaling) -> tuple[np.ndarray, dict[str, dict[str, float]]]:

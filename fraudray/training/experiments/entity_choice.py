@@ -112,7 +112,8 @@ def choose_entities(rows: FoldRows, features: FeatureSet, side_by_side: SideBySi
     samples = [_sample(timeline, early, legitimate), _sample(timeline, late, _LEGITIMATE_JUDGED)]
     learnt, judged = rows.examples(timeline, samples, layout.up_to(0))
     groups = [feature.groups for feature in features.definitions[: layout.own]]
-    bins = Bins(learnt.with_mean_weight_of_one(), None, layout.categorical, _PROBE_BINS)
+    learnt, _ = learnt.with_classes_alike()  # heavy legitimate rows would leave the frauds too light to split on
+    bins = Bins(learnt, None, layout.categorical, _PROBE_BINS)
     probes = Probes(bins, judged, counts[2:] / np.bincount(judged.labels), groups, side_by_side)
     return eliminate(features.keys + [Subject.LOOKALIKES] * bool(features.rarities), probes, int(counts[3]))
 

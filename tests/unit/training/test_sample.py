@@ -8,7 +8,13 @@ from scipy.special import expit
 from fraudray import FraudrayError, Spec
 from fraudray.data.storage.location import Location
 from fraudray.features.examples import Examples, Layout
+from fraudray.features.feature_set import FeatureSet
+from fraudray.models.contract import Fitting
 from fraudray.models.registry import configure
+from fraudray.models.sampling.resampling import Resampling
+from fraudray.training.assessing import _importances
+from fraudray.training.building import _with_pilot
+from fraudray.training.experiments.entity_choice import choose_entities
 from fraudray.training.experiments.feature_store import FeatureStore
 from fraudray.training.experiments.runs import Run
 from fraudray.training.experiments.shards import Sharding
@@ -16,6 +22,7 @@ from fraudray.training.experiments.trainers import FoldRows, LocalTrainer
 from fraudray.training.sample import Sample
 from fraudray.training.sample_size import SampleLimit
 from fraudray.training.split import quantiles, refuse_collapsed_labels
+from tests.plugin.fraudray_bayes import NaiveBayes
 
 ROWS, KEPT, GIB = 200_000, 12_000, 2**30
 LAYOUT, SPEC = Layout((0, 0)), Spec(name="plain", time="at", amount="amount", label="fraud")
@@ -32,8 +39,8 @@ def stands_for(sample):
     return drawn * sample.stands_for(FEATURES, LABELS, DRAWS)
 
 
-def store_of(folder, weights=None):
-    index = {"order": np.arange(ROWS), "draw": DRAWS, "origin": DRAWS, "label": LABELS}
+def store_of(folder, weights=None, labels=LABELS):
+    index = {"order": np.arange(ROWS), "draw": DRAWS, "origin": DRAWS, "label": labels}
     index |= {"card": np.zeros(ROWS, np.uint64), "copy": np.zeros(ROWS, bool)}
     kept = np.arange(ROWS) if weights is None else np.flatnonzero(weights)
     store = FeatureStore(Location.parse(folder), 1, LAYOUT, {})
@@ -46,6 +53,12 @@ def store_of(folder, weights=None):
 def by_risk():
     rows = Examples(FEATURES, LABELS).where((LABELS == 1) | (np.arange(ROWS) < 20_000))
     return stands_for(Sample.even(*COUNTS, KEPT).with_pilot(rows, LAYOUT))
+
+
+@pytest.fixture(scope="module")
+def fitting(by_risk):
+    rows = Examples(FEATURES, LABELS, weights=by_risk.astype(float)).where(by_risk > 0)
+    return Fitting(rows, rows, LAYOUT, FEATURES[LABELS == 1])
 
 
 @pytest.mark.parametrize(
@@ -64,6 +77,14 @@ def test_a_pilot_keeps_the_rows_that_look_like_fraud(by_risk):
         assert weights.sum() == pytest.approx(ROWS, rel=0.04)
         assert (weights[LABELS == 1] == 1).all()
     assert np.mean(by_risk[is_risky] > 0) > 0.9 > 0.1 > np.mean(even[is_risky] > 0)
+
+
+def test_a_comparisons_pilot_stays_clear_of_where_the_test_rows_may_begin(tmp_path):
+    even, for_pilot = Sample.even(*COUNTS, KEPT), stands_for(Sample((10, 1)))
+    changed = np.where(np.arange(ROWS) < 0.78 * ROWS, LABELS, 1 - LABELS)
+    stores = store_of(tmp_path / "a", for_pilot), store_of(tmp_path / "b", for_pilot, changed)
+    first, second = (_with_pilot(even, 0.8, store) for store in stores)
+    assert first.by_risk and first == second
 
 
 def test_a_sample_gives_the_folds_scores_and_measures_of_the_whole(by_risk, tmp_path):
@@ -90,6 +111,52 @@ def test_a_network_on_a_shard_of_the_sample_predicts_the_natural_rate(by_risk, t
     assert fitting.train.weights.sum() == pytest.approx(0.9 * ROWS / 2, rel=0.06)
     margins = family.load(family.fit(fitting)).log_odds(fitting.validation_batch)
     assert np.average(expit(margins), weights=fitting.validation.weights) == pytest.approx(LABELS.mean(), rel=0.35)
+
+
+@pytest.mark.parametrize(("sampler", "legitimate_a_fraud"), [("undersample", 2), ("smote", 1)])
+def test_a_sampler_gives_its_mix_by_weight(sampler, legitimate_a_fraud, fitting):
+    [family] = configure("lightgbm", {"sampler": sampler, "r_maj": 2})
+    rows, _ = Resampling(family, LAYOUT, fitting.all_frauds, 1, 0).run(fitting.train)
+    legitimate, frauds = np.bincount(rows.labels, rows.weights)
+    assert legitimate / frauds == pytest.approx(legitimate_a_fraud)
+
+
+def test_outliers_are_a_share_of_the_table(fitting):
+    [family] = configure("lightgbm", {"sampler": "outliers"})
+    rows, _ = Resampling(family, LAYOUT, fitting.all_frauds, 1, 0).run(fitting.train)
+    assert fitting.train.weights.sum() - rows.weights.sum() == pytest.approx(COUNTS[0] / 100, rel=0.1)
+
+
+@pytest.mark.parametrize("model", ["logistic", "adaboost"])
+def test_a_model_with_a_row_limit_learns_from_the_sample_as_from_the_table(model, fitting):
+    [family], whole = configure(model, {"max_rows": 3000}), Examples(FEATURES, LABELS)
+    fits = Fitting(whole, whole, LAYOUT, fitting.all_frauds), fitting
+    expected, sampled = (family.load(family.fit(fit)).margins(fitting.all_frauds) for fit in fits)
+    assert np.median(sampled) == pytest.approx(np.median(expected), abs=0.5)
+
+
+def test_the_example_of_a_plug_in_predicts_the_natural_rate(fitting):
+    margins = NaiveBayes.load(NaiveBayes().fit(fitting)).margins(FEATURES)
+    assert expit(margins).mean() == pytest.approx(LABELS.mean(), rel=0.1)
+
+
+def test_the_cards_legitimate_rows_are_those_of_the_table(fitting):
+    features, family = FeatureSet(spec=SPEC, names=("amount", "hour"), vocabularies={}), NaiveBayes()
+    model, tables = family.load(family.fit(fitting)), (Examples(FEATURES, LABELS), fitting.train)
+    expected, sampled = (_importances(model, features, rows, 5000)[0].in_others for rows in tables)
+    assert sampled == pytest.approx(expected, rel=0.1)
+
+
+def test_an_entity_is_worth_the_same_however_many_rows_a_legitimate_one_stands_for(tmp_path):
+    spec = Spec(time="t", card="c", amount="a", entities={"device": "d"})
+    features, worth = FeatureSet(spec=spec, names=("device.count_1h", "amount"), vocabularies={}), []
+    drawn = np.arange(ROWS) % 10 == 0
+    frauds = np.flatnonzero(drawn & (LABELS == 1))
+    is_learnt = np.arange(ROWS) < frauds[int(len(frauds) * 0.7)]  # the judged rows are the same in both
+    for weight in (1, 2000):
+        store = store_of(tmp_path / str(weight), drawn * np.where(is_learnt & (LABELS == 0), weight, 1))
+        worth.append(choose_entities(FoldRows(store, store.timeline().fold()), features).worth["device"])
+    assert worth[1] == pytest.approx(worth[0]) and worth[0] > 0.3
 
 
 def test_an_even_draw_from_the_sample_does_not_favour_risky_rows(by_risk, tmp_path):
