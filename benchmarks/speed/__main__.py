@@ -1,12 +1,12 @@
 """Times fraudray beside its rivals, and writes each part's table into docs/results.md.
 
-The data and models that it makes stay in OUT and are used again. At full scale they take about 25 GB.
+The data and models that it makes stay in OUT and are used again. At full scale they take about 40 GB.
 """
 
 import argparse
 from pathlib import Path
 
-from benchmarks.speed import backfills, entities, forest, lookups, nights, policy, tuning, verbs
+from benchmarks.speed import backfills, entities, forest, lookups, nights, policy, training, tuning, verbs
 from benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -18,7 +18,8 @@ PARTS = {
         *(lookups.lookup_night, policy.policy_night),
         *(forest.forest, forest.compilers),
         *(backfills.backfill, backfills.large_backfill, backfills.nodes, backfills.shapes, backfills.growth),
-        *(backfills.train, backfills.large_train, tuning.wide_train, tuning.tune, tuning.tune_nodes, verbs.verbs),
+        *(training.train, training.large_train, training.tutorial),
+        *(tuning.wide_train, tuning.tune, tuning.tune_nodes, verbs.verbs),
     )
 }
 

@@ -1,4 +1,4 @@
-"""The parts in which every row that is read is scored, and training."""
+"""The parts in which every row that is read is scored."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,15 +11,6 @@ from tools.timings import Run
 
 def _all_of(bench: Bench, rows: Path, environment: Environment = None, **options: object) -> Callable[[], Run]:
     return partial(bench.whole, partial(bench.job, rows, cold_start=True, **options), environment)
-
-
-def train(bench: Bench) -> None:
-    ours = partial(bench.train, bench.sparkov / "fraudTrain.parquet")
-    bench.compare("train", {"fraudray": ours, "Stock LightGBM": bench.fit_reference})
-
-
-def large_train(bench: Bench) -> None:
-    bench.compare("large_train", {"fraudray": partial(bench.train, bench.copies(10))}, once="fraudray")
 
 
 def backfill(bench: Bench) -> None:

@@ -70,9 +70,8 @@ def payments_model(bench: Bench, kind: str, changes: Mapping[str, object] | None
 
 def _scoring(bench: Bench, kind: str, changes: Mapping[str, object] | None = None) -> tuple[Callable[..., Job], Path]:
     """A maker of jobs, and the lake's payments."""
-    return partial(bench.job, model=payments_model(bench, kind, changes), cold_start=True), scoring_lake(
-        bench
-    ) / "payments"
+    model = payments_model(bench, kind, changes)
+    return partial(bench.job, model=model, cold_start=True), scoring_lake(bench) / "payments"
 
 
 def _last_days(bench: Bench) -> list[Path]:
