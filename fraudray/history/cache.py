@@ -33,7 +33,7 @@ from fraudray.data.storage.batches import read_each
 from fraudray.data.storage.location import UNFINISHED, Location
 from fraudray.data.storage.packing import packed, unpacked
 from fraudray.errors import FraudrayError
-from fraudray.version import __version__
+from fraudray.version import code_digest
 
 KEY_VARIABLE = "FRAUDRAY_KEY"
 _STORE_FAILURES = OSError, pa.ArrowException, FraudrayError
@@ -41,7 +41,6 @@ _OWN_FILE = re.compile(rf"\.?[0-9a-f]{{32}}(\.json|{re.escape(UNFINISHED)})?")
 _ENTRIES, _USES = "_entries", "_uses"  # readers of data pass over such names
 _SIZE_BYTES, _NONCE_BYTES = 8, 12
 _FACTS = b"facts"
-_FORMAT = 3  # of an entry
 MOST_ROWS_AN_ENTRY = 3_000_000  # a task holds it whole
 
 
@@ -95,7 +94,7 @@ class Cache:
             changed = Path(source.location.path).stat().st_ctime_ns if source.location.is_local else None
         layout = source.header, source.types, source.group_rows
         spec = self.spec.without_lookup_paths().model_dump_json(exclude={"name"})
-        reading = spec, with_own_labels, compared, _FORMAT, __version__, pa.__version__
+        reading = spec, with_own_labels, compared, code_digest(), pa.__version__  # other code may store other columns
         return self._signed(repr((file, changed, layout, group, reading))).hex()[:32]
 
     def get(self, name: str) -> Entry | None:

@@ -146,6 +146,16 @@ def test_an_entry_is_named_after_the_file_s_content_even_if_its_time_is_set_back
     assert len(set(names)) == 2
 
 
+def test_an_entry_of_other_code_is_not_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("FRAUDRAY_KEY", KEY)
+    cache, names = Cache.checked(tmp_path / "cache", built_in_specs()["sparkov"]), set()
+    (file := tmp_path / "a.csv").write_text("amt,cc_num\n5,5\n")
+    for digest in "aab":
+        monkeypatch.setattr("fraudray.history.cache.code_digest", digest.upper)
+        names.update(cache.reserve([(sources_of(file)[0], 0)], with_own_labels=True).values())
+    assert len(names) == 2
+
+
 def test_narrow_history_still_tells_copies_from_conflicts(score, archive, out, night, reference, tmp_path):
     day = pd.read_parquet(archive / "2025-02-20.parquet")
     day[:40].to_parquet(archive / "again.parquet")
