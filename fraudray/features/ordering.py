@@ -38,6 +38,9 @@ def usable_in_order(rows: pa.Table, key: str, chosen: np.ndarray | None = None, 
     """
     names, absent = rows.column_names, np.zeros(len(rows), np.int64)
     keys, times = (rows[name].to_numpy() if name in names else absent for name in (key, Col.TIME))
+    if not {key, Col.ID} & set(names):  # such rows keep their order within an instant
+        usable = np.flatnonzero(rows[Col.PROBLEM].to_numpy() == 0)
+        return usable[np.argsort(times[usable], kind="stable")]
     kinds, distinct = numbered(keys)
     turns = np.argsort(distinct)
     if chosen is not None and key in names:
@@ -50,7 +53,7 @@ def usable_in_order(rows: pa.Table, key: str, chosen: np.ndarray | None = None, 
     same_as_previous[1:-1] = ordered_times[1:] == ordered_times[:-1]
     same_as_previous[edges] = False
     tied = np.flatnonzero(same_as_previous[:-1] | same_as_previous[1:])
-    if not len(tied) or not {key, Col.ID} & set(names):
+    if not len(tied):
         return order
 
     content = [name for name in content_columns(rows) if name not in (key, Col.TIME)]

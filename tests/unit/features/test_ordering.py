@@ -36,3 +36,9 @@ def test_the_keys_of_the_first_rows_are_brought_together_in_time_order(seed):
     expected = frame[frame["card"].isin(frame["card"][:200])].sort_values(["turn", "time"])
     assert sorted(order) == sorted(expected.index)
     np.testing.assert_array_equal(frame.loc[order, ["card", "time"]], expected[["card", "time"]])
+
+
+def test_rows_without_a_key_or_an_id_keep_their_order_within_an_instant():
+    frame = drawn_rows(1)[0].drop(columns="card").eval("time = time // 100")
+    expected = frame[frame["problem"] == 0].sort_values("time", kind="stable")
+    np.testing.assert_array_equal(usable_in_order(pa.table(frame), "card"), expected.index)
