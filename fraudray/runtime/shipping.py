@@ -1,9 +1,12 @@
 """Whether a cluster needs to be sent this copy of fraudray. All nodes must run the same code."""
 
-from collections.abc import Sequence
+import socket
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any
 
+from fraudray.errors import FraudrayError
 from fraudray.runtime import ray_internals
 from fraudray.version import PACKAGE, code_digest
 
@@ -37,3 +40,20 @@ def all_have_this_copy(answers: Sequence[Any]) -> bool:
         return set(ray.get(list(answers), timeout=_SECONDS_TO_ANSWER)) == {code_digest()}
     except ray.exceptions.RayError:
         return False
+
+
+def code_check() -> Callable[[], None]:
+    """For tasks to call first. Nobody has asked a job's nodes for their copies, or a node that joins later."""
+    import ray
+
+    return partial(_refuse_other_code, ray.get_runtime_context().get_node_id(), code_digest())
+
+
+def _refuse_other_code(drivers_node: str, drivers_digest: str) -> None:
+    import ray
+
+    if ray.get_runtime_context().get_node_id() != drivers_node and code_digest() != drivers_digest:
+        raise FraudrayError(
+            f"Node {socket.gethostname()} has another copy of fraudray than the driver, so results could differ. "
+            "Install the same on every node, or submit the job with --working-dir."
+        )

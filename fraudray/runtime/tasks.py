@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from fraudray.arguments import Progress
 from fraudray.errors import FraudrayError, RunError
 from fraudray.runtime import ray_internals
+from fraudray.runtime.shipping import code_check
 from fraudray.runtime.threads import share_cpus
 
 Item = TypeVar("Item")
@@ -41,7 +42,7 @@ def run_tasks(
     # "DEFAULT" lets the tasks of a Tune trial run outside the trial's own placement group, which has no CPU for them.
     options = {"scheduling_strategy": "DEFAULT"} | options
     task = ray.remote(name=stage, num_cpus=cpus, max_retries=RETRIES, **options)(_attempt)
-    shared = ray.put(work)
+    shared, check_code = ray.put(work), code_check()
     names = [f"part {number} of the stage '{stage}'" for number in range(len(items))]
     waiting = list(enumerate(items))[::-1]
     running: dict[Any, int] = {}
@@ -51,7 +52,7 @@ def run_tasks(
         while running or (waiting and not failures):
             while waiting and not failures and len(running) <= _TASKS_A_CPU * ray.cluster_resources().get("CPU", 0):
                 number, item = waiting.pop()
-                running[task.remote(shared, item, names[number])] = number
+                running[task.remote(shared, item, names[number], check_code)] = number
             [ended], _ = ray.wait(list(running))
             number = running.pop(ended)
             try:
@@ -67,7 +68,8 @@ def run_tasks(
     return [outcomes[number] for number in range(len(items))]
 
 
-def _attempt(work: Callable[[Any], Any], item: Any, name: str) -> Any:
+def _attempt(work: Callable[[Any], Any], item: Any, name: str, check_code: Callable[[], None]) -> Any:
+    check_code()
     stop_after_retries(name)
     share_cpus()
     return work(item)

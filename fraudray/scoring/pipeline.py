@@ -14,6 +14,7 @@ from fraudray.history.buckets import Buckets
 from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.history.set_aside import excess_faults, refuse_too_many_faults
 from fraudray.models.bundle import Bundle
+from fraudray.runtime.shipping import code_check
 from fraudray.runtime.tasks import Outcome, WorkerError, as_own_error, run_tasks, stop_after_retries
 from fraudray.scoring.checks import CheckedInput
 from fraudray.scoring.faults import staged_faults
@@ -116,8 +117,10 @@ def _run(
 
     model, shared_builder, time_limit = ray.put(bundle), ray.put(builder), own_run_limit.get()
     scorer = Scorer(bundle.id, lambda: ray.get(model), threshold, actors, builder.output, builder.rules)
+    check_code = code_check()
 
     def build(partition: int) -> list[pa.Table]:
+        check_code()
         stop_after_retries(f"partition {partition}")
         table = ray.get(shared_builder)(partition)
         return [table] if len(table) else []

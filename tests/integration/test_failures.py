@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
 import fraudray
 from fraudray import FraudrayError, RunError
 from fraudray.history import read_plan
+from fraudray.runtime import shipping
 from fraudray.runtime.signals import Terminated, exiting_on_sigterm
 from fraudray.runtime.tasks import RETRIES, run_tasks
 from tests.support.helpers import ENVIRONMENT, assert_same_scores, run, wait_for
@@ -96,3 +98,16 @@ def test_sigterm_while_waiting_for_a_task_keeps_its_exit_status(ray):
     with pytest.raises(Terminated) as stop, exiting_on_sigterm():
         run_tasks(stop_the_driver, [os.getpid()], "Fitting", lambda *_: None)
     assert stop.value.code == 143
+
+
+def test_a_task_refuses_another_node_s_other_code(ray, monkeypatch):
+    def from_elsewhere():
+        with monkeypatch.context() as patch:
+            patch.setattr("ray.get_runtime_context", lambda: SimpleNamespace(get_node_id=lambda: "elsewhere"))
+            return shipping.code_check()
+
+    monkeypatch.setattr("fraudray.runtime.tasks.code_check", from_elsewhere)
+    assert run_tasks(abs, [-1], "Reading", lambda *_: None) == [1]
+    monkeypatch.setattr(shipping, "code_digest", lambda: "newer")
+    with pytest.raises(FraudrayError, match="another copy of fraudray"):
+        run_tasks(abs, [-1], "Reading", lambda *_: None)
