@@ -25,8 +25,9 @@ def exiting_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, _terminate)
     try:
         yield
-    except SystemExit:
-        if takes_over and signal.getsignal(signal.SIGTERM) == signal.SIG_IGN:  # Ray's waits change the status to 1
+    except SystemExit as stop:
+        # Ray's waits change the status to 1, and while Ray starts, its own handler exits with the signal's number.
+        if takes_over and (signal.getsignal(signal.SIGTERM) == signal.SIG_IGN or stop.code == signal.SIGTERM):
             raise Terminated(128 + signal.SIGTERM) from None
         raise
     finally:

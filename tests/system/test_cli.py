@@ -76,6 +76,21 @@ def test_exit_statuses(model, dumps, tmp_path, capsys):
     assert (status, "Average precision" in text) == (0, True)
 
 
+def test_a_refused_value_does_not_wait_for_ray(out):
+    done = cli("train", "dumps", "--alert-rate", 5, "--out", out, "--address", f"127.0.0.1:{free_ports(1)[0]}")
+    assert (done.returncode, "--alert-rate is a share" in done.stderr) == (2, True)
+
+
+def test_sigterm_while_ray_starts(out):
+    program = (
+        "import os, ray, signal; from fraudray.api.cli import main\n"
+        "ray._private.node.Node.start_gcs_server = lambda _: os.kill(os.getpid(), signal.SIGTERM)\n"
+        "main()"
+    )
+    done = run(sys.executable, "-c", program, "score", "dumps", "--model", "model", "--out", out)
+    assert (done.returncode, "Stopped by SIGTERM" in done.stderr) == (143, True), done.stderr
+
+
 def test_a_cluster_that_is_not_there(model, dumps, out):
     done = cli("score", dumps, "--model", model, "--out", out, "--address", f"127.0.0.1:{free_ports(1)[0]}", timeout=60)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)

@@ -23,7 +23,7 @@ _NUMBERS_AND_FLAGS = (bool, int, float, int | None, float | None)
 _PATHS = (Paths, Tables)  # these also take the words after their value: `--labels A B`
 _PAIRS = (Settings, LookupPaths)
 _REPEATABLE = (*_PATHS, Names, *_PAIRS)
-# The verbs that always need Ray.
+# The verbs that need Ray for any new work.
 _PRELOADS = dict.fromkeys(("train", "tune", "compare", "reproduce", "retrain", "features"), READING)
 _PRELOADS |= dict.fromkeys(("score", "backfill"), SCORING)
 
@@ -94,6 +94,7 @@ class Command:
         """Start Ray while the verb is imported, since each takes about a second."""
         if self.name not in _PRELOADS or (module := f"fraudray.api.{self.name}") in sys.modules:
             return nullcontext()
+        self.options(**given)  # so that a value that is refused on sight does not wait for Ray
         preload = replace(_PRELOADS[self.name], driver=(module, *_PRELOADS[self.name].driver))
         return starting_early(preload, given.get("address"), given["verbose"])
 
