@@ -4,6 +4,7 @@ Both are tables with a `time`, a `flag.N` for each key and category, and for can
 either can be cut by any key and sent elsewhere.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +25,7 @@ from fraudray.features.values import KeyedRows, evaluate, inputs_of
 
 _SPELL = ("start", "stop", "expiry")  # the further columns of a known fraud
 _FEWEST_ROWS_PRUNED = 500_000
+_VALUES_A_STEP = 1 << 23
 
 
 def key_column(key: int) -> str:
@@ -76,22 +78,29 @@ class NeighbourSearch:
             table = table.take(frauds)
             yield pa.table([*table.columns, *(days.astype(np.int64) for days in spell)], [*table.column_names, *_SPELL])
 
-    def answers(self, key: int, questions: pa.Table, candidates: Iterable[pa.RecordBatch]) -> pa.Table:
-        """Each question with its `neighbours` and `neighbour_ids` for one key. The questions come in another order."""
+    def answers(self, key: int, questions: pa.Table, candidates: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+        """Each question with its `neighbours` and `neighbour_ids` for one key. The questions come in another order.
+
+        The answers are many times as large as the candidates, so they come a few at a time.
+        """
         order = np.lexsort([questions[name].to_numpy() for name in (Col.TIME, key_column(key))])
         questions = questions.take(order).combine_chunks()
+        pools = self._pools(key, _arrays(questions, [Col.TIME, key_column(key)]), candidates)
+        size = max(_VALUES_A_STEP * len(self.lists.keys) // math.prod(self.lists.shape), 1)
+        return (self._answered(key, questions[start : start + size], pools) for start in range(0, len(order), size))
+
+    def _answered(self, key: int, questions: pa.Table, pools: dict[bool, pa.Table]) -> pa.Table:
         asked = _arrays(questions, [Col.TIME, *self._flags])
-        pools = self._pools(key, asked, candidates)
         _, length, channels = self.lists.shape
-        values = np.full((len(order), len(self.lists.kinds), length, channels), np.nan, np.float32)
+        values = np.full((len(questions), len(self.lists.kinds), length, channels), np.nan, np.float32)
         places, ids = np.full(values.shape[:3], NO_NEIGHBOUR), [pa.array([], pa.string())]
         for number, kind in enumerate(self.lists.kinds):
             if pool := pools.get(kind == "frauds"):
                 chosen = self._places(key, kind, asked, pool)
                 row, place = np.nonzero(chosen != NO_NEIGHBOUR)
                 values[row, number, place] = self._described(taken(asked, row), pool, chosen[row, place])
-                places[row, number, place] = chosen[row, place] + sum(map(len, ids))
-                ids += pool[Col.ID].chunks
+                places[row, number, place] = np.arange(len(row)) + sum(map(len, ids))
+                ids += pool[Col.ID].take(chosen[row, place]).chunks
         named = pa.concat_arrays(ids).cast(pa.large_string()).take(pa.array(places.ravel(), mask=places.ravel() < 0))
         return questions.append_column(
             Col.NEIGHBOURS, pa.FixedSizeListArray.from_arrays(values.ravel(), values[0].size)

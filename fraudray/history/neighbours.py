@@ -4,7 +4,6 @@ Each slice sends the rows that want neighbours to buckets by key, as questions. 
 which was asked about. A task answers a bucket's questions, or those of one period if a key is very busy.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -27,7 +26,7 @@ from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 
 Choice = Callable[[int, OrderedRows], np.ndarray]  # the positions, in a slice's order, of the rows that get neighbours
-_VALUES_A_TASK = 1 << 24
+_QUESTIONS_A_TASK = 200_000  # many, since each task of a bucket reads all its rows
 _CELLS = 1 << 21  # of the filter that tells which keys were asked about
 
 
@@ -75,8 +74,7 @@ def fetch_neighbours(
     asked = run_tasks(lambda task: router.ask(*task, choose), numbered, "Choosing the rows for neighbours", progress)
     cells = np.bitwise_or.reduce([part.cells for part in asked])
     offered = run_tasks(lambda task: router.offer(*task, cells), numbered, "Routing neighbours", progress)
-    most = _VALUES_A_TASK * len(lists.keys) // math.prod(lists.shape)
-    periods = -(-np.sum([part.counts for part in asked], axis=0) // most)
+    periods = -(-np.sum([part.counts for part in asked], axis=0) // _QUESTIONS_A_TASK)
     tasks = [(bucket, period, count) for bucket, count in enumerate(periods.tolist()) for period in range(count)]
     answers = Shuffle.begun(scratch / "answers", len(slices))
     answerer = _Answerer(
@@ -162,9 +160,13 @@ class _Answerer:
         questions = pa.Table.from_batches(_within(span, router.questions.batches(self.questions, bucket)))
         offered = _within(span.with_past(router.search.spec), router.candidates.batches(self.candidates, bucket))
         answers = router.search.answers(key, questions, offered)
-        answers = answers.select(["place", Col.NEIGHBOURS, Col.NEIGHBOUR_IDS, "slice"])
-        answers = answers.rename_columns({"slice": Col.PARTITION})
-        return self.answers.spill(number, [answers.append_column(Col.KEY, [np.full(len(answers), key, np.int32)])])
+        return self.answers.spill(number, (_to_slices(key, table) for table in answers))
+
+
+def _to_slices(key: int, answers: pa.Table) -> pa.Table:
+    answers = answers.select(["place", Col.NEIGHBOURS, Col.NEIGHBOUR_IDS, "slice"])
+    answers = answers.rename_columns({"slice": Col.PARTITION})
+    return answers.append_column(Col.KEY, [np.full(len(answers), key, np.int32)])
 
 
 def _within(span: Span, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
