@@ -58,8 +58,13 @@ def fit_cascade(
     return Fitted(files, joint.margins(screened.margins, deep.margins[passed]))
 
 
+def share_passed(files: Files) -> float:
+    """The share of the held-out rows that reached the slow model. Without a cascade, all do."""
+    return _Joint.model_validate_json(files[CASCADE_FILE]).share_passed if CASCADE_FILE in files else 1
+
+
 def cascade_warnings(files: Files) -> list[str]:
-    share = _Joint.model_validate_json(files[CASCADE_FILE]).share_passed if CASCADE_FILE in files else 0
+    share = share_passed(files) if CASCADE_FILE in files else 0
     warning = f"The cascade passes {share:.0%} of the rows on, so it saves little time."
     return [warning] if share > _MOST_WORTH_PASSING else []
 

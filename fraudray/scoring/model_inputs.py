@@ -1,7 +1,7 @@
 """The columns of the pipeline's table that a model reads: each `feature.N` and, if it has them, the neighbours."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,9 +11,16 @@ from fraudray.columns import Col
 from fraudray.features.examples import Layout
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.neighbour_lists import with_neighbours
+from fraudray.models.batch import Batch
 from fraudray.scoring.output import FEATURE
 
 NEIGHBOUR_TYPES = {Col.NEIGHBOURS: pa.large_list(pa.float32()), Col.NEIGHBOUR_IDS: pa.large_list(pa.large_string())}
+ROWS_A_STEP = 1 << 15  # few enough that gathering their features stays in the CPU's cache
+_VALUES_A_STEP = 1 << 24  # of rows with neighbours
+
+
+def steps_over(rows: int, size: int = ROWS_A_STEP) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, rows, size)]
 
 
 def input_names(rows: pa.Table) -> list[str]:
@@ -32,6 +39,26 @@ class ModelInputs:
     def of(cls, rows: pa.Table, features: FeatureSet) -> Self:
         columns = [rows[name].to_numpy() for name in rows.column_names if name.startswith(FEATURE)]
         return cls(features.layout, columns, rows.select(list(NEIGHBOUR_TYPES) if features.neighbours else []))
+
+    def in_steps(self, rows: np.ndarray, size: int = ROWS_A_STEP) -> list[np.ndarray]:
+        """Some rows, in parts whose matrices a worker can hold."""
+        size = min(size, _VALUES_A_STEP // self.layout.width) if self.layout.has_neighbours else size
+        return [rows[step] for step in steps_over(len(rows), size)]
+
+    def batches(self, size: int) -> Iterator[tuple[slice | np.ndarray, Batch]]:
+        """All the rows, in batches with their positions.
+
+        Rows without neighbours, as nearly all in a cascade are, have batches of their own, with one NaN for all lists.
+        """
+        if not (layout := self.layout).has_neighbours:
+            yield from ((step, Batch.of(self.matrix(step), layout)) for step in steps_over(len(self.features[0]), size))
+            return
+        has_any = self.neighbours[Col.NEIGHBOURS].is_valid().to_numpy()
+        for rows in self.in_steps(np.flatnonzero(has_any), size):
+            yield rows, Batch.of(self.matrix(rows), layout)
+        for rows in self.in_steps(np.flatnonzero(~has_any), size):
+            bare = Batch.of(np.stack([values[rows] for values in self.features]).T, layout.up_to(layout.steps))
+            yield rows, replace(bare, neighbours=np.broadcast_to(np.float32(np.nan), (len(rows), *layout.neighbours)))
 
     def matrix(self, rows: slice | np.ndarray) -> np.ndarray:
         features = [values[rows] for values in self.features]

@@ -8,20 +8,17 @@ import pyarrow as pa
 
 from fraudray.columns import Col
 from fraudray.data.storage.overlap import writing_behind
-from fraudray.models.batch import Batch
 from fraudray.models.bundle import Bundle
-from fraudray.models.reasons import reasons_for
+from fraudray.models.reasons import REASONS, reasons_for
 from fraudray.runtime.resources import this_node
 from fraudray.scoring.gpu_actors import GpuActor
-from fraudray.scoring.model_inputs import ModelInputs, input_names
+from fraudray.scoring.model_inputs import ROWS_A_STEP, ModelInputs, input_names
 from fraudray.scoring.output import Output
 from fraudray.scoring.policy.rules import Rules
 from fraudray.scoring.review.candidates import stage_candidates
 from fraudray.scoring.review.stored_features import stage_features
 
-_ROWS_A_STEP = 1 << 15  # few enough that gathering their features stays in the CPU's cache
 _ROWS_A_GPU_CALL = 1 << 17  # several of a GPU's batches, so that it computes one while the next is copied
-_VALUES_A_STEP = 1 << 24  # which only rows with neighbours reach
 _loaded: dict[str, Bundle] = {}  # the last served model and challenger that this worker scored with, ready to use
 
 
@@ -29,10 +26,6 @@ def loaded(role: str, model_id: str, fetch: Callable[[], Bundle]) -> Bundle:
     if role not in _loaded or _loaded[role].id != model_id:
         _loaded[role] = fetch()
     return _loaded[role]
-
-
-def steps_over(rows: int, size: int = _ROWS_A_STEP) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, rows, size)]
 
 
 @dataclass(frozen=True)
@@ -52,15 +45,13 @@ class Scorer:
     @writing_behind()
     def __call__(self, batch: pa.Table) -> pa.Table:
         bundle = loaded("served", self.model_id, self.fetch_model)
-        predictor, node_id, size = bundle.predictor, this_node(), _ROWS_A_STEP
+        predictor, node_id, size = bundle.predictor, this_node(), ROWS_A_STEP
         if self.gpu_actors:
             actor = self.gpu_actors[batch[Col.PARTITION][0].as_py() % len(self.gpu_actors)]
             predictor, node_id, size = actor.running(predictor), actor.node, _ROWS_A_GPU_CALL
-        inputs = ModelInputs.of(batch, features := bundle.manifest.features)
-        steps = steps_over(
-            len(batch), min(size, _VALUES_A_STEP // inputs.layout.width) if features.neighbours else size
-        )
-        log_odds = np.concatenate([predictor.log_odds(Batch.of(inputs.matrix(step), inputs.layout)) for step in steps])
+        inputs, log_odds = ModelInputs.of(batch, features := bundle.manifest.features), np.empty(len(batch))
+        for positions, rows in inputs.batches(size):
+            log_odds[positions] = predictor.log_odds(rows)
         scores = bundle.manifest.calibration(log_odds)
         assert not np.isnan(scores).any(), "a row was left without a score"
         alerts = scores >= self.threshold
@@ -73,8 +64,11 @@ class Scorer:
         scored = scored.drop_columns(input_names(scored)).append_column(Col.NODE, node)
         if not self.output.with_reasons:
             return scored
-        chosen = np.flatnonzero(alerts)
-        reasons = reasons_for(predictor, features, inputs.matrix(chosen), bundle.manifest.profile, inputs.ids(chosen))
+        parts = [
+            reasons_for(predictor, features, inputs.matrix(chosen), bundle.manifest.profile, inputs.ids(chosen))
+            for chosen in inputs.in_steps(np.flatnonzero(alerts))
+        ]
+        reasons = pa.chunked_array(parts, REASONS).combine_chunks()
         return scored.append_column("reasons", reasons.take(pa.array(np.cumsum(alerts) - 1, mask=~alerts)))
 
     def _stage_for_review(self, scored: pa.Table) -> None:

@@ -8,6 +8,7 @@ from fraudray.data.reading.span import Span
 from fraudray.features.neighbour_search import NeighbourSearch
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.read_plan import ReadPlan, partition_count
+from fraudray.models.cascade import share_passed
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.scoring.checks import check_input
 from fraudray.scoring.gpu_actors import starting_actors
@@ -80,6 +81,6 @@ def _partitions(plan: ScorePlan) -> int:
         if saved and saved == plan.resume_key(period, saved.get("partitions", 0)):
             return int(saved["partitions"])
     setup, scored = plan.setup, Span(plan.targets[0][0].span.start, plan.targets[-1][0].span.stop)
-    # In a cascade, few rows get neighbours.
-    features = len(plan.features.names if setup.bundle.is_cascade else plan.features.columns)
-    return partition_count(setup.spec, plan.pieces, scored, features, cluster_cpus())
+    named = len(plan.features.names)
+    neighbours = share_passed(setup.bundle.files) * (len(plan.features.columns) - named)  # in a cascade, few get any
+    return partition_count(setup.spec, plan.pieces, scored, named + int(neighbours), cluster_cpus())

@@ -5,7 +5,8 @@ import pyarrow as pa
 
 from fraudray.features.feature_set import FeatureSet
 from fraudray.models.bundle import Bundle
-from fraudray.scoring.scorer import loaded, steps_over
+from fraudray.scoring.model_inputs import steps_over
+from fraudray.scoring.scorer import loaded
 from fraudray.scoring.shadowing.challenger import Shadow, described
 from fraudray.scoring.shadowing.time_limit import in_time
 
