@@ -50,7 +50,7 @@ def learn_weights(
 ) -> tuple[dict[str, float], float]:
     """The weights of the members worth keeping, and the intercept. `margins` has the cheapest member first.
 
-    A member goes if it gets next to no weight, or if the others clearly do as well without it.
+    A member goes if the others clearly do as well without it. One with next to no weight must clearly help to stay.
     """
     counts = np.ones(len(labels)) if row_weights is None else row_weights / row_weights[labels == 1].mean()
 
@@ -70,7 +70,8 @@ def learn_weights(
         if len(weights) > 1:
             without = fit([other for other in weights if other != name])
             gains = without[2] - losses
-            most_gained = gains.sum() + np.sqrt(np.sum(gains**2))  # with a standard error to spare
-            if weights[name] < _SMALLEST_SHARE * sum(weights.values()) or most_gained < _NEGLIGIBLE * losses.sum():
+            # A small weight alone says little, since the members' log-odds may be on very different scales.
+            errors = -2 if weights[name] < _SMALLEST_SHARE * sum(weights.values()) else 1
+            if gains.sum() + errors * np.sqrt(np.sum(gains**2)) < _NEGLIGIBLE * losses.sum():
                 weights, intercept, losses = without
     return weights, intercept

@@ -68,7 +68,7 @@ class TrainResult(Result):
         What the latest training rows chose. `entities` has the `worth` of the card and of each entity, in average
         precision, and whether it was `kept`. `candidates` has, for each LightGBM member, the average precision of
         each set of parameters that was tried, and which was `chosen`. With `vote=learnt`, `vote` has each member's
-        weight, which is 0 if it was dropped.
+        weight, and `dropped` names those with none, and a cascade's `screen` if it went with them.
     hindsight
         `"day"` if the features see the rest of each row's day, so that the measures do not compare with real-time ones.
     notes
@@ -127,7 +127,8 @@ def fit_model(
     trainer = RayTrainer(FoldRows(split.store, fold), resources, options.progress)
     fitted = train_members(members, trainer)
     kept = kept_members((member.name for member in members), fitted.files)
-    if len(kept) < len(members):  # what only the dropped members read need not be computed each night
+    if dropped := [member.name for member in members if member.name not in kept]:
+        # What only they read need not be computed each night.
         members = [member for member in members if member.name in kept]
         layout = layout_read((family for member in members for family in member.families), split.store.layout)
         split = replace(split, features=split.features.within(layout))
@@ -136,7 +137,7 @@ def fit_model(
     threshold = choose_threshold(scores, trainer.labels, alert_rate, trainer.weights)
     validation = measure(scores, scores >= threshold, trainer.labels, trainer.weights)
     choices = split.entities.record() | {"candidates": _by_member(fitted.files, CHOICE_FILE)}
-    choices |= {"vote": weights} if (weights := learnt_weights(fitted.files)) else {}
+    choices |= {"vote": weights, "dropped": dropped} if (weights := learnt_weights(fitted.files)) else {}
     training = Training(
         **split.facts,
         workers=trainer.reports,

@@ -9,8 +9,11 @@ import pytest
 
 import fraudray
 from fraudray import Spec
+from fraudray.config.options.retraining import RetrainOptions
 from fraudray.history import neighbours, read_plan
 from fraudray.models import ensemble
+from fraudray.models.tracking.registry import open_model
+from fraudray.training.retraining.inheriting import challenger_options
 from tests.support.helpers import QUICK, manifest_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray")]
@@ -57,7 +60,7 @@ def test_a_neighbour_carries_the_columns_that_matter(cascade):
 def test_a_cached_night_in_many_tasks_equals_a_backfill(cascade, served, table, tmp_path, monkeypatch):
     monkeypatch.setenv("FRAUDRAY_KEY", "ab" * 32)
     monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 3000)
-    monkeypatch.setattr(neighbours, "_VALUES_A_TASK", 5000)  # which splits the one till's rows by time
+    monkeypatch.setattr(neighbours, "_QUESTIONS_A_TASK", 15)  # which splits the one till's rows by time
     options = {"date": NIGHT, "model": cascade, "cache": tmp_path / "cache"}
     fraudray.score(table, **options, out=tmp_path / "first")
     fraudray.score(table, **options, out=tmp_path / "night")
@@ -92,7 +95,10 @@ def test_a_row_that_the_trees_stop_gets_no_neighbours(served):
 def test_a_network_that_the_vote_drops_costs_a_night_nothing(table, out, monkeypatch):
     monkeypatch.setattr(ensemble, "learn_weights", lambda *_: ({"lightgbm": 1.0}, 0.0))
     settings = {"vote": "learnt", "epochs": 1, "neighbours": 1, "trees": 20, "refit": False}
-    trained = fraudray.train(table, spec=SPEC, until=CUT, model="lightgbm+attention", settings=settings, out=out)
+    options = {"model": "lightgbm+attention", "settings": settings, "cascade": True}
+    trained = fraudray.train(table, spec=SPEC, until=CUT, **options, out=out)
     assert trained.model == "lightgbm" and trained.choices["vote"] == {"lightgbm": 1, "attention": 0}
     assert manifest_of(out)["features"]["neighbours"] is None
     assert not [file for file in out.rglob("*") if re.search("attention|safetensors", str(file.relative_to(out)))]
+    again = challenger_options(RetrainOptions("dumps", name="n", out="o", until=NIGHT), open_model(out)[0])
+    assert (again["model"], again["cascade"]) == ("lightgbm+attention", True)

@@ -43,7 +43,7 @@ def challenger_options(options: RetrainOptions, champion: Bundle) -> dict[str, A
     voters = voters or list(learnt_weights(champion.files))  # a member that was dropped gets another chance
     settings = settings_to_inherit(champion.manifest.training.settings, members)
     kept = {name: value for name, value in settings.items() if not any(is_reached(name, key) for key in given)}
-    cascade = options.cascade or champion.is_cascade or any(name.startswith(f"{Screen.name}.") for name in kept)
+    cascade = options.cascade or Screen.name in (*members, *champion.manifest.training.choices.get("dropped", ()))
     return {
         "model": "+".join(voters or (name for name in members if name != Screen.name)),
         "settings": kept | given,

@@ -45,6 +45,17 @@ def test_noise_is_dropped_wherever_it_stands():
     assert list(learn_weights({"noise": np.roll(first, 1), "a": first, "b": second}, labels)[0]) == ["a", "b"]
 
 
+def test_a_member_that_helps_stays_however_large_its_log_odds_are():
+    first, second, labels = two_clues(100_000)
+    weights, _ = learn_weights({"loud": 40 * first, "b": second}, labels)
+    assert weights == pytest.approx({"loud": 1 / 40, "b": 0.5}, rel=0.07)
+
+
+def test_of_useless_members_the_cheapest_stays():
+    first, second, labels = two_clues(20_000)
+    assert list(learn_weights({"cheap": np.roll(first, 1), "upside down": -second}, labels)[0]) == ["cheap"]
+
+
 def test_a_dropped_network_leaves_no_file_and_no_screen():
     class WithUselessNetwork(ContractTrainer):
         def fit(self, family, period="all", lead=None):
