@@ -60,8 +60,9 @@ class NeighbourLists(BaseModel):
 
     @property
     def channels(self) -> list[str]:
-        """The names of a neighbour's values."""
-        return ["seconds", *(f"same.{name}" for name in (*self.keys, *self.categories)), *self.numbers]
+        """The names of a neighbour's values. They differ even if an entity is called `category`."""
+        flags = [*(f"same.{key}" for key in self.keys), *(f"same_value.{role}" for role in self.categories)]
+        return ["seconds", *flags, *self.numbers]
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -17,6 +17,7 @@ from fraudray.features.rarities import as_bits
 from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.runtime.tasks import run_tasks
 from fraudray.training.building import learnable
+from fraudray.training.folds import STANDS_FOR
 
 _VALUES_SAMPLED, _VALUES_OF_PAIRS = 20_000_000, 20_000_000
 _FRAUDS_A_ROW, _FRAUDS_A_LEGITIMATE_ROW = 4, 10  # that it is paired with; and their chances to be sampled
@@ -27,7 +28,7 @@ _PROBE_TREES = 60
 
 @dataclass(frozen=True)
 class _Sampler:
-    """The work of one task: a sample of a partition's training rows, as candidates with a `label` and a `draw`."""
+    """The work of one task: a sample of a partition's training rows, as candidates with a label and a draw."""
 
     buckets: Buckets
     search: NeighbourSearch
@@ -41,8 +42,9 @@ class _Sampler:
         table = next(self.search.candidates(rows, pa.nulls(len(labels), pa.string()))).drop_columns(Col.ID)
         content = table.columns[1 + len(self.search.lists.keys) :]
         draw = draws(0, rows[Col.TIME], *(as_bits(column.to_numpy()) for column in content))
-        is_drawn = draw / 2.0**64 <= self.share * np.where(labels == 1, _FRAUDS_A_LEGITIMATE_ROW, 1)
-        return table.append_column(Col.LABEL, [labels]).append_column("draw", [draw]).filter(is_drawn)
+        chances = np.minimum(self.share * np.where(labels == 1, _FRAUDS_A_LEGITIMATE_ROW, 1), 1)
+        table = table.append_column(Col.LABEL, [labels]).append_column("draw", [draw])
+        return table.append_column(STANDS_FOR, [1 / chances]).filter(draw / 2.0**64 <= chances)
 
 
 def with_best_columns(
@@ -64,7 +66,8 @@ def best_columns(search: NeighbourSearch, untested: float, sample: pa.Table) -> 
 
     names = [*search.lists.categories, *search.lists.numbers]
     sample = sample.sort_by([(name, "ascending") for name in (Col.TIME, "draw", Col.LABEL)])
-    sample, keys = sample[: round(len(sample) * untested)], len(search.lists.keys)
+    passed = np.cumsum(sample[STANDS_FOR].to_numpy())  # or a late wave of fraud would move the cut into the test rows
+    sample, keys = sample.filter(passed <= untested * passed.max(initial=0)), len(search.lists.keys)
     pairs = np.concatenate([_pairs(search, key, sample) for key in range(keys)], axis=1)
     key, later, earlier = pairs[:, :: max(pairs.shape[1] * len(names) // _VALUES_OF_PAIRS, 1)]
     labels, gains = sample[Col.LABEL].to_numpy()[later], np.zeros(len(names))

@@ -43,7 +43,7 @@ def searched(frame, key, parts=1):
     shape = len(LISTS.kinds), LISTS.length, -1
     return {
         row["id"]: (np.reshape(row["neighbours"], shape), np.reshape(row["neighbour_ids"], shape[:2]))
-        for row in answers.to_pylist()
+        for row in pa.concat_tables(answers).to_pylist()
     }
 
 
@@ -87,6 +87,7 @@ def test_neither_order_nor_salt_nor_pruning_nor_later_events_change_a_list(monke
     frame["amount"] %= 2  # so that many rows are twins, which differ only in their cards
     whole = searched(frame, "merchant")
     monkeypatch.setattr(neighbour_search, "_FEWEST_ROWS_PRUNED", 50)
+    monkeypatch.setattr(neighbour_search, "_VALUES_A_STEP", 10_000)
     then = frame.assign(turns=labelled.turns_before(day, frame), card=frame["card"] * np.uint64(0x9E3779B97F4A7C15))
     night = searched(then[then["time"] < day + labelled.ONE_DAY].sample(frac=1, random_state=0), "merchant", parts=7)
     tonight = frame["id"][(frame["time"].dt.normalize() == day) & (frame["merchant"] != 0)]
@@ -96,7 +97,13 @@ def test_neither_order_nor_salt_nor_pruning_nor_later_events_change_a_list(monke
         assert night[name][1].tolist() == whole[name][1].tolist()
 
 
-def test_a_wide_table_carries_the_columns_that_find_a_person_inside_a_key():
+def test_an_entity_called_category_has_columns_of_its_own():
+    lists = NeighbourLists.allowed_by(Spec(time="t", category="kind", entities={"category": "mcc"}), 2)
+    assert len(set(lists.columns)) == np.prod(lists.shape)
+
+
+def wide_sample():
+    """Two of sixty columns find the person inside a key."""
     random, rows, people = np.random.default_rng(0), 6000, 600
     spec = Spec(time="t", card="c", amount="a", label="y", label_delay="1d", numeric=[f"n{i}" for i in range(60)])
     search, person = NeighbourSearch(spec, NeighbourLists.allowed_by(spec, 8)), random.integers(0, people, rows)
@@ -105,5 +112,17 @@ def test_a_wide_table_carries_the_columns_that_find_a_person_inside_a_key():
     columns |= {"time": np.arange(rows) * 600_000_000, "card": (person % 20 + 1).astype(np.uint64)}
     sample = next(search.candidates(columns, pa.nulls(rows))).drop_columns("id")
     sample = sample.append_column("label", [(person < 40).astype(np.int8)]).append_column("draw", [np.arange(rows)])
-    chosen = best_columns(search, 1, sample)
+    return search, sample
+
+
+def test_a_wide_table_carries_the_columns_that_find_a_person_inside_a_key():
+    search, sample = wide_sample()
+    chosen = best_columns(search, 1, sample.append_column("stands_for", [np.ones(len(sample))]))
     assert len(chosen) == MOST_CARRIED and set(chosen[:3]) == {"amount", "input.n41", "input.n57"}
+
+
+def test_the_test_rows_choose_no_column_though_more_of_them_are_sampled():
+    search, sample = wide_sample()
+    sample = sample.append_column("stands_for", [np.repeat([8.0, 1.0], [2000, 4000])])  # so the last fifth is 4,000
+    assert best_columns(search, 0.8, sample) == best_columns(search, 1, sample[:2000])
+    assert len(best_columns(search, 0, sample)) == MOST_CARRIED  # a random split leaves no row to choose on
