@@ -23,7 +23,7 @@ from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.runtime.tasks import run_tasks
 from fraudray.training.experiments.feature_store import FeatureStore
 from fraudray.training.folds import STANDS_FOR
-from fraudray.training.sample import Sample
+from fraudray.training.sample import TrainingSample
 
 # The pilot's rows and the sample each only estimate where the test rows begin.
 _SURELY_UNTESTED = 0.9
@@ -77,7 +77,7 @@ class PartitionBuilder:
     store: FeatureStore
     mature_until: int
     seed: int
-    sample: Sample = field(default_factory=Sample)
+    sample: TrainingSample = field(default_factory=TrainingSample)
 
     def __call__(self, partition: int) -> BuiltPartition:
         spec, (rows, chosen) = self.pipeline.features.spec, self._read(partition)
@@ -159,7 +159,7 @@ class PartitionBuilder:
 
 def choose_sample(
     builder: PartitionBuilder, most_rows: Callable[[int, int], int], untested: float, progress: Progress
-) -> Sample:
+) -> TrainingSample:
     """The sample of a table that may be too large. `most_rows` gives its size from the legitimate rows and frauds.
 
     A pilot model finds the rows that matter most. It learns from only the earliest `untested` share of the rows.
@@ -167,18 +167,18 @@ def choose_sample(
     partitions = range(builder.store.partitions)
     totals = Totals.merged(run_tasks(builder.count, partitions, "Counting labels", progress))
     counts = totals.rows - totals.frauds, totals.frauds
-    even = Sample.even(*counts, most_rows(*counts))
+    even = TrainingSample.even(*counts, most_rows(*counts))
     if even.is_whole or not (untested and totals.frauds):
         return even
     store = replace(builder.store, folder=builder.store.folder / "pilot")
-    for_pilot = replace(builder, store=store, sample=Sample.for_pilot(*counts))
+    for_pilot = replace(builder, store=store, sample=TrainingSample.for_pilot(*counts))
     run_tasks(for_pilot.write, partitions, "Drawing a pilot's rows", progress)
     [sample] = run_tasks(partial(_with_pilot, even, untested), [store], "Fitting a pilot", progress)
     store.folder.remove()
     return sample
 
 
-def _with_pilot(even: Sample, untested: float, store: FeatureStore) -> Sample:
+def _with_pilot(even: TrainingSample, untested: float, store: FeatureStore) -> TrainingSample:
     timeline, layout = store.timeline(), store.layout.up_to(0)
     is_known = np.ones(len(timeline.labels), bool)
     if untested < 1:

@@ -35,7 +35,7 @@ class RiskThinning:
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingSample:
     """Which rows are kept. A row that is kept with a chance of one in N stands for N rows.
 
     N is a whole number, so weights add up exactly in any order. A row's content decides its draws, never its place.
@@ -45,7 +45,7 @@ class Sample:
     by_risk: RiskThinning | None = None  # then of the legitimate rows that are left
 
     @classmethod
-    def even(cls, legitimate: int, frauds: int, rows: int) -> "Sample":
+    def even(cls, legitimate: int, frauds: int, rows: int) -> "TrainingSample":
         """About `rows` rows at most. It has every fraud, unless they would crowd out the rest."""
         if legitimate + frauds <= rows:
             return cls()
@@ -53,18 +53,18 @@ class Sample:
         return cls((max(math.ceil(legitimate / max(rows - frauds / of_frauds, 1)), 1), of_frauds))
 
     @classmethod
-    def for_pilot(cls, legitimate: int, frauds: int) -> "Sample":
+    def for_pilot(cls, legitimate: int, frauds: int) -> "TrainingSample":
         return cls((math.ceil(legitimate / _PILOT_ROWS[0]) or 1, math.ceil(frauds / _PILOT_ROWS[1]) or 1))
 
     @property
     def is_whole(self) -> bool:
-        return self == Sample()
+        return self == TrainingSample()
 
     def sentence(self, rows: int, kept: int) -> str:
         frauds = "every fraud" if self.one_in[1] == 1 else f"one fraud in {self.one_in[1]:,}"
         return f"A weighted sample of {kept:,} rows, with {frauds}, stands for all {rows:,}. See --sample-rows."
 
-    def with_pilot(self, rows: Examples, layout: Layout) -> "Sample":
+    def with_pilot(self, rows: Examples, layout: Layout) -> "TrainingSample":
         """As many rows as this even sample, but with more of the legitimate ones that look like fraud.
 
         `rows` are an even sample of each class, in random order. The pilot learns from half of the legitimate ones,
@@ -82,7 +82,7 @@ class Sample:
         kept = [np.mean(1 / _one_in(scale * risks, most)) for scale in scales]
         scale = scales[max(int(np.searchsorted(kept, share)) - 1, 0)]
         # No legitimate row needs a better chance than a fraud has.
-        return Sample((of_frauds, of_frauds), RiskThinning(pilot, float(scale), most))
+        return TrainingSample((of_frauds, of_frauds), RiskThinning(pilot, float(scale), most))
 
     def drawn(self, spec: Spec, rows: Columns, seed: int) -> np.ndarray:
         """A mask of the rows that get features."""

@@ -19,7 +19,7 @@ from fraudray.training.experiments.feature_store import FeatureStore
 from fraudray.training.experiments.runs import Run
 from fraudray.training.experiments.shards import Sharding
 from fraudray.training.experiments.trainers import FoldRows, LocalTrainer
-from fraudray.training.sample import Sample
+from fraudray.training.sample import TrainingSample
 from fraudray.training.sample_size import SampleLimit
 from fraudray.training.split import quantiles, refuse_collapsed_labels
 from tests.plugin.fraudray_bayes import NaiveBayes
@@ -52,7 +52,7 @@ def store_of(folder, weights=None, labels=LABELS):
 @pytest.fixture(scope="module")
 def by_risk():
     rows = Examples(FEATURES, LABELS).where((LABELS == 1) | (np.arange(ROWS) < 20_000))
-    return stands_for(Sample.even(*COUNTS, KEPT).with_pilot(rows, LAYOUT))
+    return stands_for(TrainingSample.even(*COUNTS, KEPT).with_pilot(rows, LAYOUT))
 
 
 @pytest.fixture(scope="module")
@@ -65,13 +65,13 @@ def fitting(by_risk):
     ("legitimate", "frauds"), [(10**8, 10**4), (10**8, 10**7), (10**6, 10**8), (10**7, 0), (0, 10**7), (2 * 10**6, 1)]
 )
 def test_any_table_gives_a_sample_within_the_limit(legitimate, frauds):
-    of_legitimate, of_frauds = Sample.even(legitimate, frauds, 2 * 10**6).one_in
+    of_legitimate, of_frauds = TrainingSample.even(legitimate, frauds, 2 * 10**6).one_in
     assert 10**6 <= legitimate / of_legitimate + frauds / of_frauds <= 2 * 10**6
     assert of_frauds == 1 or frauds > 10**6
 
 
 def test_a_pilot_keeps_the_rows_that_look_like_fraud(by_risk):
-    even, is_risky = stands_for(Sample.even(*COUNTS, KEPT)), (FEATURES[:, 0] > 2.2) & (LABELS == 0)
+    even, is_risky = stands_for(TrainingSample.even(*COUNTS, KEPT)), (FEATURES[:, 0] > 2.2) & (LABELS == 0)
     for weights in (even, by_risk):
         assert np.count_nonzero(weights) == pytest.approx(KEPT, rel=0.1)
         assert weights.sum() == pytest.approx(ROWS, rel=0.04)
@@ -80,7 +80,7 @@ def test_a_pilot_keeps_the_rows_that_look_like_fraud(by_risk):
 
 
 def test_a_comparisons_pilot_stays_clear_of_where_the_test_rows_may_begin(tmp_path):
-    even, for_pilot = Sample.even(*COUNTS, KEPT), stands_for(Sample((10, 1)))
+    even, for_pilot = TrainingSample.even(*COUNTS, KEPT), stands_for(TrainingSample((10, 1)))
     changed = np.where(np.arange(ROWS) < 0.78 * ROWS, LABELS, 1 - LABELS)
     stores = store_of(tmp_path / "a", for_pilot), store_of(tmp_path / "b", for_pilot, changed)
     first, second = (_with_pilot(even, 0.8, store) for store in stores)
