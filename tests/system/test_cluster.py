@@ -132,6 +132,7 @@ def test_the_train_and_score_jobs(cluster, model, dumps, reference, tmp_path, ou
     # The nodes are on loopback, so the trees get one worker. tests/system/test_hosts.py has fits on several.
     assert len(json.loads((tmp_path / "model/manifest.json").read_text())["training"]["workers"]) == 1
 
+    cluster.get("data/datasets/none")  # starts the actor behind this page, which so short a job could outrun
     status, log = cluster.submit("jobs/score.py", dumps, "--cold-start", "--model", model, "--out", out)
     assert (status, f"Scored {len(reference):,} of" in log) == (0, True), log
     assert len(json.loads((out / "_manifest.json").read_text())["nodes"]) == 2
