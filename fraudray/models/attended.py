@@ -53,4 +53,4 @@ def _sentence(key: str, kind: Kind, name: str | None, values: dict[str, float]) 
     text = f"follows {row}, {wait} earlier" if kind == "earlier" else f"is followed by {row}, {wait} later"
     unshared = [name.split(".", 1)[1] for name, value in values.items() if name.startswith("same") and not value]
     names = [in_words(name.removeprefix("input.")) for name in unshared[:_MOST_NAMED]]
-    return f"{text}, but not with the same {' or '.join(names)}" if names else text
+    return f"{text}, but shares no {' or '.join(names)} with it" if names else text

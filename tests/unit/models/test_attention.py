@@ -91,7 +91,7 @@ def test_a_neighbour_is_named_with_what_it_does_not_share():
 
     assert sentences(["t1", None, "t2", "t3"]) == [
         "follows transaction t1 on this card, 40 seconds earlier",
-        "follows transaction t2 on this ip, 2 hours earlier, but not with the same card or email domain",
+        "follows transaction t2 on this ip, 2 hours earlier, but shares no card or email domain with it",
         "like transaction t3 on this ip, a known fraud",
     ]
     assert sentences([None] * 4)[-1] == "like a transaction on this ip, a known fraud 10 days earlier"
