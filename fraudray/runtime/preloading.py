@@ -20,15 +20,12 @@ class Preload:
 
     driver: Sequence[str] = ()
     workers: Sequence[str] = ("fraudray.history.reader",)
-    # Ray Data starts two actors that no task waits for, and whose imports take a second. They get only spare time.
-    has_helpers: bool = False
 
 
 READING = Preload()
 SCORING = Preload(
     ("fraudray.scoring.dataset",),
     (*Preload.workers, "fraudray.scoring.pipeline", "fraudray.scoring.dataset"),
-    has_helpers=True,
 )
 
 

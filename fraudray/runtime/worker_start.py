@@ -4,17 +4,12 @@ import gc
 import json
 import os
 
-import ray
-
 from fraudray.runtime import ray_internals
 from fraudray.runtime.preloading import OBJECTS_A_COLLECTION, PRELOAD_VARIABLE, Preload, import_all
 
-_RAYS_USUAL_NICENESS = 15
 _preload = Preload(**json.loads(os.environ[PRELOAD_VARIABLE]))
 
 gc.set_threshold(OBJECTS_A_COLLECTION)
 if not ray_internals.was_started_on_demand():
     import_all(_preload.workers)
     gc.freeze()
-elif _preload.has_helpers and not ray.cluster_resources().get("GPU"):
-    os.nice(_RAYS_USUAL_NICENESS)  # without GPUs, the only other late worker is one that replaces a dead one
