@@ -123,14 +123,17 @@ def test_a_challenger_that_fails_in_the_workers(failure, message, score_night, m
 
 @pytest.mark.parametrize("shares", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_challenger_that_hangs_is_given_up(shares, score_night, model, monkeypatch, tmp_path):
+    driver = os.getpid()
+
     class Hanging(Bundle):
         def reading_with(self, *_):
             return self
 
-        def batch(self, features):
-            while not (tmp_path / "ended").exists():
+        @property
+        def predictor(self):
+            while os.getpid() != driver and not (tmp_path / "ended").exists():
                 time.sleep(0.01)
-            return super().batch(features)
+            return super().predictor
 
     bundle = load_bundle(Location.parse(model))
     hanging, open_model = Hanging("hangs", bundle.manifest, bundle.files), setup.open_model
