@@ -2,11 +2,12 @@
 
 import os
 
-# By default OpenMP's threads spin while they wait, which makes a fit four times slower on a busy node.
-PASSIVE_WAITING = {"OMP_WAIT_POLICY": "passive"}
+# By default OpenMP's threads spin for long as they wait, which makes a fit four times slower or worse on a busy node.
+# If they sleep at once, a second thread gains a small fit nothing. A spin of some microseconds avoids both.
+PASSIVE_WAITING = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "1000"}
 
 
 def share_cpus() -> None:
-    """In a worker, before a library loads OpenMP: have its threads sleep as they wait, unless the user has chosen."""
-    for name, value in PASSIVE_WAITING.items():
-        os.environ.setdefault(name, value)
+    """In a worker, before a library loads OpenMP: have its threads soon sleep, unless the user has chosen."""
+    if os.environ.keys().isdisjoint(PASSIVE_WAITING):
+        os.environ.update(PASSIVE_WAITING)
