@@ -197,7 +197,9 @@ def test_tune_logs_its_trials(client, ray, dumps, out):
     tuned = fraudray.tune(dumps, until=TRAIN_UNTIL, trials=2, folds=1, settings={"trees": 5}, out=out)
     [logged] = runs_of(client, tuned.trained.model_id)
     history = client.get_metric_history(logged.info.run_id, "trial.average_precision")
-    assert {one.step: one.value for one in history} == {t["number"]: t["average_precision"] for t in tuned.trials}
+    complete = {t["number"]: t["average_precision"] for t in tuned.trials if t["state"] == "complete"}
+    assert 0 in complete  # the other may be stopped early, and then has no figure to log
+    assert {one.step: one.value for one in history} == complete
 
 
 @pytest.mark.slow
