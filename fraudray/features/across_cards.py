@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +10,15 @@ import pyarrow as pa
 from fraudray.clock import DAY
 from fraudray.columns import Col
 from fraudray.features.aggregates import PREVIOUS, WEIGHT, Aggregate, RunningTotal
-from fraudray.features.daily_totals import NOT_ADDED
 from fraudray.features.feature import Feature
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, LazyColumns, taken
 from fraudray.features.ordering import by_key_and_time
+from fraudray.features.totals import NOT_ADDED
 from fraudray.features.values import Input, KeyedRows, KeySummary, Own, Value, evaluate, series_of, walk
+
+_SUMMAND = "summand."
+_walked = lru_cache(maxsize=64)(walk)
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class EntityPlan:
     def reads_history(self) -> bool:
         """Whether the rows that get no features must be sent too, and not only their summaries."""
         aggregates = self.aggregates
-        assert all(aggregate.works_on_daily_totals for aggregate in aggregates), "a busy key's rows are rolled up"
+        assert all(aggregate.works_on_totals for aggregate in aggregates), "a busy key's rows are rolled up"
         return bool(aggregates)
 
     @cached_property
@@ -81,6 +84,9 @@ class EntityPlan:
         sums = (addends.astype(np.int64, copy=False) for addends in series_of(list(summands.values()), sent))
         return {name: sent[name] for name in NOT_ADDED if name in sent} | dict(zip(summands, sums, strict=True))
 
+    def are_totals(self, sent: pa.RecordBatch) -> bool:
+        return _SUMMAND + "0" in sent.column_names
+
     def compute(
         self, sent: Columns, count: int, summaries: Sequence[Iterable[pa.RecordBatch]], totals: pa.Table | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -111,18 +117,18 @@ class EntityPlan:
 
     @property
     def _values(self) -> list[Value]:
-        return walk(feature.value for feature in self.features)
+        return _walked(tuple(feature.value for feature in self.features))
 
     @property
     def _summands(self) -> Mapping[str, Value]:
         summands = dict.fromkeys(
             [WEIGHT, *(value.summand for value in self._values if isinstance(value, RunningTotal))]
         )
-        return {f"summand.{number}": summand for number, summand in enumerate(summands)}
+        return {f"{_SUMMAND}{number}": summand for number, summand in enumerate(summands)}
 
 
 def _with_totals(values: np.ndarray, totals: pa.Table, name: str) -> np.ndarray:
-    """A column followed by that of the daily totals, which have no value if they lack it."""
+    """A column followed by that of the totals, which have no value if they lack it."""
     if name in totals.column_names:
         return np.append(values, totals[name].to_numpy())
     return np.append(values, np.full(len(totals), np.nan if values.dtype.kind == "f" else 0, values.dtype))

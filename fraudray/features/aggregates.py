@@ -72,8 +72,8 @@ class Aggregate(Value):
         return self.last.start(self.by), self.last.stop(self.by)
 
     @property
-    def works_on_daily_totals(self) -> bool:
-        """Whether the result is the same once `daily_totals` has pre-aggregated the rows of over 24 hours ago."""
+    def works_on_totals(self) -> bool:
+        """Whether the result is the same once totals stand for the rows of over 24 hours ago."""
         if not isinstance(self.last, Past) or self.last.span <= EXACT_SPAN:
             return True
         is_time = self.op in ("seconds_since", "seconds_since_first") and self.nth == 1
@@ -101,7 +101,7 @@ def _ones(times: np.ndarray) -> np.ndarray:
     return np.ones(len(times), np.int64)
 
 
-WEIGHT = apply(_ones, TIME)  # how many rows each stands for: 1, unless it is a daily total
+WEIGHT = apply(_ones, TIME)  # how many rows each stands for: 1, unless it is a total
 
 
 def fixed_point(series: Value) -> Value:
@@ -186,7 +186,7 @@ def _kinds(series: Value) -> tuple[Value, Value]:
 def _count(aggregate: Aggregate) -> Value:
     """How many rows. With `same`, it is missing if the row's own value is."""
     is_long = isinstance(aggregate.last, Past) and aggregate.last.span > EXACT_SPAN
-    if aggregate.where or aggregate.same or (is_long and aggregate.by != Col.CARD):  # which may hold daily totals
+    if aggregate.where or aggregate.same or (is_long and aggregate.by != Col.CARD):  # which may hold totals
         count = _total(replace(aggregate, of=aggregate.where or WEIGHT, where=None))
         return missing_without(aggregate.same, count) if aggregate.same else count
     start, stop = aggregate.edges

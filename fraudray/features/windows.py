@@ -28,12 +28,12 @@ class Past:
 
     @classmethod
     def in_days(cls, span: int) -> "Past":
-        """A window whose rows of over 24 hours ago count by whole days, so that daily totals can stand for them."""
+        """A window whose rows of over 24 hours ago count by whole days, so that totals can stand for them."""
         return cls(span, from_midnight=span > EXACT_SPAN)
 
     @property
     def cuts_old_days(self) -> bool:
-        """Whether it begins within a day of over 24 hours ago, for which daily totals therefore cannot stand."""
+        """Whether it begins within a day of over 24 hours ago, for which totals therefore cannot stand."""
         return self.span > EXACT_SPAN and not self.from_midnight
 
     @property

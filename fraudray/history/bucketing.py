@@ -15,10 +15,11 @@ from fraudray.data.strays import lateness, stray_days
 from fraudray.history.buckets import Buckets
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY
 from fraudray.history.copies import CopyRule, Origin, able_to_correct
+from fraudray.history.demand import MOST_ROWS_FILTERED
 from fraudray.history.label_index import MatchedLabels, match_labels, read_labels
 from fraudray.history.lookup_index import read_lookups
 from fraudray.history.parsing import Parser
-from fraudray.history.read_plan import HISTORY, Piece, ReadPlan, read_tasks
+from fraudray.history.read_plan import HISTORY, Piece, ReadPlan, may_be_wanted, read_tasks
 from fraudray.history.read_stats import ReadStats
 from fraudray.history.reader import Reader
 from fraudray.history.shuffle import Shuffle
@@ -26,6 +27,8 @@ from fraudray.history.splitting import with_large_files_split
 from fraudray.history.versions import PARTITIONS_A_TASK, Settler
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
+
+_ROWS_FOR_A_WANTED = 3
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     salt = plan.cache.salt if plan.cache else secrets.token_urlsafe(12)
     # The tasks get their own pieces, and need not each unpack all the others.
     parser = Parser(replace(plan, pieces=()), _correcting(plan), entries, salt, lookups)
-    reader = Reader(parser, first, labels, history_files)
+    reader = Reader(parser, first, labels, history_files, notes_keys := _is_mostly_history(plan))
     for task_spills, task_stats in run_tasks(reader, tasks, "Reading", progress):
         spills += task_spills
         stats.add(task_stats)
@@ -69,12 +72,22 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     matched = match_labels(labels, stats.label_joins, plan.spans, progress) if labels else None
     spills = first.divided(spills, progress)
     if plan.spec.version and spills:
-        spills = _settle_versions(Settler(plan.spec, rule, plan.reach, first, spills, shuffle), stats, progress)
+        settler = Settler(plan.spec, rule, plan.reach, first, spills, shuffle, notes_keys)
+        spills = _settle_versions(settler, stats, progress)
     strays = _stray_days(plan, stats)
     wanted_strays = stats.wanted.only(lambda day, _: day in strays)
     stats.wanted, stats.usable = stats.wanted.without(strays), stats.usable.without(strays)
-    buckets = Buckets(plan.spec, rule, plan.reach, shuffle, spills, stats.wanted.rows, stats.history_rows, strays)
+    demand = replace(stats.demand, days=stats.demand.days.without(strays))
+    buckets = Buckets(
+        plan.spec, rule, plan.reach, shuffle, spills, stats.wanted.rows, stats.history_rows, demand, strays
+    )
     return History(buckets, stats, matched, wanted_strays, lookups)
+
+
+def _is_mostly_history(plan: ReadPlan) -> bool:
+    """Whether the rows to score are so few that most of the history's keys may be none of theirs."""
+    wanted = sum(piece.rows for piece in plan.pieces if may_be_wanted(plan.spec, piece, plan.spans))
+    return wanted <= min(sum(piece.rows for piece in plan.pieces) / _ROWS_FOR_A_WANTED, MOST_ROWS_FILTERED)
 
 
 def _origins(pieces: Sequence[Piece]) -> dict[int, Origin]:
@@ -101,6 +114,8 @@ def _settle_versions(settler: Settler, stats: ReadStats, progress: Progress) -> 
     stats.by_partition = sum((part.by_partition for part in parts), Counter())
     stats.wanted = Activity.merged(part.wanted for part in parts)
     stats.usable = Activity.merged(part.usable for part in parts)
+    for part in parts:
+        stats.demand.add(part.demand)
     return settler.by_key.divided([spill for part in parts for spill in part.spills], progress)
 
 

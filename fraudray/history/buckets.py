@@ -18,6 +18,7 @@ from fraudray.features.inputs import Columns, columns_of
 from fraudray.features.ordering import usable_in_order
 from fraudray.history import read_plan
 from fraudray.history.copies import CONFLICT, CopyRule
+from fraudray.history.demand import Demand
 from fraudray.history.narrowing import widened
 from fraudray.history.set_aside import STRAY, WITHOUT_HISTORY, RowFault, count_faults
 from fraudray.history.shuffle import Shuffle
@@ -76,6 +77,7 @@ class Buckets:
     spills: Sequence[Spill]
     wanted_rows: int  # that are usable
     history_rows: int
+    demand: Demand
     stray_days: Collection[int] = ()
     days_without_history: Sequence[int] = ()  # whose rows get no features
 

@@ -1,7 +1,8 @@
 """The features of entities, whose rows lie in every card's partition.
 
-Each partition sends its rows, in a few narrow columns, to buckets by entity and key. A task computes a bucket's
-features, and sends them back. A bucket with a very busy key is split by time, and holds its older rows as daily totals.
+Each partition sends the rows of the keys in demand, in a few narrow columns, to buckets by entity and key. Most of the
+look-back goes as totals. A task computes a bucket's features, and sends them back. A bucket with a very busy key is
+split by time, and holds more of its rows as totals.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,17 +16,16 @@ import pyarrow as pa
 from fraudray.arguments import Progress
 from fraudray.columns import Col
 from fraudray.data.coverage import Activity
-from fraudray.data.keys import NO_KEY, parts_by_key
+from fraudray.data.keys import parts_by_key
 from fraudray.data.reading.span import Span
-from fraudray.data.storage.packing import NO_READER
 from fraudray.data.storage.spills import Spill
 from fraudray.features.across_cards import EntityPlan
-from fraudray.features.daily_totals import must_stay, rolled_up
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, LazyColumns, taken
+from fraudray.features.totals import must_stay, rolled_up, settled_span, window_edges
 from fraudray.features.windows import EXACT_SPAN
 from fraudray.history import read_plan
-from fraudray.history.buckets import Buckets, PartitionSlice
+from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
 from fraudray.history.shuffle import Shuffle
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
@@ -34,6 +34,7 @@ _ORIGIN = ["slice", "place"]  # where a row's features go. History needs none, a
 _SWOLLEN = 1.5  # times the rows that a task is sized for
 _USUAL_WIDTH = 100  # an entity's features and own columns, past which a task takes fewer rows
 _PAST_ROWS_A_WANTED = 3  # that take the same memory
+_TOTALS_A_ROW = 0.1
 Batches = list[pa.RecordBatch]
 
 
@@ -86,7 +87,8 @@ def compute_entities(
     scratch = buckets.shuffle.scratch / "entities"
     width = max(_USUAL_WIDTH, *(len(entity.features) + len(entity.own_only) for entity in entities))
     most_rows = max(read_plan.ROWS_A_PARTITION * _USUAL_WIDTH // width, 1)
-    size = buckets.wanted_rows + buckets.history_rows * _USUAL_WIDTH // (width * _PAST_ROWS_A_WANTED)
+    past_rows = int(buckets.history_rows * max(_share_sent(entity, buckets.demand.span) for entity in entities))
+    size = buckets.wanted_rows + past_rows * _USUAL_WIDTH // (width * _PAST_ROWS_A_WANTED)
     count = read_plan.parts(size, most_rows, cluster_cpus())
     routes = _Routes(entities, count, max(len(entity.summaries) for entity in entities))
     rows = Shuffle.begun(scratch / "rows", count * len(entities))
@@ -110,6 +112,12 @@ def compute_entities(
         for entity, shuffle in enumerate(results)
     ]
     return EntityFeatures([[feature.name for feature in entity.features] for entity in entities], values)
+
+
+def _share_sent(entity: EntityPlan, wanted: Span) -> float:
+    """About how many rows a row of history becomes. If they are more, a bucket's task rolls them up further."""
+    settled = settled_span(entity.aggregates, wanted)
+    return 1 - (1 - _TOTALS_A_ROW) * (settled.stop - settled.start) / entity.model.spec.past_span
 
 
 def _shuffled(shuffle: Shuffle, by_task: Sequence[Sequence[Spill]], progress: Progress) -> _Shuffled:
@@ -144,9 +152,8 @@ class _Routes:
     def first_of_summary(self, entity: int, summary: int) -> int:
         return (entity * self.most_summaries + summary) * self.buckets
 
-    def routed(self, table: pa.Table, first: int, is_sent: np.ndarray | bool = True) -> pa.Table:
-        partitions = parts_by_key(table[Col.KEY].to_numpy(), self.buckets) + first
-        return table.append_column(Col.PARTITION, [(partitions - NO_READER) * is_sent + NO_READER])
+    def routed(self, table: pa.Table, first: int) -> pa.Table:
+        return table.append_column(Col.PARTITION, [parts_by_key(table[Col.KEY].to_numpy(), self.buckets) + first])
 
 
 @dataclass(frozen=True)
@@ -164,21 +171,33 @@ class _Router:
         rows = self.buckets.read(part)
         in_slice, is_wanted = rows.in_slice[rows.order], rows.wanted[rows.order]
         own = rows.columns if in_slice.all() else taken(rows.columns, np.flatnonzero(in_slice))
-        positions, is_past = np.flatnonzero(is_wanted).astype(np.int32), in_slice & ~is_wanted
-        tables, summaries, wanted = [], [], np.zeros(self.rows.partitions, np.int64)
+        tables, summaries, wanted = [], [], np.zeros((len(routes.entities), routes.buckets), np.int64)
         for entity, plan in enumerate(routes.entities):
-            sent, first = plan.columns_to_send(rows.columns), routes.first_of_rows(entity)
-            has_key = sent[Col.KEY] != NO_KEY
-            places = positions[has_key[positions]]
-            origin = {"slice": np.full(len(places), number, np.int32), "place": places}
-            tables.append(routes.routed(pa.table({**taken(sent, places), **origin}), first))
-            wanted += np.bincount(tables[-1][Col.PARTITION].to_numpy(), minlength=len(wanted))
-            if plan.reads_history and (is_sent := is_past & has_key).any():
-                tables.append(routes.routed(pa.table(dict(plan.as_history(sent))), first, is_sent))
+            asking, *past = self._sent(plan, rows, number)
+            tables += [routes.routed(table, routes.first_of_rows(entity)) for table in (asking, *filter(len, past))]
+            buckets = parts_by_key(asking[Col.KEY].to_numpy(), routes.buckets)
+            wanted[entity] = np.bincount(buckets, minlength=routes.buckets)
             for place, summary in enumerate(plan.summaries):
                 summaries.append(routes.routed(summary.summarise(own), routes.first_of_summary(entity, place)))
         spills = self.rows.spill(number, tables), self.summaries.spill(number, summaries)
-        return *spills, wanted.reshape(-1, routes.buckets), Activity.of(rows.columns[Col.TIME][is_wanted], "UTC")
+        return *spills, wanted, Activity.of(rows.columns[Col.TIME][is_wanted], "UTC")
+
+    def _sent(self, plan: EntityPlan, rows: OrderedRows, number: int) -> Iterator[pa.Table]:
+        """An entity's wanted rows, and then any history that they may need: as rows, and as totals."""
+        demand = self.buckets.demand
+        places = np.flatnonzero(demand.may_need(rows.columns[plan.column]))
+        sent, in_table = plan.columns_to_send(taken(rows.columns, places)), rows.order[places]
+        asking = np.flatnonzero(is_wanted := rows.wanted[in_table])
+        origin = {"slice": np.full(len(asking), number, np.int32), "place": places[asking].astype(np.int32)}
+        yield pa.table({**taken(sent, asking), **origin})
+        assert demand.span.holds(sent[Col.TIME][asking]).all(), "totals would stand for rows that a window cuts"
+        if not plan.reads_history:
+            return
+        span, past, is_past = demand.span, plan.as_history(sent), rows.in_slice[in_table] & ~is_wanted
+        is_settled = settled_span(plan.aggregates, span).holds(sent[Col.TIME])
+        yield pa.table(dict(taken(past, np.flatnonzero(is_past & ~is_settled))))
+        if len(settled := np.flatnonzero(is_past & is_settled)):
+            yield rolled_up(plan.as_events(taken(past, settled)), window_edges(plan.aggregates, span))
 
 
 @dataclass(frozen=True)
@@ -194,36 +213,37 @@ class _BucketWorker:
     def __call__(self, numbered: tuple[int, _BucketTask]) -> list[Spill]:
         number, (entity, bucket, span) = numbered
         plan = self.routes.entities[entity]
-        wanted, past, rolled = self._read(plan, self.routes.first_of_rows(entity) + bucket, span)
+        wanted, past, totals = self._read(plan, self.routes.first_of_rows(entity) + bucket, span)
         if not (count := sum(map(len, wanted))):
             return []
         firsts = (self.routes.first_of_summary(entity, place) for place in range(len(plan.summaries)))
         summaries = [self.summaries.batches(first + bucket) for first in firsts]
-        matrix, lines = plan.compute(_joined([*wanted, *past]), count, summaries, rolled)
+        matrix, lines = plan.compute(_joined([*wanted, *past]), count, summaries, totals)
         origins = pa.Table.from_batches(wanted).select(_ORIGIN).take(lines).rename_columns([Col.PARTITION, "place"])
         values = pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
         return self.results[entity].spill(number, [origins.append_column("values", values)])
 
     def _read(self, plan: EntityPlan, partition: int, span: Span) -> tuple[Batches, Batches, pa.Table | None]:
-        """The rows that get features, the others that they need, and daily totals in place of too many of those."""
-        wanted, recent, past, rolled = Batches(), Batches(), Batches(), None
-        past_rows = staying_rows = 0
+        """The rows that get features, the others that they need, and totals in place of the settled and of too many."""
+        wanted, recent, past, totals = Batches(), Batches(), Batches(), Batches()
+        past_rows = kept_rows = 0
         for batch in self.rows.batches(partition):
             if "place" in batch.column_names:
                 wanted += _where(batch, is_wanted := span.holds(batch[Col.TIME].to_numpy()))
                 batch = batch.drop_columns([*_ORIGIN, *plan.own_only]).filter(~is_wanted)
-            past.append(batch)
+            (totals if plan.are_totals(batch) else past).append(batch)
             past_rows += len(batch)
-            if past_rows > max(self.most_past_rows, len(rolled or ()), staying_rows):
+            if past and past_rows > max(self.most_past_rows, kept_rows):
                 held, reach = pa.record_batch(dict(_joined(past))), span.with_past(plan.model.spec)
                 times, exact_from = held[Col.TIME].to_numpy(), span.start - EXACT_SPAN
                 recent += _where(held, Span(exact_from, reach.stop).holds(times))
                 older = _joined([held.filter(Span(reach.start, exact_from).holds(times))])
                 stays = must_stay(plan.aggregates, older, span)
-                events = pa.table(plan.as_events(older)).filter(~stays)
-                past, past_rows, staying_rows = _where(pa.record_batch(dict(older)), stays), 0, int(stays.sum())
-                rolled = rolled_up(pa.concat_tables([rolled, events]) if rolled else events)
-        return wanted, recent + past, rolled
+                events = pa.record_batch(plan.as_events(older)).filter(~stays)
+                past = [pa.record_batch(dict(older)).filter(stays)]
+                totals = rolled_up(_joined([*totals, events]), window_edges(plan.aggregates, span)).to_batches()
+                past_rows, kept_rows = 0, sum(map(len, (*past, *totals)))
+        return wanted, recent + past, pa.Table.from_batches(totals) if totals else None
 
 
 def _where(batch: pa.RecordBatch, chosen: np.ndarray) -> Batches:

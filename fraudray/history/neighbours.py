@@ -6,6 +6,8 @@ which was asked about. A task answers a bucket's questions, or those of one peri
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ import pyarrow as pa
 
 from fraudray.arguments import Progress
 from fraudray.columns import Col
-from fraudray.data.keys import NO_KEY, parts_by_key
+from fraudray.data.keys import parts_by_key
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.spills import Spill
 from fraudray.features.inputs import taken
@@ -21,6 +23,7 @@ from fraudray.features.neighbour_lists import NeighbourLists
 from fraudray.features.neighbour_search import NeighbourSearch, key_column
 from fraudray.history import read_plan
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
+from fraudray.history.key_filter import KeyFilter
 from fraudray.history.shuffle import Shuffle
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
@@ -72,8 +75,8 @@ def fetch_neighbours(
     questions, candidates = (Shuffle.begun(scratch / name, count * len(lists.keys)) for name in ("asked", "offered"))
     router = _Router(buckets, NeighbourSearch(buckets.spec, lists), count, questions, candidates)
     asked = run_tasks(lambda task: router.ask(*task, choose), numbered, "Choosing the rows for neighbours", progress)
-    cells = np.bitwise_or.reduce([part.cells for part in asked])
-    offered = run_tasks(lambda task: router.offer(*task, cells), numbered, "Routing neighbours", progress)
+    keys = reduce(or_, (part.keys for part in asked))
+    offered = run_tasks(lambda task: router.offer(*task, keys), numbered, "Routing neighbours", progress)
     periods = -(-np.sum([part.counts for part in asked], axis=0) // _QUESTIONS_A_TASK)
     tasks = [(bucket, period, count) for bucket, count in enumerate(periods.tolist()) for period in range(count)]
     answers = Shuffle.begun(scratch / "answers", len(slices))
@@ -94,7 +97,7 @@ class _Asked(NamedTuple):
 
     spills: list[Spill]
     counts: np.ndarray  # by bucket
-    cells: np.ndarray  # a bit for each cell of the filter that holds one of their keys
+    keys: KeyFilter
 
 
 @dataclass(frozen=True)
@@ -109,35 +112,29 @@ class _Router:
 
     def ask(self, number: int, part: PartitionSlice, choose: Choice) -> _Asked:
         rows = self.buckets.read(part, every_key=False)
-        places, cells = choose(number, rows).astype(np.int32), np.zeros(_CELLS, bool)
-        chosen = taken(rows.columns, places)
-        for role in self.search.key_roles:
-            cells[parts_by_key(chosen[role], _CELLS)] = True
+        chosen = taken(rows.columns, places := choose(number, rows).astype(np.int32))
+        keys = KeyFilter.of(_CELLS, (chosen[role] for role in self.search.key_roles))
         table = self.search.questions(chosen).append_column("place", [places])
-        tables = list(self._by_key(table.append_column("slice", [np.full(len(places), number, np.int32)]), cells))
+        tables = list(self._by_key(table.append_column("slice", [np.full(len(places), number, np.int32)]), keys))
         counts = sum(np.bincount(own[Col.PARTITION].to_numpy(), minlength=self.questions.partitions) for own in tables)
-        return _Asked(self.questions.spill(number, tables), np.asarray(counts), np.packbits(cells))
+        return _Asked(self.questions.spill(number, tables), np.asarray(counts), keys)
 
-    def offer(self, number: int, part: PartitionSlice, packed_cells: np.ndarray) -> list[Spill]:
-        rows, cells = self.buckets.read(part), np.unpackbits(packed_cells).view(bool)
-        is_asked = np.any([_is_asked(rows.columns[role], cells) for role in self.search.key_roles], axis=0)
+    def offer(self, number: int, part: PartitionSlice, keys: KeyFilter) -> list[Spill]:
+        rows = self.buckets.read(part)
+        is_asked = np.any([keys.holds(rows.columns[role]) for role in self.search.key_roles], axis=0)
         positions = np.flatnonzero(is_asked & rows.in_slice[rows.order])
         ids = pa.nulls(len(positions), pa.string())
         if Col.ID in rows.table.column_names:
             ids = rows.table[Col.ID].take(rows.order[positions]).cast(pa.string())
         tables = self.search.candidates(taken(rows.columns, positions), ids)
-        return self.candidates.spill(number, (own for table in tables for own in self._by_key(table, cells)))
+        return self.candidates.spill(number, (own for table in tables for own in self._by_key(table, keys)))
 
-    def _by_key(self, table: pa.Table, cells: np.ndarray) -> Iterator[pa.Table]:
+    def _by_key(self, table: pa.Table, keys: KeyFilter) -> Iterator[pa.Table]:
         """For each key, the rows in which it was asked about, with their buckets."""
         for key in range(len(self.search.key_roles)):
-            rows = table.filter(_is_asked(table[key_column(key)].to_numpy(), cells))
+            rows = table.filter(keys.holds(table[key_column(key)].to_numpy()))
             buckets = parts_by_key(rows[key_column(key)].to_numpy(), self.count) + key * self.count
             yield rows.append_column(Col.PARTITION, [buckets])
-
-
-def _is_asked(keys: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    return cells[parts_by_key(keys, _CELLS)] & (keys != NO_KEY)
 
 
 @dataclass(frozen=True)

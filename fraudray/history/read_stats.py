@@ -15,6 +15,7 @@ from fraudray.data.labels.joining import JoinRecord
 from fraudray.data.labels.maturity import Delays
 from fraudray.data.reading.rows import problems
 from fraudray.errors import FraudrayError
+from fraudray.history.demand import Demand
 
 MOST_CATEGORIES = 200_000
 # Stands for a span's number where a row has no readable time, and so belongs to every span of its file.
@@ -50,6 +51,7 @@ class ReadStats:
     text_types: dict[str, set[pa.DataType]] = field(default_factory=dict)
     summaries: Summaries = field(default_factory=Summaries)  # for the checks by file and by day
     matches: MatchCounts = field(default_factory=MatchCounts)  # of the input rows, in each lookup
+    demand: Demand = field(default_factory=Demand)
     # With a cache: the rows `reused` and `parsed`, and the entries left `unwritten`.
     cached: Counter[str] = field(default_factory=Counter)
 
@@ -59,6 +61,7 @@ class ReadStats:
         self.cached.update(other.cached)
         self.summaries.add(other.summaries)
         self.matches.add(other.matches)
+        self.demand.add(other.demand)
         self.by_partition.update(other.by_partition)
         self.history_rows += other.history_rows
         self.history_problems.update(other.history_problems)

@@ -36,6 +36,7 @@ class Reader:
     shuffle: Shuffle
     labels: LabelIndex | None
     history_files: Mapping[str, int]  # their numbers, by name
+    notes_keys: bool  # of the entities of the rows that may be scored
 
     @property
     def plan(self) -> ReadPlan:
@@ -65,7 +66,13 @@ class Reader:
                         rows = rows.append_column(KEY_PARTITION, [partitions])
                         partitions = self._partition_of(piece, rows, id_keys(rows))
                     rows = self.parser.keyed(rows.drop_columns(ROUTE))
-                    is_narrow = self._may_be_narrow(piece, rows)
+                    is_narrow = False
+                    if spec.time and not spec.version:  # else its copies are settled first
+                        if self.parser.may_be_scored(piece, rows):
+                            chosen = rows[Col.WANTED].to_numpy() | (piece.file == HISTORY)
+                            stats.demand.note(spec, rows, chosen, self.notes_keys)
+                        else:
+                            is_narrow = plan.narrow_history
                     rows = narrowed(rows, plan.compared) if is_narrow else self._with_kept_types(rows)
                     yield rows.select(_in_one_order(rows)).append_column(Col.PARTITION, [partitions])
 
@@ -80,10 +87,6 @@ class Reader:
         yield from zip(pieces, begun_ahead(map(self.parser.batches, pieces, counted), at_once), strict=True)
         for own in counted:
             stats.add(own)
-
-    def _may_be_narrow(self, piece: Piece, rows: pa.Table) -> bool:
-        can_be = self.plan.narrow_history and self.plan.spec.time and not self.plan.spec.version
-        return bool(can_be) and not self.parser.may_be_scored(piece, rows)
 
     def _with_possible_copies(self, piece: Piece, rows: pa.Table, selected: pa.Table) -> pa.Table:
         """The selected rows and any other that could correct one of them, each with its own file's number."""

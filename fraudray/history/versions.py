@@ -16,6 +16,7 @@ from fraudray.data.coverage import Activity
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.spills import Spill
 from fraudray.history.copies import CONFLICT, CopyRule
+from fraudray.history.demand import Demand
 from fraudray.history.shuffle import Shuffle
 
 KEY_PARTITION = "key_partition"  # each row's partition in the second shuffle
@@ -30,6 +31,7 @@ class Settled:
     by_partition: Counter[int] = field(default_factory=Counter)
     wanted: Activity = field(default_factory=Activity)
     usable: Activity = field(default_factory=Activity)
+    demand: Demand = field(default_factory=Demand)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Settler:
     by_id: Shuffle
     spills: Sequence[Spill]
     by_key: Shuffle
+    notes_keys: bool  # of the wanted rows' entities
 
     def __call__(self, partitions: Sequence[int]) -> Settled:
         settled = Settled()
@@ -60,6 +63,7 @@ class Settler:
                 history &= self.reach.holds(times)
                 settled.wanted = Activity.merged([settled.wanted, Activity.of(times[wanted & (problem == 0)], zone)])
                 settled.usable = Activity.merged([settled.usable, Activity.of(times[problem == 0], zone)])
+            settled.demand.note(self.spec, rows, wanted, self.notes_keys)
             numbers, sizes = np.unique(routes[wanted], return_counts=True)
             settled.by_partition.update(dict(zip(numbers.tolist(), sizes.tolist(), strict=True)))
             if (needed := wanted | history).any():

@@ -11,12 +11,13 @@ import fraudray
 from fraudray import Spec
 from fraudray.checks.search import unused_columns
 from fraudray.clock import DAY, HOUR
+from fraudray.data.reading.span import Span
 from fraudray.data.storage.location import Location
 from fraudray.features.across_cards import EntityPlan
-from fraudray.features.daily_totals import rolled_up
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import columns_of, taken
 from fraudray.features.ordering import usable_in_order
+from fraudray.features.totals import rolled_up, window_edges
 from fraudray.features.wording import Wording
 from fraudray.history import read_plan, shuffle
 from fraudray.models.bundle import load_bundle
@@ -110,7 +111,7 @@ def test_no_row_beyond_the_look_back_or_the_day_changes_a_feature(hindsight, tmp
 
 
 @pytest.mark.parametrize("lookback", ["30h", "9d"])
-def test_daily_totals_stand_for_the_rows_of_over_a_day_ago(lookback):
+def test_totals_stand_for_the_rows_of_over_a_day_ago(lookback):
     model = FeatureSet.fit(SPEC.model_copy(update={"lookback": lookback}), {})
     random, entity = np.random.default_rng(0), EntityPlan(model, "entity.device")
     columns = {"card": np.sort(random.integers(0, 9, 5000, np.uint64)), "amount": random.random(5000, np.float32)}
@@ -124,7 +125,9 @@ def test_daily_totals_stand_for_the_rows_of_over_a_day_ago(lookback):
         matrix, lines = entity.compute(taken(sent, np.arange(rows)), wanted, [], totals)
         return matrix[np.argsort(lines)]
 
-    totals = rolled_up(rolled_up(pa.table(entity.as_events(sent))[recent:]))
+    edges = window_edges(entity.aggregates, Span(since, 14 * DAY))
+    totals = rolled_up(entity.as_events(taken(sent, np.arange(recent, 5000))), edges)
+    totals = rolled_up({name: totals[name].to_numpy() for name in totals.column_names}, edges)
     assert len(totals) < (5000 - recent) / 5
     np.testing.assert_array_equal(features(recent, totals), features(5000))
 

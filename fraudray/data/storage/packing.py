@@ -14,7 +14,6 @@ import pyarrow as pa
 from fraudray.compiling import compiled, read_only
 from fraudray.data.numbering import numbered
 
-NO_READER = -1
 _FEWEST_ROWS_A_READER = 512  # below this, unpacking costs more than the bytes
 _SAMPLED, _MOST_VALUES = 4096, 1024
 _ROWS_A_VALUE = 8  # at least, since each reader gets the whole list of values
@@ -32,19 +31,20 @@ class _Grid(NamedTuple):
 
 
 def packed(rows: pa.Table, readers: np.ndarray, count: int) -> list[pa.RecordBatch]:
-    """A batch for each of `count` readers, in which rows keep their order. Rows for NO_READER are left out."""
+    """A batch for each of `count` readers, in which rows keep their order."""
     places, edges = _places(read_only(readers.astype(np.int32, copy=False)), count)
-    columns, packings, total, order = [], {}, int(edges[-1]), None
+    columns, packings, order = [], {}, None
     for number, column in enumerate(rows.columns):
-        if column.null_count or not (total and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type))):
-            order = _moved([np.arange(len(rows), dtype=np.uint32)], places, total) if order is None else order
+        is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+        if column.null_count or not (len(rows) and is_numeric):
+            order = _moved([np.arange(len(rows), dtype=np.uint32)], places) if order is None else order
             columns.append(column.take(order).combine_chunks())
             continue
         dtype = column.chunk(0).to_numpy().dtype
         chunks = [chunk.to_numpy().view(f"u{dtype.itemsize}") for chunk in column.chunks]
-        values, grid = _smaller(chunks, places, total, total // count)
+        values, grid = _smaller(chunks, places, len(rows) // count)
         if values is None:
-            columns.append(pa.array(_moved(chunks, places, total).view(dtype)))
+            columns.append(pa.array(_moved(chunks, places).view(dtype)))
         else:
             columns.append(values)
             packings[number] = dtype.str, *grid
@@ -67,20 +67,20 @@ def unpacked(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.record_batch(columns, batch.schema.names)
 
 
-def _smaller(chunks: Chunks, places: np.ndarray, total: int, rows_each: int) -> tuple[pa.Array | None, Sequence[int]]:
+def _smaller(chunks: Chunks, places: np.ndarray, rows_each: int) -> tuple[pa.Array | None, Sequence[int]]:
     """A column in its places and in a smaller type, if one fits; and the first point and the step of any grid."""
     if rows_each < _FEWEST_ROWS_A_READER:
         return None, ()
     sample = np.concatenate([chunk[:: len(places) // _SAMPLED + 1] for chunk in chunks])
     if grid := _grid_around(sample):
-        steps, fits = _on_grid(chunks, places, total, grid)
+        steps, fits = _on_grid(chunks, places, grid)
         if fits:
             return pa.array(steps), grid[1:]
     most = min(rows_each // _ROWS_A_VALUE, _MOST_VALUES)
     if sample.dtype == np.uint64 and len(numbered(sample)[1]) <= most:
         kinds, values = numbered(np.concatenate(chunks))
         if len(values) <= most:
-            codes, _ = _on_grid([kinds.view(np.uint32)], places, total, _Grid(np.min_scalar_type(len(values))))
+            codes, _ = _on_grid([kinds.view(np.uint32)], places, _Grid(np.min_scalar_type(len(values))))
             return pa.DictionaryArray.from_arrays(codes, values, safe=False), ()
     return None, ()
 
@@ -96,18 +96,18 @@ def _grid_around(sample: np.ndarray) -> _Grid | None:
     return _Grid(dtype, (lowest - room * step) % _MODULUS, step)
 
 
-def _moved(chunks: Chunks, places: np.ndarray, total: int) -> np.ndarray:
-    return _on_grid(chunks, places, total, _Grid(chunks[0].dtype))[0]
+def _moved(chunks: Chunks, places: np.ndarray) -> np.ndarray:
+    return _on_grid(chunks, places, _Grid(chunks[0].dtype))[0]
 
 
-def _on_grid(chunks: Chunks, places: np.ndarray, total: int, grid: _Grid) -> tuple[np.ndarray, bool]:
+def _on_grid(chunks: Chunks, places: np.ndarray, grid: _Grid) -> tuple[np.ndarray, bool]:
     """Each integer's step on a grid, in its place; and whether all lie on it."""
-    steps, start, bits_set = np.empty(total + 1, grid.dtype), 0, 0
+    steps, start, bits_set = np.empty(len(places), grid.dtype), 0, 0
     twos = (grid.step & -grid.step).bit_length() - 1
     terms = np.array([grid.first, pow(grid.step >> twos, -1, _MODULUS), twos], np.uint64)
     for chunk in chunks:
         bits_set |= _scatter(steps, places[start : (start := start + len(chunk))], read_only(chunk), terms)
-    return steps[:total], bits_set <= np.iinfo(grid.dtype).max
+    return steps, bits_set <= np.iinfo(grid.dtype).max
 
 
 @compiled
@@ -127,16 +127,13 @@ def _scatter(steps: np.ndarray, places: np.ndarray, values: np.ndarray, terms: n
 
 @compiled
 def _places(readers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's place in the order of the readers, and the readers' edges. Rows for none share a place at the end."""
+    """Each row's place in the order of the readers, and the readers' edges."""
     edges = np.zeros(count + 1, np.int64)
     for reader in readers:
         edges[np.uint32(reader + 1)] += 1
-    edges[0] = 0
     edges = np.cumsum(edges)
-    free, places = np.empty(count + 1, np.uint32), np.empty(len(readers), np.uint32)
-    for reader in range(count + 1):
-        free[reader] = edges[reader - 1]
+    free, places = edges.astype(np.uint32), np.empty(len(readers), np.uint32)
     for row, reader in enumerate(readers):
-        places[row] = place = free[np.uint32(reader + 1)]
-        free[np.uint32(reader + 1)] = place + (reader != NO_READER)
+        places[row] = free[np.uint32(reader)]
+        free[np.uint32(reader)] += 1
     return places, edges

@@ -25,7 +25,7 @@ class Spill:
 
     @classmethod
     def written(cls, place: Location, rows: pa.Table, readers: np.ndarray, count: int) -> "Spill":
-        """Write `count` streams. `readers` has each row's stream, within which rows keep their order, or NO_READER."""
+        """Write `count` streams. `readers` has each row's stream, within which rows keep their order."""
         edges = [0]
         with place.writing(durable=False) as file:
             stream = pa.BufferedOutputStream(file, _BYTES_A_WRITE)

@@ -7,7 +7,6 @@ import pytest
 from fraudray.clock import DAY, NO_TIME, SECOND
 from fraudray.data.numbering import numbered
 from fraudray.data.storage.location import Location
-from fraudray.data.storage.packing import NO_READER
 from fraudray.data.storage.spills import Spill
 
 
@@ -45,7 +44,7 @@ def test_each_reader_gets_every_bit_of_its_rows(seed, tmp_path):
         bits[random.integers(size)] ^= bits.dtype.type(1 << int(random.integers(8 * values.itemsize)))
     others = {"id": [f"t{n}" for n in range(size)], "wanted": random.random(size) < 0.5}
     others |= {"kept": pa.array(np.arange(size), mask=random.random(size) < 0.1)}
-    rows, readers = pa.table(numbers | others), random.integers(NO_READER, count, size)
+    rows, readers = pa.table(numbers | others), random.integers(count, size=size)
     rows = pa.concat_tables([rows[:7], rows[7:7], rows[7:]])
     for reader, own in enumerate(read_back(rows, readers, count, tmp_path)[1]):
         assert own.schema == rows.schema

@@ -5,7 +5,6 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 from fraudray import Spec
@@ -17,10 +16,10 @@ from fraudray.data.reading.source import inspect_all
 from fraudray.data.reading.span import Span
 from fraudray.data.reading.values.compared import compared_columns
 from fraudray.features.across_cards import EntityPlan
-from fraudray.features.daily_totals import must_stay, rolled_up
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import columns_of, taken
 from fraudray.features.ordering import usable_in_order
+from fraudray.features.totals import must_stay, rolled_up, window_edges
 from fraudray.features.wording import Wording
 from tests.support.declared import KEYS, assert_equal_to_sql, transactions
 from tests.support.features import matrix_of
@@ -68,7 +67,7 @@ def test_each_operation_equals_plain_sql_in_any_order_of_the_rows(seed, tmp_path
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_most_of_a_busy_key_s_older_rows_become_daily_totals(seed, tmp_path):
+def test_most_of_a_busy_key_s_older_rows_become_totals(seed, tmp_path):
     spec = drawn_spec(seed, ["device"], ["25h", "9d"] if seed % 2 else ["4d"])
     plan = EntityPlan(model_of(spec), "entity.device")
     sent = plan.columns_to_send(in_order(transactions(seed, 6000), spec, tmp_path))
@@ -86,9 +85,10 @@ def test_most_of_a_busy_key_s_older_rows_become_daily_totals(seed, tmp_path):
         held = np.append(staying, arriving)
         stays = must_stay(plan.aggregates, taken(sent, held), span)
         staying = held[stays]
-        events.append(pa.table(plan.as_events(taken(sent, held[~stays]))))
+        events.append(held[~stays])
     assert len(staying) < len(older) / 2
-    np.testing.assert_array_equal(features(staying, rolled_up(pa.concat_tables(events))), features(older))
+    totals = rolled_up(plan.as_events(taken(sent, np.concatenate(events))), window_edges(plan.aggregates, span))
+    np.testing.assert_array_equal(features(staying, totals), features(older))
 
 
 def test_the_last_value_of_a_category_is_a_category(tmp_path):

@@ -1,6 +1,6 @@
 """Night after night, in a lake that keeps changing, a cache changes no feature, no reject and nothing that is checked.
 
-The tasks run in this process. The reference has no cache, keeps its history whole, and packs and rolls up nothing.
+The tasks run in this process. The reference has no cache, and sends all of its history whole, row by row.
 """
 
 import sys
@@ -22,10 +22,11 @@ from fraudray.data.reading.span import Span
 from fraudray.data.reading.values.compared import FOR_RULES, ComparedColumn
 from fraudray.data.storage import packing
 from fraudray.data.storage.location import Location
-from fraudray.features.daily_totals import rolled_up
 from fraudray.features.feature_set import FeatureSet
-from fraudray.history import entities, read_plan
+from fraudray.features.totals import rolled_up
+from fraudray.history import bucketing, entities, read_plan
 from fraudray.history.bucketing import bucket_rows
+from fraudray.history.buckets import PartitionSlice
 from fraudray.history.cache import Cache
 from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.history.read_plan import ReadPlan, pieces_within
@@ -73,6 +74,7 @@ class Lake:
             rows[name] = pd.Series(random.integers(0, count, ROWS)).map(f"{name}{{}}".format)
             rows[name] = rows[name].mask(random.random(ROWS) < 0.03)
         rows["device"] = rows["device"].mask(random.random(ROWS) < 0.5, "busy")
+        rows["ip"] = pd.Series(random.integers(0, 1500, ROWS)).map("ip{}".format)
         rows["amount"] = np.where(random.random(ROWS) < 0.01, np.nan, random.integers(1, 40, ROWS) * 2.5)
         rows |= {"risk": random.random(ROWS), "status": random.choice(["paid", "declined"], ROWS)}
         self.write(pd.DataFrame(rows), day, "dump")
@@ -89,7 +91,9 @@ class Lake:
     def correct(self, day):
         rows, _ = self.earlier_rows(20)
         moved = rows["t"] + pd.to_timedelta(self.random.choice([0, 0, 30, -1500], len(rows)), "m")
-        self.write(rows.assign(amount=rows["amount"] + 1, device="device0", t=moved, v=day), day, "corrections")
+        self.write(
+            rows.assign(amount=rows["amount"] + 1, device="device0", ip=f"ip{day}", t=moved, v=day), day, "corrections"
+        )
 
     def contradict(self, _):
         rows, file = self.earlier_rows(5)
@@ -156,6 +160,21 @@ def outcome_of(plan):
     ), stats.cached
 
 
+def plain_outcome_of(plan, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(bucketing, "MOST_ROWS_FILTERED", 0)
+        patch.setattr(entities, "settled_span", lambda *_: Span(0, 0))
+        return outcome_of(plan)[0]
+
+
+def counting(used):
+    def counted(events, edges):
+        used.update(rolled=len(events["key"]))
+        return rolled_up(events, edges)
+
+    return counted
+
+
 def samples_of(summary):
     return {role: (own.hashes.tolist(), own.rows.tolist(), own.lengths) for role, own in summary.samples.items()}
 
@@ -184,10 +203,50 @@ def test_a_cached_night_equals_one_without_a_cache(kind, tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(packing, "_FEWEST_ROWS_A_READER", 1)
             patch.setattr(read_plan, "ROWS_A_PARTITION", 100)
-            patch.setattr(entities, "rolled_up", lambda events: used.update(rolled=len(events)) or rolled_up(events))
+            patch.setattr(entities, "rolled_up", counting(used))
             outcome, counts = outcome_of(cached)
-        for part, expected in zip(outcome, outcome_of(plan)[0], strict=True):
+        for part, expected in zip(outcome, plain_outcome_of(plan, monkeypatch), strict=True):
             assert part == expected, day
         assert len(outcome[0]) > ROWS / 3
         used.update(counts)
     assert used["reused"] > used["parsed"] / 2 and used["rolled"] > ROWS
+
+
+@pytest.mark.parametrize("kind", ["plain", "declared", "version", "hindsight"])
+def test_the_keys_in_demand_and_totals_stand_for_all_of_an_entity_s_history(kind, tmp_path, monkeypatch):
+    spent = {"by": "ip", "op": "sum", "of": "amount", "last": "21d"}
+    waited = {"by": "device", "op": "seconds_since", "last": "22d"}
+    keys = {
+        "plain": {"tracked": ["risk"], "numeric": []},
+        "declared": {"aggregates": {"largest": LARGEST, "spent": spent, "waited": waited}},
+        "version": {"version": "v"},
+        "hindsight": {"hindsight": "day"},
+    }
+    spec = Spec(**KEYS | {"entities": {"device": "device", "ip": "ip"}, "lookback": "24d"} | keys[kind])
+    lake, used = Lake(tmp_path, list(keys).index(kind)), Counter()
+    for day in range(27):
+        lake.deliver(day)
+        lake.correct(day)
+    monkeypatch.setattr(bucketing, "_ROWS_FOR_A_WANTED", 1)
+    for day, rows_a_partition in ((26, 400_000), (25, 400_000), (25, 100)):  # whose rows a later folder corrects
+        plan = replace(plan_of(lake, spec, day), partitions=2, narrow_history=True)
+        with monkeypatch.context() as patch:
+            patch.setattr(read_plan, "ROWS_A_PARTITION", rows_a_partition)
+            patch.setattr(entities, "rolled_up", counting(used))
+            outcome = outcome_of(plan)[0]
+        assert outcome[0] == plain_outcome_of(plan, monkeypatch)[0]
+        assert used.pop("rolled") > 5 * ROWS
+
+
+def test_only_the_keys_of_rows_that_may_be_scored_are_in_demand(tmp_path):
+    lake, spec = Lake(tmp_path, 0), Spec(**KEYS | {"entities": {"ip": "ip"}, "lookback": "9d"})
+    for day in range(9):
+        lake.deliver(day)
+    buckets = bucket_rows(
+        replace(plan_of(lake, spec, 8), scratch=Location.parse(tmp_path / "s")), lambda *_: None
+    ).buckets
+    rows = buckets.read(PartitionSlice(0))
+    keys = rows.columns["entity.ip"]
+    is_needed, is_tonight_s = buckets.demand.may_need(keys), np.isin(keys, keys[rows.positions])
+    assert is_needed[is_tonight_s].all()
+    assert is_needed[~is_tonight_s].mean() < 0.02
