@@ -23,7 +23,8 @@ from fraudray.features.windows import EXACT_SPAN, TIME, Past
 
 NOT_ADDED = (Col.KEY, Col.TIME, PREVIOUS)
 _SUM, _LEAST, _MOST = 0, LATEST, EARLIEST
-_SHORTEST_SETTLED = 7 * DAY  # the totals of fewer days take more room than most keys' rows
+_FEWEST_ROWS_A_KEY = 20  # a key becomes about three totals, and its other rows must be widened to match
+_KEYS_SAMPLED = np.uint64(2**64 // 32)  # those with smaller hashes
 
 
 def window_edges(aggregates: Sequence[Aggregate], span: Span) -> np.ndarray:
@@ -35,12 +36,18 @@ def window_edges(aggregates: Sequence[Aggregate], span: Span) -> np.ndarray:
 
 
 def settled_span(aggregates: Sequence[Aggregate], span: Span) -> Span:
-    """The longest stretch of history for which totals can stand, with no row staying. It is empty if it is short."""
+    """The longest stretch of history for which totals can stand, with no row staying. It may be empty."""
     picking = (own.last.span or 0 for own in aggregates if own.last.cuts_old_days and _contest(own))
     edges, stop = window_edges(aggregates, span), span.start - max(picking, default=EXACT_SPAN)
     stretches = (Span(*ends) for ends in pairwise([*edges[edges < stop].tolist(), stop]))
-    long = (stretch for stretch in stretches if stretch.stop - stretch.start >= _SHORTEST_SETTLED)
+    long = (stretch for stretch in stretches if stretch.stop - stretch.start > DAY)  # else a window may cut it
     return max(long, key=lambda stretch: stretch.stop - stretch.start, default=Span(0, 0))
+
+
+def is_worth_adding_up(keys: np.ndarray) -> bool:
+    """Whether rows with these keys would take less room as totals."""
+    sample = keys[keys <= _KEYS_SAMPLED]
+    return len(keys) > 0 and len(sample) >= _FEWEST_ROWS_A_KEY * len(numbered(sample)[1])
 
 
 def must_stay(aggregates: Sequence[Aggregate], rows: Columns, span: Span) -> np.ndarray:

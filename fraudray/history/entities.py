@@ -22,7 +22,7 @@ from fraudray.data.storage.spills import Spill
 from fraudray.features.across_cards import EntityPlan
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, LazyColumns, taken
-from fraudray.features.totals import must_stay, rolled_up, settled_span, window_edges
+from fraudray.features.totals import is_worth_adding_up, must_stay, rolled_up, settled_span, window_edges
 from fraudray.features.windows import EXACT_SPAN
 from fraudray.history import read_plan
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
@@ -34,7 +34,7 @@ _ORIGIN = ["slice", "place"]  # where a row's features go. History needs none, a
 _SWOLLEN = 1.5  # times the rows that a task is sized for
 _USUAL_WIDTH = 100  # an entity's features and own columns, past which a task takes fewer rows
 _PAST_ROWS_A_WANTED = 3  # that take the same memory
-_TOTALS_A_ROW = 0.1
+_TOTALS_A_ROW = 0.3
 Batches = list[pa.RecordBatch]
 
 
@@ -194,10 +194,11 @@ class _Router:
         if not plan.reads_history:
             return
         span, past, is_past = demand.span, plan.as_history(sent), rows.in_slice[in_table] & ~is_wanted
-        is_settled = settled_span(plan.aggregates, span).holds(sent[Col.TIME])
-        yield pa.table(dict(taken(past, np.flatnonzero(is_past & ~is_settled))))
-        if len(settled := np.flatnonzero(is_past & is_settled)):
-            yield rolled_up(plan.as_events(taken(past, settled)), window_edges(plan.aggregates, span))
+        settled = np.flatnonzero(is_past & settled_span(plan.aggregates, span).holds(sent[Col.TIME]))
+        if is_worth_adding_up((old := taken(past, settled))[Col.KEY]):
+            yield rolled_up(plan.as_events(old), window_edges(plan.aggregates, span))
+            is_past[settled] = False
+        yield pa.table(dict(taken(past, np.flatnonzero(is_past))))
 
 
 @dataclass(frozen=True)

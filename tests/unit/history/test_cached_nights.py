@@ -228,6 +228,7 @@ def test_the_keys_in_demand_and_totals_stand_for_all_of_an_entity_s_history(kind
         lake.deliver(day)
         lake.correct(day)
     monkeypatch.setattr(bucketing, "_ROWS_FOR_A_WANTED", 1)
+    monkeypatch.setattr(entities, "is_worth_adding_up", lambda keys: len(keys) % 4)  # partitions may decide differently
     for day, rows_a_partition in ((26, 400_000), (25, 400_000), (25, 100)):  # whose rows a later folder corrects
         plan = replace(plan_of(lake, spec, day), partitions=2, narrow_history=True)
         with monkeypatch.context() as patch:
@@ -235,7 +236,7 @@ def test_the_keys_in_demand_and_totals_stand_for_all_of_an_entity_s_history(kind
             patch.setattr(entities, "rolled_up", counting(used))
             outcome = outcome_of(plan)[0]
         assert outcome[0] == plain_outcome_of(plan, monkeypatch)[0]
-        assert used.pop("rolled") > 5 * ROWS
+        assert used.pop("rolled") > 2 * ROWS
 
 
 def test_only_the_keys_of_rows_that_may_be_scored_are_in_demand(tmp_path):
