@@ -22,7 +22,7 @@ from fraudray.features.values import Input, Value, apply, series_of
 from fraudray.features.windows import EXACT_SPAN, TIME, Past
 
 NOT_ADDED = (Col.KEY, Col.TIME, PREVIOUS)
-_SUM, _LEAST, _MOST = 0, LATEST, EARLIEST
+_SUM, _LEAST, _GREATEST = range(3)
 _FEWEST_ROWS_A_KEY = 20  # a key becomes about three totals, and its other rows must be widened to match
 _KEYS_SAMPLED = np.uint64(2**64 // 32)  # those with smaller hashes
 
@@ -35,7 +35,7 @@ def window_edges(aggregates: Sequence[Aggregate], span: Span) -> np.ndarray:
     return np.array(sorted(days), np.int64) * DAY
 
 
-def settled_span(aggregates: Sequence[Aggregate], span: Span) -> Span:
+def summed_span(aggregates: Sequence[Aggregate], span: Span) -> Span:
     """The longest stretch of history for which totals can stand, with no row staying. It may be empty."""
     picking = (own.last.span or 0 for own in aggregates if own.last.cuts_old_days and _contest(own))
     edges, stop = window_edges(aggregates, span), span.start - max(picking, default=EXACT_SPAN)
@@ -103,21 +103,21 @@ def rolled_up(events: Columns, edges: np.ndarray) -> pa.Table:
     for name in events:
         if name != Col.KEY:
             totals[name] = _by_group(read_only(events[name]), groups, len(codes), _LEAST if name in times else _SUM)
-    lasts = _by_group(read_only(events[Col.TIME]), kinds, len(keys), _MOST)
-    is_later = lasts > _by_group(read_only(totals[Col.TIME]), own_kinds, len(keys), _MOST)
+    lasts = _by_group(read_only(events[Col.TIME]), kinds, len(keys), _GREATEST)
+    is_later = lasts > _by_group(read_only(totals[Col.TIME]), own_kinds, len(keys), _GREATEST)
     ends = dict.fromkeys(totals, np.zeros(is_later.sum(), np.int64)) | dict.fromkeys(times, lasts[is_later])
     ends[Col.KEY] = keys[is_later]
     return pa.table({name: np.append(totals[name], ends[name]) for name in totals})
 
 
 @compiled
-def _by_group(values: np.ndarray, groups: np.ndarray, count: int, start: int) -> np.ndarray:
-    """Each group's sum, least or greatest value. Each is named by the value from which it starts."""
-    results = np.full(count, start, np.int64)
+def _by_group(values: np.ndarray, groups: np.ndarray, count: int, operation: int) -> np.ndarray:
+    """Each group's sum, least or greatest value."""
+    results = np.full(count, 0 if operation == _SUM else LATEST if operation == _LEAST else EARLIEST, np.int64)
     for row, value in enumerate(values):
         group = np.uint32(groups[row])
-        if start == _SUM:
+        if operation == _SUM:
             results[group] += value
         else:
-            results[group] = min(results[group], value) if start == _LEAST else max(results[group], value)
+            results[group] = min(results[group], value) if operation == _LEAST else max(results[group], value)
     return results

@@ -15,7 +15,7 @@ from fraudray.data.strays import lateness, stray_days
 from fraudray.history.buckets import Buckets
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY
 from fraudray.history.copies import CopyRule, Origin, able_to_correct
-from fraudray.history.demand import MOST_ROWS_FILTERED
+from fraudray.history.demand import filter_cells
 from fraudray.history.label_index import MatchedLabels, match_labels, read_labels
 from fraudray.history.lookup_index import read_lookups
 from fraudray.history.parsing import Parser
@@ -27,8 +27,6 @@ from fraudray.history.splitting import with_large_files_split
 from fraudray.history.versions import PARTITIONS_A_TASK, Settler
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
-
-_ROWS_FOR_A_WANTED = 3
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     salt = plan.cache.salt if plan.cache else secrets.token_urlsafe(12)
     # The tasks get their own pieces, and need not each unpack all the others.
     parser = Parser(replace(plan, pieces=()), _correcting(plan), entries, salt, lookups)
-    reader = Reader(parser, first, labels, history_files, notes_keys := _is_mostly_history(plan))
+    reader = Reader(parser, first, labels, history_files, cells := _filter_cells(plan, [task for _, task in tasks]))
     for task_spills, task_stats in run_tasks(reader, tasks, "Reading", progress):
         spills += task_spills
         stats.add(task_stats)
@@ -72,7 +70,7 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     matched = match_labels(labels, stats.label_joins, plan.spans, progress) if labels else None
     spills = first.divided(spills, progress)
     if plan.spec.version and spills:
-        settler = Settler(plan.spec, rule, plan.reach, first, spills, shuffle, notes_keys)
+        settler = Settler(plan.spec, rule, plan.reach, first, spills, shuffle, cells)
         spills = _settle_versions(settler, stats, progress)
     strays = _stray_days(plan, stats)
     wanted_strays = stats.wanted.only(lambda day, _: day in strays)
@@ -84,10 +82,10 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     return History(buckets, stats, matched, wanted_strays, lookups)
 
 
-def _is_mostly_history(plan: ReadPlan) -> bool:
-    """Whether the rows to score are so few that most of the history's keys may be none of theirs."""
-    wanted = sum(piece.rows for piece in plan.pieces if may_be_wanted(plan.spec, piece, plan.spans))
-    return wanted <= min(sum(piece.rows for piece in plan.pieces) / _ROWS_FOR_A_WANTED, MOST_ROWS_FILTERED)
+def _filter_cells(plan: ReadPlan, tasks: Sequence[list[Piece]]) -> int:
+    wanted = [sum(piece.rows for piece in task if may_be_wanted(plan.spec, piece, plan.spans)) for task in tasks]
+    noting = plan.partitions if plan.spec.version else sum(map(bool, wanted))
+    return filter_cells(plan.spec, sum(wanted), sum(piece.rows for piece in plan.pieces), noting)
 
 
 def _origins(pieces: Sequence[Piece]) -> dict[int, Origin]:

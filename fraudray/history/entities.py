@@ -22,7 +22,7 @@ from fraudray.data.storage.spills import Spill
 from fraudray.features.across_cards import EntityPlan
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, LazyColumns, taken
-from fraudray.features.totals import is_worth_adding_up, must_stay, rolled_up, settled_span, window_edges
+from fraudray.features.totals import is_worth_adding_up, must_stay, rolled_up, summed_span, window_edges
 from fraudray.features.windows import EXACT_SPAN
 from fraudray.history import read_plan
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
@@ -116,8 +116,8 @@ def compute_entities(
 
 def _share_sent(entity: EntityPlan, wanted: Span) -> float:
     """About how many rows a row of history becomes. If they are more, a bucket's task rolls them up further."""
-    settled = settled_span(entity.aggregates, wanted)
-    return 1 - (1 - _TOTALS_A_ROW) * (settled.stop - settled.start) / entity.model.spec.past_span
+    summed = summed_span(entity.aggregates, wanted)
+    return entity.reads_history - (1 - _TOTALS_A_ROW) * (summed.stop - summed.start) / entity.model.spec.past_span
 
 
 def _shuffled(shuffle: Shuffle, by_task: Sequence[Sequence[Spill]], progress: Progress) -> _Shuffled:
@@ -169,35 +169,36 @@ class _Router:
         """The spills, and the counts of the slice's wanted rows by entity and bucket, and by day."""
         (number, part), routes = task, self.routes
         rows = self.buckets.read(part)
-        in_slice, is_wanted = rows.in_slice[rows.order], rows.wanted[rows.order]
+        in_slice, positions = rows.in_slice[rows.order], np.flatnonzero(rows.wanted[rows.order])
         own = rows.columns if in_slice.all() else taken(rows.columns, np.flatnonzero(in_slice))
         tables, summaries, wanted = [], [], np.zeros((len(routes.entities), routes.buckets), np.int64)
         for entity, plan in enumerate(routes.entities):
-            asking, *past = self._sent(plan, rows, number)
+            asking, *past = self._sent(plan, rows, positions, number)
             tables += [routes.routed(table, routes.first_of_rows(entity)) for table in (asking, *filter(len, past))]
             buckets = parts_by_key(asking[Col.KEY].to_numpy(), routes.buckets)
             wanted[entity] = np.bincount(buckets, minlength=routes.buckets)
             for place, summary in enumerate(plan.summaries):
                 summaries.append(routes.routed(summary.summarise(own), routes.first_of_summary(entity, place)))
         spills = self.rows.spill(number, tables), self.summaries.spill(number, summaries)
-        return *spills, wanted, Activity.of(rows.columns[Col.TIME][is_wanted], "UTC")
+        return *spills, wanted, Activity.of(rows.columns[Col.TIME][positions], "UTC")
 
-    def _sent(self, plan: EntityPlan, rows: OrderedRows, number: int) -> Iterator[pa.Table]:
+    def _sent(self, plan: EntityPlan, rows: OrderedRows, wanted: np.ndarray, number: int) -> Iterator[pa.Table]:
         """An entity's wanted rows, and then any history that they may need: as rows, and as totals."""
         demand = self.buckets.demand
-        places = np.flatnonzero(demand.may_need(rows.columns[plan.column]))
+        places = np.flatnonzero(demand.may_need(keys := rows.columns[plan.column]))
         sent, in_table = plan.columns_to_send(taken(rows.columns, places)), rows.order[places]
         asking = np.flatnonzero(is_wanted := rows.wanted[in_table])
         origin = {"slice": np.full(len(asking), number, np.int32), "place": places[asking].astype(np.int32)}
         yield pa.table({**taken(sent, asking), **origin})
+        assert len(asking) == np.count_nonzero(keys[wanted]), "a wanted row's key is not in demand"
         assert demand.span.holds(sent[Col.TIME][asking]).all(), "totals would stand for rows that a window cuts"
         if not plan.reads_history:
             return
         span, past, is_past = demand.span, plan.as_history(sent), rows.in_slice[in_table] & ~is_wanted
-        settled = np.flatnonzero(is_past & settled_span(plan.aggregates, span).holds(sent[Col.TIME]))
-        if is_worth_adding_up((old := taken(past, settled))[Col.KEY]):
+        summed = np.flatnonzero(is_past & summed_span(plan.aggregates, span).holds(sent[Col.TIME]))
+        if is_worth_adding_up((old := taken(past, summed))[Col.KEY]):
             yield rolled_up(plan.as_events(old), window_edges(plan.aggregates, span))
-            is_past[settled] = False
+            is_past[summed] = False
         yield pa.table(dict(taken(past, np.flatnonzero(is_past))))
 
 
@@ -225,7 +226,7 @@ class _BucketWorker:
         return self.results[entity].spill(number, [origins.append_column("values", values)])
 
     def _read(self, plan: EntityPlan, partition: int, span: Span) -> tuple[Batches, Batches, pa.Table | None]:
-        """The rows that get features, the others that they need, and totals in place of the settled and of too many."""
+        """The rows that get features, the others that they need, and totals. Too many old rows become totals too."""
         wanted, recent, past, totals = Batches(), Batches(), Batches(), Batches()
         past_rows = kept_rows = 0
         for batch in self.rows.batches(partition):

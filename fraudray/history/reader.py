@@ -19,7 +19,7 @@ from fraudray.history.narrowing import narrowed
 from fraudray.history.parsing import ROUTE, Batch, Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import ReadStats
-from fraudray.history.selection import select_rows
+from fraudray.history.selection import select_rows, span_numbers
 from fraudray.history.shuffle import Shuffle
 from fraudray.history.versions import KEY_PARTITION
 from fraudray.runtime.allocator import keep_freed_memory
@@ -36,7 +36,7 @@ class Reader:
     shuffle: Shuffle
     labels: LabelIndex | None
     history_files: Mapping[str, int]  # their numbers, by name
-    notes_keys: bool  # of the entities of the rows that may be scored
+    filter_cells: int  # for the keys in demand
 
     @property
     def plan(self) -> ReadPlan:
@@ -67,10 +67,10 @@ class Reader:
                         partitions = self._partition_of(piece, rows, id_keys(rows))
                     rows = self.parser.keyed(rows.drop_columns(ROUTE))
                     is_narrow = False
-                    if spec.time and not spec.version:  # else its copies are settled first
+                    if spec.time and not spec.version:  # with versions, any row may yet be scored
                         if self.parser.may_be_scored(piece, rows):
-                            chosen = rows[Col.WANTED].to_numpy() | (piece.file == HISTORY)
-                            stats.demand.note(spec, rows, chosen, self.notes_keys)
+                            in_spans = span_numbers(rows, plan.spans, np.arange(len(rows))) < len(plan.spans)
+                            stats.demand.note(spec, rows, in_spans, self.filter_cells)
                         else:
                             is_narrow = plan.narrow_history
                     rows = narrowed(rows, plan.compared) if is_narrow else self._with_kept_types(rows)

@@ -44,7 +44,7 @@ class Settler:
     by_id: Shuffle
     spills: Sequence[Spill]
     by_key: Shuffle
-    notes_keys: bool  # of the wanted rows' entities
+    filter_cells: int  # for the keys in demand
 
     def __call__(self, partitions: Sequence[int]) -> Settled:
         settled = Settled()
@@ -63,7 +63,7 @@ class Settler:
                 history &= self.reach.holds(times)
                 settled.wanted = Activity.merged([settled.wanted, Activity.of(times[wanted & (problem == 0)], zone)])
                 settled.usable = Activity.merged([settled.usable, Activity.of(times[problem == 0], zone)])
-            settled.demand.note(self.spec, rows, wanted, self.notes_keys)
+            settled.demand.note(self.spec, rows, wanted, self.filter_cells)
             numbers, sizes = np.unique(routes[wanted], return_counts=True)
             settled.by_partition.update(dict(zip(numbers.tolist(), sizes.tolist(), strict=True)))
             if (needed := wanted | history).any():

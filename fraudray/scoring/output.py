@@ -159,7 +159,8 @@ class Output:
                 finished.append(vars(record) | {"node": node})
         with writing_behind():  # the records come after all that they vouch for
             for destination, counted in zip(self.destinations, finished, strict=True):
-                (destination.done / part_name(partition, "json")).write_bytes(json.dumps(counted).encode())
+                line = json.dumps(counted, allow_nan=False)  # with indents, it would take ten times as long
+                (destination.done / part_name(partition, "json")).write_bytes(line.encode())
 
     def _write_scores(self, file: Location, table: pa.Table) -> None:
         # Ids and scores hardly shrink, and trying to compress them takes most of the writing's time.

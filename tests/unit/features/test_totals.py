@@ -6,7 +6,7 @@ import pytest
 from fraudray.clock import DAY, HOUR
 from fraudray.data.reading.span import Span
 from fraudray.features.aggregates import AMOUNT, Aggregate
-from fraudray.features.totals import is_worth_adding_up, settled_span
+from fraudray.features.totals import is_worth_adding_up, summed_span
 from fraudray.features.windows import Past
 
 NIGHT = Span(100 * DAY + HOUR, 101 * DAY - HOUR)
@@ -16,10 +16,10 @@ NIGHT = Span(100 * DAY + HOUR, 101 * DAY - HOUR)
     ("declared", "days"),
     [(None, (11, 93)), (("sum", 60), (41, 93)), (("max", 60), (11, 40)), (("max", 90), (0, 0))],
 )
-def test_the_settled_days_are_those_that_no_window_cuts_or_picks_a_row_from(declared, days):
+def test_the_summed_days_are_those_that_no_window_cuts_or_picks_a_row_from(declared, days):
     aggregates = [Aggregate("device", "count", None, Past.in_days(length * DAY)) for length in (1, 7, 90)]
     aggregates += [Aggregate("device", declared[0], AMOUNT, Past(declared[1] * DAY))] if declared else []
-    assert settled_span(aggregates, NIGHT) == Span(days[0] * DAY, days[1] * DAY)
+    assert summed_span(aggregates, NIGHT) == Span(days[0] * DAY, days[1] * DAY)
 
 
 @pytest.mark.parametrize(("rows_a_key", "expected"), [(0, False), (1, False), (10, False), (40, True)])

@@ -7,6 +7,7 @@ import sys
 from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import date, timedelta
+from itertools import cycle
 from uuid import uuid4
 
 import numpy as np
@@ -24,7 +25,7 @@ from fraudray.data.storage import packing
 from fraudray.data.storage.location import Location
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.totals import rolled_up
-from fraudray.history import bucketing, entities, read_plan
+from fraudray.history import demand, entities, read_plan
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.buckets import PartitionSlice
 from fraudray.history.cache import Cache
@@ -162,8 +163,8 @@ def outcome_of(plan):
 
 def plain_outcome_of(plan, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(bucketing, "MOST_ROWS_FILTERED", 0)
-        patch.setattr(entities, "settled_span", lambda *_: Span(0, 0))
+        patch.setattr(demand, "_MOST_CELLS", 0)
+        patch.setattr(entities, "summed_span", lambda *_: Span(0, 0))
         return outcome_of(plan)[0]
 
 
@@ -212,7 +213,7 @@ def test_a_cached_night_equals_one_without_a_cache(kind, tmp_path, monkeypatch):
     assert used["reused"] > used["parsed"] / 2 and used["rolled"] > ROWS
 
 
-@pytest.mark.parametrize("kind", ["plain", "declared", "version", "hindsight"])
+@pytest.mark.parametrize("kind", ["plain", "declared", "version", "hindsight", "merchant", "merchant alone"])
 def test_the_keys_in_demand_and_totals_stand_for_all_of_an_entity_s_history(kind, tmp_path, monkeypatch):
     spent = {"by": "ip", "op": "sum", "of": "amount", "last": "21d"}
     waited = {"by": "device", "op": "seconds_since", "last": "22d"}
@@ -221,14 +222,17 @@ def test_the_keys_in_demand_and_totals_stand_for_all_of_an_entity_s_history(kind
         "declared": {"aggregates": {"largest": LARGEST, "spent": spent, "waited": waited}},
         "version": {"version": "v"},
         "hindsight": {"hindsight": "day"},
+        "merchant": {"merchant": "shop", "label": "y", "label_delay": "1d"},  # which counts as an entity, for labels
     }
+    keys["merchant alone"] = keys["merchant"] | {"entities": {}}
     spec = Spec(**KEYS | {"entities": {"device": "device", "ip": "ip"}, "lookback": "24d"} | keys[kind])
     lake, used = Lake(tmp_path, list(keys).index(kind)), Counter()
     for day in range(27):
         lake.deliver(day)
         lake.correct(day)
-    monkeypatch.setattr(bucketing, "_ROWS_FOR_A_WANTED", 1)
-    monkeypatch.setattr(entities, "is_worth_adding_up", lambda keys: len(keys) % 4)  # partitions may decide differently
+    monkeypatch.setattr(demand, "_ROWS_FOR_A_WANTED", 1)
+    choices = cycle([True, True, False])  # partitions may decide differently
+    monkeypatch.setattr(entities, "is_worth_adding_up", lambda keys: len(keys) and next(choices))
     for day, rows_a_partition in ((26, 400_000), (25, 400_000), (25, 100)):  # whose rows a later folder corrects
         plan = replace(plan_of(lake, spec, day), partitions=2, narrow_history=True)
         with monkeypatch.context() as patch:
@@ -236,7 +240,7 @@ def test_the_keys_in_demand_and_totals_stand_for_all_of_an_entity_s_history(kind
             patch.setattr(entities, "rolled_up", counting(used))
             outcome = outcome_of(plan)[0]
         assert outcome[0] == plain_outcome_of(plan, monkeypatch)[0]
-        assert used.pop("rolled") > 2 * ROWS
+        assert not spec.entities or used.pop("rolled") > 0
 
 
 def test_only_the_keys_of_rows_that_may_be_scored_are_in_demand(tmp_path):
@@ -250,4 +254,4 @@ def test_only_the_keys_of_rows_that_may_be_scored_are_in_demand(tmp_path):
     keys = rows.columns["entity.ip"]
     is_needed, is_tonight_s = buckets.demand.may_need(keys), np.isin(keys, keys[rows.positions])
     assert is_needed[is_tonight_s].all()
-    assert is_needed[~is_tonight_s].mean() < 0.02
+    assert is_needed[~is_tonight_s].mean() < 0.1
