@@ -1,10 +1,13 @@
-"""One process: Polars' streaming engine and stock LightGBM. With DAY, it reads only that day's cards, and scores it.
+"""One process: Polars and stock LightGBM. With DAY, it scores only that day.
 
-python -m benchmarks.rivals.with_polars MODEL FOLDER OUT [DAY]
+With `streaming`, it uses that engine, and only the history of the day's cards. That is slower on the benchmark's night.
+
+python -m benchmarks.rivals.with_polars MODEL FOLDER OUT [DAY [streaming]]
 """
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import lightgbm
 import numpy as np
@@ -61,12 +64,12 @@ def matrix_of(rows: pl.DataFrame) -> np.ndarray:
     return rows.select(FEATURES).cast(pl.Float32).to_numpy(order="c")
 
 
-def main(model: str, folder: str, out: str, day: str = "") -> None:
+def main(model: str, folder: str, out: str, day: str = "", engine: Any = "in-memory") -> None:
     read = pl.scan_parquet(sorted(Path(folder).rglob("*.parquet")), hive_partitioning=False).select(READ)
     is_wanted = pl.col(TIME).str.starts_with(day)
-    if day:
+    if engine == "streaming":
         read = read.join(read.filter(is_wanted).select(CARD), on=CARD, how="semi")
-    rows = with_features(read).filter(is_wanted).select(ID, *FEATURES).collect(engine="streaming")
+    rows = with_features(read).filter(is_wanted).select(ID, *FEATURES).collect(engine=engine)
     scores = np.asarray(lightgbm.Booster(model_file=model).predict(matrix_of(rows)))
     Path(out).mkdir()
     rows.select(ID, score=scores).write_parquet(Path(out, "scores.parquet"))

@@ -87,9 +87,11 @@ class Bench:
         rows = self.sparkov / "fraudTrain.parquet"
         return by_its_own_clock("benchmarks.rivals.reference", rows, model or self.fresh())
 
-    def rival(self, name: str, rows: Path, *day: str) -> Run:
+    def rival(self, name: str, rows: Path, *options: str) -> Run:
         python = self.peers if name == "spark" else sys.executable
-        return run(["-m", f"benchmarks.rivals.with_{name}", self.reference, rows, self.fresh(), *day], python=python)
+        return run(
+            ["-m", f"benchmarks.rivals.with_{name}", self.reference, rows, self.fresh(), *options], python=python
+        )
 
     def job(self, data: object, **options: object) -> Job:
         return {"data": data, "model": options.get("model") or self.model, "out": self.fresh()} | options

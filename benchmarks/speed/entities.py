@@ -118,7 +118,8 @@ def payments_lookback(bench: Bench) -> None:
         return partial(bench.running, bench.cached(tonight, job(days[-2], history=days[:-2])))
 
     works = {"A look-back of 30 days": night("entities"), "Of 90 days": night("entities-90d", {"lookback": "90d"})}
-    bench.compare("payments_lookback", works)
+    uncached = partial(bench.job, days[-1], history=days[:-1], model=payments_model(bench, "entities-90d"))
+    bench.compare("payments_lookback", works | {"The same without a cache": partial(bench.whole, uncached)})
 
 
 def _with_busy_merchant(payments: Path, folder: Path) -> None:

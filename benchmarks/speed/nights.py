@@ -42,8 +42,9 @@ def night(bench: Bench) -> None:
         "fraudray": partial(bench.running, tonight),
         "With the cache of the night before": partial(bench.running, _cached_night(bench, archive)),
         "Polars": partial(bench.rival, "polars", archive, DAY),
+        "Polars, streaming, with only the night's cards": partial(bench.rival, "polars", archive, DAY, "streaming"),
     }
-    ours, cached, polars = (f"{run.whole:.0f} s" for run in bench.compare("night", works))
+    ours, cached, polars, _ = (f"{run.whole:.1f} s" for run in bench.compare("night", works))
     cores = len(os.sched_getaffinity(0))
     bench.headline("night", f"{ours} on {cores} cores, or {cached} with a cache; Polars takes {polars}")
 

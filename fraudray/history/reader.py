@@ -66,15 +66,19 @@ class Reader:
                         rows = rows.append_column(KEY_PARTITION, [partitions])
                         partitions = self._partition_of(piece, rows, id_keys(rows))
                     rows = self.parser.keyed(rows.drop_columns(ROUTE))
-                    is_narrow = False
-                    if spec.time and not spec.version:  # with versions, any row may yet be scored
-                        if self.parser.may_be_scored(piece, rows):
-                            in_spans = span_numbers(rows, plan.spans, np.arange(len(rows))) < len(plan.spans)
-                            stats.demand.note(spec, rows, in_spans, self.filter_cells)
-                        else:
-                            is_narrow = plan.narrow_history
-                    rows = narrowed(rows, plan.compared) if is_narrow else self._with_kept_types(rows)
+                    rows = self._as_spilt(piece, rows, stats)
                     yield rows.select(_in_one_order(rows)).append_column(Col.PARTITION, [partitions])
+
+    def _as_spilt(self, piece: Piece, rows: pa.Table, stats: ReadStats) -> pa.Table:
+        """Rows that may be scored stay whole, and `stats` notes their demand. With versions, that is done later."""
+        plan, spec = self.plan, self.plan.spec
+        if spec.time and not spec.version:
+            if self.parser.may_be_scored(piece, rows):
+                in_spans = span_numbers(rows, plan.spans, np.arange(len(rows))) < len(plan.spans)
+                stats.demand.note(spec, rows, in_spans, self.filter_cells)
+            elif plan.narrow_history:
+                return narrowed(rows, plan.compared)
+        return self._with_kept_types(rows)
 
     def _begun(self, pieces: Sequence[Piece], stats: ReadStats) -> Iterator[tuple[Piece, Iterator[Batch]]]:
         """Each piece with its batches. In an object store, the next pieces are opened meanwhile."""
