@@ -200,7 +200,7 @@ def test_history_is_parsed_once_even_if_it_is_out_of_reach_or_may_correct_the_ni
         plan = ReadPlan(spec, (), [Span()], reach, Location.parse(tmp_path), 1, narrow_history=True, cache=cache)
         shuffle = Shuffle.begun(plan.scratch / uuid4().hex, 1)
         parser = Parser(plan, names if keys else (), entries, STABLE_SALT)
-        spills, stats = Reader(parser, shuffle, None, names)((0, pieces))
+        spills, stats = Reader(parser, shuffle, None, names, filter_cells=0)((0, pieces))
         return shuffle.read(spills, 0), stats
 
     (rows, stats), *cached = read(None), read(cache), read(cache)
