@@ -173,10 +173,10 @@ class _Router:
         own = rows.columns if in_slice.all() else taken(rows.columns, np.flatnonzero(in_slice))
         tables, summaries, wanted = [], [], np.zeros((len(routes.entities), routes.buckets), np.int64)
         for entity, plan in enumerate(routes.entities):
-            asking, *past = self._sent(plan, rows, positions, number)
-            tables += [routes.routed(table, routes.first_of_rows(entity)) for table in (asking, *filter(len, past))]
-            buckets = parts_by_key(asking[Col.KEY].to_numpy(), routes.buckets)
-            wanted[entity] = np.bincount(buckets, minlength=routes.buckets)
+            first = routes.first_of_rows(entity)
+            asking, *past = (routes.routed(table, first) for table in self._sent(plan, rows, positions, number))
+            tables += [asking, *filter(len, past)]
+            wanted[entity] = np.bincount(asking[Col.PARTITION].to_numpy() - first, minlength=routes.buckets)
             for place, summary in enumerate(plan.summaries):
                 summaries.append(routes.routed(summary.summarise(own), routes.first_of_summary(entity, place)))
         spills = self.rows.spill(number, tables), self.summaries.spill(number, summaries)

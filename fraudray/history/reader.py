@@ -13,6 +13,7 @@ from fraudray.data.reading.rows import KEPT
 from fraudray.data.storage.overlap import begun_ahead
 from fraudray.data.storage.spills import Spill
 from fraudray.errors import FraudrayError
+from fraudray.features.feature import Key
 from fraudray.features.ordering import ROW_ONLY_HASH
 from fraudray.history.label_index import Labeller, labelling
 from fraudray.history.narrowing import narrowed
@@ -72,12 +73,13 @@ class Reader:
     def _as_spilt(self, piece: Piece, rows: pa.Table, stats: ReadStats) -> pa.Table:
         """Rows that may be scored stay whole, and `stats` notes their demand. With versions, that is done later."""
         plan, spec = self.plan, self.plan.spec
-        if spec.time and not spec.version:
-            if self.parser.may_be_scored(piece, rows):
-                in_spans = span_numbers(rows, plan.spans, np.arange(len(rows))) < len(plan.spans)
-                stats.demand.note(spec, rows, in_spans, self.filter_cells)
-            elif plan.narrow_history:
-                return narrowed(rows, plan.compared)
+        if not spec.time or spec.version:
+            return self._with_kept_types(rows)
+        if not self.parser.may_be_scored(piece, rows):
+            return narrowed(rows, plan.compared) if plan.narrow_history else self._with_kept_types(rows)
+        if Key.entities(spec):
+            in_spans = span_numbers(rows, plan.spans, np.arange(len(rows))) < len(plan.spans)
+            stats.demand.note(spec, rows, in_spans, self.filter_cells)
         return self._with_kept_types(rows)
 
     def _begun(self, pieces: Sequence[Piece], stats: ReadStats) -> Iterator[tuple[Piece, Iterator[Batch]]]:

@@ -1,6 +1,5 @@
 """The pipeline's sink: each partition's scores, rejects and alerts, and the record that commits them."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -159,8 +158,7 @@ class Output:
                 finished.append(vars(record) | {"node": node})
         with writing_behind():  # the records come after all that they vouch for
             for destination, counted in zip(self.destinations, finished, strict=True):
-                line = json.dumps(counted, allow_nan=False)  # with indents, it would take ten times as long
-                (destination.done / part_name(partition, "json")).write_bytes(line.encode())
+                (destination.done / part_name(partition, "json")).write_json(counted)
 
     def _write_scores(self, file: Location, table: pa.Table) -> None:
         # Ids and scores hardly shrink, and trying to compress them takes most of the writing's time.
