@@ -23,7 +23,6 @@ from fraudray.features.windows import EXACT_SPAN, TIME, Past
 
 NOT_ADDED = (Col.KEY, Col.TIME, PREVIOUS)
 _SUM, _LEAST, _GREATEST = range(3)
-_FEWEST_ROWS_A_KEY = 20  # a key becomes about three totals, and its other rows must be widened to match
 _KEYS_SAMPLED = np.uint64(2**64 // 32)  # those with smaller hashes
 
 
@@ -44,10 +43,10 @@ def summed_span(aggregates: Sequence[Aggregate], span: Span) -> Span:
     return max(long, key=lambda stretch: stretch.stop - stretch.start, default=Span(0, 0))
 
 
-def is_worth_adding_up(keys: np.ndarray) -> bool:
-    """Whether rows with these keys would take less room as totals."""
+def is_worth_adding_up(keys: np.ndarray, fewest_rows: int) -> bool:
+    """Whether these keys have at least so many rows each, on average."""
     sample = keys[keys <= _KEYS_SAMPLED]
-    return len(keys) > 0 and len(sample) >= _FEWEST_ROWS_A_KEY * len(numbered(sample)[1])
+    return len(keys) > 0 and len(sample) >= fewest_rows * len(numbered(sample)[1])
 
 
 def must_stay(aggregates: Sequence[Aggregate], rows: Columns, span: Span) -> np.ndarray:

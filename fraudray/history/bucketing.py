@@ -16,6 +16,7 @@ from fraudray.history.buckets import Buckets
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY
 from fraudray.history.copies import CopyRule, Origin, able_to_correct
 from fraudray.history.demand import filter_cells
+from fraudray.history.in_place import RowsInPlace
 from fraudray.history.label_index import MatchedLabels, match_labels, read_labels
 from fraudray.history.lookup_index import read_lookups
 from fraudray.history.parsing import Parser
@@ -37,7 +38,7 @@ class History:
     stats: ReadStats  # its `wanted` and `usable` days are without the strays
     labels: MatchedLabels | None
     strays: Activity = field(default_factory=Activity)  # the wanted ones
-    lookups: LookupIndexes = field(default_factory=dict)  # whose files have gone
+    lookups: LookupIndexes = field(default_factory=dict)  # whose files may have gone
 
     @property
     def lookup_warnings(self) -> list[str]:
@@ -65,7 +66,7 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     for task_spills, task_stats in run_tasks(reader, tasks, "Reading", progress):
         spills += task_spills
         stats.add(task_stats)
-    if lookups:
+    if lookups and not stats.in_place:  # an entry that is lost must be made again
         (plan.scratch / "lookups").remove()
     matched = match_labels(labels, stats.label_joins, plan.spans, progress) if labels else None
     spills = first.divided(spills, progress)
@@ -76,8 +77,9 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     wanted_strays = stats.wanted.only(lambda day, _: day in strays)
     stats.wanted, stats.usable = stats.wanted.without(strays), stats.usable.without(strays)
     demand = replace(stats.demand, days=stats.demand.days.without(strays))
+    in_place = RowsInPlace(reader, stats.in_place) if stats.in_place else None
     buckets = Buckets(
-        plan.spec, rule, plan.reach, shuffle, spills, stats.wanted.rows, stats.history_rows, demand, strays
+        plan.spec, rule, plan.reach, shuffle, spills, in_place, stats.wanted.rows, stats.history_rows, demand, strays
     )
     return History(buckets, stats, matched, wanted_strays, lookups)
 

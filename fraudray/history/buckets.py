@@ -1,7 +1,7 @@
 """Bucketed rows, and reading one partition of them back in key and time order."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -60,6 +60,11 @@ class OrderedRows:
         """Where the rows that get features lie in the order."""
         return np.flatnonzero((self.wanted & (self.problem == 0))[self.order])
 
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """For each wanted row in the order, how many come before it."""
+        return np.cumsum(self.wanted[self.order], dtype=np.int32) - 1
+
     @property
     def rejected(self) -> np.ndarray:
         """Where the wanted rows that get none lie in the table."""
@@ -68,18 +73,23 @@ class OrderedRows:
 
 @dataclass(frozen=True)
 class Buckets:
-    """A run's rows in its scratch folder, where all rows of one key are in one partition."""
+    """A run's rows, where all rows of one key are in one partition."""
 
     spec: Spec
     rule: CopyRule
     reach: Span
     shuffle: Shuffle
     spills: Sequence[Spill]
+    in_place: Callable[[int], Iterable[pa.RecordBatch]] | None  # a partition's history that stays in the cache
     wanted_rows: int  # that are usable
     history_rows: int
     demand: Demand
     stray_days: Collection[int] = ()
     days_without_history: Sequence[int] = ()  # whose rows get no features
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.spills or self.in_place)
 
     def rejecting(self, days_without_history: Sequence[int]) -> "Buckets":
         """The same rows, of which those on these days get no features."""
@@ -95,17 +105,21 @@ class Buckets:
 
     def read(self, part: PartitionSlice, every_key: bool = True) -> OrderedRows:
         """One slice's rows and their past. Keys without a wanted row end the order, or are left out of it."""
-        return self._ordered(self.shuffle.batches(self.spills, part.partition), part, every_key)
+        return self._ordered(self._batches(part.partition), part, every_key)
 
     def read_cards(self, partition: int, choose: Callable[[pa.RecordBatch], np.ndarray]) -> OrderedRows:
         """The rows of a partition that are in the masks from `choose`, with all other rows of their cards."""
-        batches = list(self.shuffle.batches(self.spills, partition))
+        batches = list(self._batches(partition))
         masks = list(map(choose, batches))
         if self.spec.card:
             cards = [rows[Col.CARD].to_numpy() for rows in batches]
             chosen = np.concatenate([keys[mask & (keys != NO_KEY)] for keys, mask in zip(cards, masks, strict=True)])
             masks = [mask | np.isin(keys, chosen) for keys, mask in zip(cards, masks, strict=True)]
         return self._ordered(map(pa.RecordBatch.filter, batches, masks), PartitionSlice(partition), every_key=True)
+
+    def _batches(self, partition: int) -> Iterator[pa.RecordBatch]:
+        yield from self.shuffle.batches(self.spills, partition)
+        yield from self.in_place(partition) if self.in_place else ()
 
     def _ordered(self, batches: Iterable[pa.RecordBatch], part: PartitionSlice, every_key: bool) -> OrderedRows:
         rows = widened(batches, self.spec)

@@ -10,49 +10,32 @@ So is one whose rows could now find other versions in a lookup.
 import hashlib
 import hmac
 import os
-import pickle
 import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 from uuid import uuid4
 
-import numpy as np
 import pyarrow as pa
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from fraudray.arguments import PathArg
-from fraudray.checks.summary import Summary
 from fraudray.clock import DAY, SECOND
 from fraudray.config.specs import Spec
 from fraudray.data.reading.source import Source
 from fraudray.data.storage.batches import read_each
 from fraudray.data.storage.location import UNFINISHED, Location
-from fraudray.data.storage.packing import packed, unpacked
 from fraudray.errors import FraudrayError
+from fraudray.history.entries import Entry, Facts, open_entry, write_entry
 from fraudray.version import code_digest
 
 KEY_VARIABLE = "FRAUDRAY_KEY"
 _STORE_FAILURES = OSError, pa.ArrowException, FraudrayError
 _OWN_FILE = re.compile(rf"\.?[0-9a-f]{{32}}(\.json|{re.escape(UNFINISHED)})?")
 _ENTRIES, _USES = "_entries", "_uses"  # readers of data pass over such names
-_SIZE_BYTES, _NONCE_BYTES = 8, 12
-_FACTS = b"facts"
 MOST_ROWS_AN_ENTRY = 3_000_000  # a task holds it whole
-
-
-class StoredBatch(NamedTuple):
-    """A batch as narrow history."""
-
-    rows: pa.Table
-    days: dict[int, Summary]  # what the checks know about its usable rows
-    lookups: dict[str, str]  # for each, a checksum of the versions that these rows could have found
-
-
-Entry = list[StoredBatch]  # of one row group
 
 
 @dataclass(frozen=True)
@@ -79,10 +62,6 @@ class Cache:
         """The salt under which the keys of cards and entities are hashed."""
         return self._signed("salt").hex()[:16]
 
-    @property
-    def _cipher(self) -> AESGCM:
-        return AESGCM(self._signed("entries"))
-
     def _signed(self, text: str) -> bytes:
         return hmac.digest(self.secret, text.encode(errors="replace"), "sha256")
 
@@ -99,37 +78,15 @@ class Cache:
 
     def get(self, name: str) -> Entry | None:
         with suppress(Exception):  # whatever is wrong with it, the file itself is still there
-            file, entry = pa.BufferReader((self.folder / _ENTRIES / name).read_buffer()), Entry()
-            while file.tell() < file.size():
-                size, nonce = int.from_bytes(file.read(_SIZE_BYTES)), file.read(_NONCE_BYTES)
-                sealed = _bytes_of(file.read_buffer(size))
-                place = _place(name, len(entry), is_last=file.tell() == file.size())
-                stream = pa.ipc.open_stream(self._cipher.decrypt(nonce, sealed, place))
-                # Only a holder of the key can have written what opens, so it is as safe to unpickle as a Ray task.
-                facts = pickle.loads(stream.schema.metadata[_FACTS])
-                entry.append(StoredBatch(pa.table(unpacked(stream.read_next_batch())), *facts))
-            return entry
+            return open_entry(self.folder / _ENTRIES / name, self._signed("entries"))
         return None
 
-    def put(self, name: str, entry: Entry) -> bool:
-        """Store an entry, and say whether that worked. Batches are sealed one by one, so that memory is used again."""
+    def put(self, name: str, rows: pa.Table, facts: Facts, lookups: dict[str, str]) -> bool:
+        """Store an entry, and say whether that worked."""
         with suppress(*_STORE_FAILURES, OverflowError):
-            with (self.folder / _ENTRIES / name).writing(durable=False) as stream:
-                for number, batch in enumerate(entry):
-                    nonce, place = os.urandom(_NONCE_BYTES), _place(name, number, is_last=number == len(entry) - 1)
-                    sealed = self._cipher.encrypt(nonce, _bytes_of(self._serialized(batch)), place)
-                    stream.write(len(sealed).to_bytes(_SIZE_BYTES) + nonce)
-                    stream.write(sealed)
+            write_entry(self.folder / _ENTRIES / name, self._signed("entries"), rows, facts, lookups)
             return True
         return False
-
-    def _serialized(self, batch: StoredBatch) -> pa.Buffer:
-        sink, [rows] = pa.BufferOutputStream(), packed(batch.rows, np.zeros(len(batch.rows), np.int32), 1)
-        rows = rows.replace_schema_metadata(rows.schema.metadata | {_FACTS: pickle.dumps(batch[1:])})
-        options = pa.ipc.IpcWriteOptions(compression=None if self.folder.is_local else "lz4")
-        with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
-            writer.write_batch(rows)
-        return sink.getvalue()
 
     def reserve(
         self, groups: Iterable[tuple[Source, int]], with_own_labels: bool, compared: tuple[str, ...] = ()
@@ -160,15 +117,6 @@ class Cache:
         for name, age in stored.items():
             if name not in needed and age > (DAY / SECOND if name.endswith(UNFINISHED) else 0):
                 (entries / name).remove()
-
-
-def _place(name: str, number: int, is_last: bool) -> bytes:
-    """What a sealed batch is bound to, so that none can be moved or cut off unseen."""
-    return f"{name} {number} {is_last}".encode()
-
-
-def _bytes_of(buffer: pa.Buffer) -> memoryview:
-    return memoryview(buffer).cast("B")
 
 
 def _ages(folder: Location) -> dict[str, float]:

@@ -18,6 +18,7 @@ from fraudray.features.neighbour_lists import with_neighbours
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
 from fraudray.history.entities import EntityFeatures, compute_entities
 from fraudray.history.neighbours import Choice, FetchedNeighbours, fetch_neighbours
+from fraudray.history.wanted_rows import WantedRows
 
 
 @dataclass(frozen=True)
@@ -28,28 +29,42 @@ class FeaturePipeline:
     slices: Sequence[PartitionSlice]
     features: FeatureSet  # may be replaced by some of them
     entities: EntityFeatures
+    wanted_rows: WantedRows | None
     neighbours: FetchedNeighbours | None = None
 
     @classmethod
     def prepare(
-        cls, buckets: Buckets, slices: Sequence[PartitionSlice], features: FeatureSet, progress: Progress
+        cls,
+        buckets: Buckets,
+        slices: Sequence[PartitionSlice],
+        features: FeatureSet,
+        progress: Progress,
+        needs_past: bool = True,
     ) -> "FeaturePipeline":
-        """Run the tasks for the features that need more than one partition."""
-        return cls(buckets, slices, features, compute_entities(buckets, slices, features, progress))
+        """Run the tasks for the features that need more than one partition.
+
+        Unless the caller itself `needs_past` rows, `read` may leave them out.
+        """
+        wanted = None if needs_past else WantedRows.if_worth_storing(buckets, features)
+        return cls(buckets, slices, features, compute_entities(buckets, slices, features, wanted, progress), wanted)
 
     def with_neighbours(self, choose: Choice, progress: Progress) -> "FeaturePipeline":
         """Run the tasks that fetch the neighbours of the chosen rows, if the model reads any."""
         if not (lists := self.features.neighbours):
             return self
-        return replace(self, neighbours=fetch_neighbours(self.buckets, self.slices, lists, choose, progress))
+        return replace(self, neighbours=fetch_neighbours(self.buckets, self.slices, lists, self.read, choose, progress))
 
     def read(self, number: int) -> OrderedRows:
         """The rows of the slice with this number, and their past."""
+        if self.wanted_rows:
+            return self.wanted_rows.read(number)
         return self.buckets.read(self.slices[number], every_key=False)
 
     def matrix(self, number: int, rows: OrderedRows, positions: np.ndarray, own: Columns | None = None) -> np.ndarray:
         """The features of a slice's wanted rows at some rising positions in its order. `own` has their columns."""
-        return self.features.matrix(rows.columns, positions, self.entities.of(number, positions), own)
+        given = self.entities.of(number, ranks := rows.ranks[positions])
+        given |= self.wanted_rows.features_of(number, ranks) if self.wanted_rows else {}
+        return self.features.matrix(rows.columns, positions, given, own)
 
     def neighbours_of(self, number: int, positions: np.ndarray) -> dict[str, pa.Array]:
         """The columns `neighbours` and `neighbour_ids` of the same rows, if neighbours were fetched."""

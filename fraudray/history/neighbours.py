@@ -6,7 +6,7 @@ which was asked about. A task answers a bucket's questions, or those of one peri
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -67,14 +67,20 @@ class FetchedNeighbours:
 
 
 def fetch_neighbours(
-    buckets: Buckets, slices: Sequence[PartitionSlice], lists: NeighbourLists, choose: Choice, progress: Progress
+    buckets: Buckets,
+    slices: Sequence[PartitionSlice],
+    lists: NeighbourLists,
+    read: Callable[[int], OrderedRows],
+    choose: Choice,
+    progress: Progress,
 ) -> FetchedNeighbours:
-    """The lists of the chosen rows of every slice."""
+    """The lists of the chosen rows of every slice. `read` gives a slice's wanted rows by its number."""
     scratch, numbered = buckets.shuffle.scratch / "neighbours", list(enumerate(slices))
     count = read_plan.parts(buckets.wanted_rows + buckets.history_rows, read_plan.ROWS_A_PARTITION, cluster_cpus())
     questions, candidates = (Shuffle.begun(scratch / name, count * len(lists.keys)) for name in ("asked", "offered"))
     router = _Router(buckets, NeighbourSearch(buckets.spec, lists), count, questions, candidates)
-    asked = run_tasks(lambda task: router.ask(*task, choose), numbered, "Choosing the rows for neighbours", progress)
+    ask = partial(router.ask, read, choose)
+    asked = run_tasks(ask, range(len(slices)), "Choosing the rows for neighbours", progress)
     keys = reduce(or_, (part.keys for part in asked))
     offered = run_tasks(lambda task: router.offer(*task, keys), numbered, "Routing neighbours", progress)
     periods = -(-np.sum([part.counts for part in asked], axis=0) // _QUESTIONS_A_TASK)
@@ -110,8 +116,8 @@ class _Router:
     questions: Shuffle
     candidates: Shuffle
 
-    def ask(self, number: int, part: PartitionSlice, choose: Choice) -> _Asked:
-        rows = self.buckets.read(part, every_key=False)
+    def ask(self, read: Callable[[int], OrderedRows], choose: Choice, number: int) -> _Asked:
+        rows = read(number)
         chosen = taken(rows.columns, places := choose(number, rows).astype(np.int32))
         keys = KeyFilter.of(_CELLS, (chosen[role] for role in self.search.key_roles))
         table = self.search.questions(chosen).append_column("place", [places])

@@ -16,6 +16,8 @@ from fraudray.data.labels.maturity import Delays
 from fraudray.data.reading.rows import problems
 from fraudray.errors import FraudrayError
 from fraudray.history.demand import Demand
+from fraudray.history.entries import StoredRows
+from fraudray.history.read_plan import Piece
 
 MOST_CATEGORIES = 200_000
 # Stands for a span's number where a row has no readable time, and so belongs to every span of its file.
@@ -54,11 +56,13 @@ class ReadStats:
     demand: Demand = field(default_factory=Demand)
     # With a cache: the rows `reused` and `parsed`, and the entries left `unwritten`.
     cached: Counter[str] = field(default_factory=Counter)
+    in_place: list[tuple[Piece, StoredRows]] = field(default_factory=list)  # the entries whose rows are not spilt
 
     def add(self, other: "ReadStats") -> None:
         self.rows.update(other.rows)
         self.seen.update(other.seen)
         self.cached.update(other.cached)
+        self.in_place += other.in_place
         self.summaries.add(other.summaries)
         self.matches.add(other.matches)
         self.demand.add(other.demand)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fraudray.columns import Col
-from fraudray.data.keys import ID_KEY, NO_KEY, id_keys, parts_by_key
+from fraudray.data.keys import ID_KEY, id_keys
 from fraudray.data.labels.indexing import LabelIndex
 from fraudray.data.reading.rows import KEPT
 from fraudray.data.storage.overlap import begun_ahead
@@ -17,9 +17,10 @@ from fraudray.features.feature import Key
 from fraudray.features.ordering import ROW_ONLY_HASH
 from fraudray.history.label_index import Labeller, labelling
 from fraudray.history.narrowing import narrowed
-from fraudray.history.parsing import ROUTE, Batch, Parser
+from fraudray.history.parsing import Batch, Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import ReadStats
+from fraudray.history.routes import ROUTE, partitions_of, routes_of, with_rest_spread
 from fraudray.history.selection import select_rows, span_numbers
 from fraudray.history.shuffle import Shuffle
 from fraudray.history.versions import KEY_PARTITION
@@ -51,6 +52,18 @@ class Reader:
         with labelling(self.plan.spec, self.labels, number, self.parser.salt, stats) as with_labels:
             return self.shuffle.spill(number, self._routed(pieces, with_labels, stats)), stats
 
+    def as_spilt(self, piece: Piece, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """Rows that stayed in the cache, in the columns of history that was spilt."""
+        rows = rows.drop_columns(ROUTE).append_column(Col.FILE, np.full(len(rows), self._number_of(piece), np.int32))
+        rows = rows.append_column(Col.WANTED, np.zeros(len(rows), bool))
+        return rows.select(_in_one_order(rows.schema.names))
+
+    def read_again(self, piece: Piece, partition: int) -> Iterator[pa.RecordBatch]:
+        """One partition's rows of a piece whose entry has since been lost or damaged. The entry is made again."""
+        reader = replace(self, parser=replace(self.parser, leaves_in_place=False))
+        for rows in reader._routed([piece], lambda rows: rows, ReadStats()):
+            yield from rows.filter(rows[Col.PARTITION].to_numpy() == partition).drop_columns(Col.PARTITION).to_batches()
+
     def _routed(self, pieces: Sequence[Piece], with_labels: Labeller, stats: ReadStats) -> Iterator[pa.Table]:
         """The rows to keep, each with its partition. Their counts are added to `stats`."""
         plan, spec = self.plan, self.plan.spec
@@ -65,12 +78,12 @@ class Reader:
                     stats.by_partition.update(dict(zip(numbers.tolist(), sizes.tolist(), strict=True)))
                     if spec.version:
                         rows = rows.append_column(KEY_PARTITION, [partitions])
-                        partitions = self._partition_of(piece, rows, id_keys(rows))
+                        partitions = self._partition_of(piece, rows, routes_of(id_keys(rows)))
                     rows = self.parser.keyed(rows.drop_columns(ROUTE))
-                    rows = self._as_spilt(piece, rows, stats)
-                    yield rows.select(_in_one_order(rows)).append_column(Col.PARTITION, [partitions])
+                    rows = self._whole_or_narrow(piece, rows, stats)
+                    yield rows.select(_in_one_order(rows.column_names)).append_column(Col.PARTITION, [partitions])
 
-    def _as_spilt(self, piece: Piece, rows: pa.Table, stats: ReadStats) -> pa.Table:
+    def _whole_or_narrow(self, piece: Piece, rows: pa.Table, stats: ReadStats) -> pa.Table:
         """Rows that may be scored stay whole, and `stats` notes their demand. With versions, that is done later."""
         plan, spec = self.plan, self.plan.spec
         if not spec.time or spec.version:
@@ -107,15 +120,16 @@ class Reader:
             selected = pa.concat_tables([selected, others.append_column(Col.WANTED, [np.zeros(len(others), bool)])])
         if piece.file != HISTORY:
             return selected
-        numbers = np.full(len(selected), self.history_files[str(piece.source)], np.int32)
+        numbers = np.full(len(selected), self._number_of(piece), np.int32)
         return selected.set_column(selected.column_names.index(Col.FILE), Col.FILE, [numbers])
 
-    def _partition_of(self, piece: Piece, rows: pa.Table, keys: np.ndarray) -> np.ndarray:
-        """Each row's partition: by its key, or else evenly. Never at random."""
-        if (unplaced := keys == NO_KEY).any():
-            evenly = rows[Col.ROW].to_numpy() // _ROWS_A_RUN + abs(piece.file)
-            keys = np.where(unplaced, evenly.astype(np.uint64), keys)
-        return parts_by_key(keys, self.shuffle.partitions)
+    def _number_of(self, piece: Piece) -> int:
+        return self.history_files[str(piece.source)] if piece.file == HISTORY else piece.file
+
+    def _partition_of(self, piece: Piece, rows: pa.Table, routes: np.ndarray) -> np.ndarray:
+        """Each row's partition: by its route, or else evenly. Never at random."""
+        runs = rows[Col.ROW].to_numpy() // _ROWS_A_RUN + abs(piece.file)
+        return partitions_of(with_rest_spread(routes, runs), self.shuffle.partitions)
 
     def _with_kept_types(self, rows: pa.Table) -> pa.Table:
         """The rows with every kept column in its one type, and empty for history, so that all spills match."""
@@ -130,6 +144,6 @@ class Reader:
         return rows
 
 
-def _in_one_order(rows: pa.Table) -> list[str]:
+def _in_one_order(columns: list[str]) -> list[str]:
     """The columns with the hashes last. Labels are joined after an entry's hashes were made, but before others'."""
-    return sorted(rows.column_names, key=lambda name: name in (ID_KEY, ROW_ONLY_HASH))
+    return sorted(columns, key=lambda name: name in (ID_KEY, ROW_ONLY_HASH))

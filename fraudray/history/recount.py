@@ -49,7 +49,7 @@ class _PartitionCounts:
 def recount(history: History, max_rejects: float, progress: Progress) -> Recount:
     """Count again without copies and strays, and refuse too many conflicts and strays."""
     buckets, stats = history.buckets, history.stats
-    if not (buckets.spills and (buckets.spec.id or buckets.stray_days)):
+    if not (buckets.has_rows and (buckets.spec.id or buckets.stray_days)):
         return Recount(stats, Counter(), [])
     parts = run_tasks(partial(_count, buckets), range(buckets.shuffle.partitions), "Counting copies", progress)
     faults = sum((part.faults for part in parts), Counter[RowFault]())

@@ -84,3 +84,14 @@ class Shuffle:
     def _batches(self, spills: Sequence[Spill], batch: int) -> Iterator[pa.RecordBatch]:
         refuse_unseen([self.scratch / _PROBE])
         return read_spills(self.scratch, spills, batch)
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """A shuffle and its finished spills."""
+
+    shuffle: Shuffle
+    spills: Sequence[Spill]
+
+    def batches(self, partition: int) -> Iterator[pa.RecordBatch]:
+        return filter(len, self.shuffle.batches(self.spills, partition))

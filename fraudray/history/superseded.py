@@ -21,7 +21,7 @@ _LEFT_OVER = 0.02  # of a file's rows: a day that is exported again may lack the
 def without_corrected(faults: Sequence[Fault], history: History, progress: Progress) -> list[Fault]:
     """The faults, less those of files that have hardly a row left. It reads the buckets only if a file has a fault."""
     buckets, summaries = history.buckets, history.stats.summaries
-    if not (buckets.spec.id and buckets.spills and any(fault.file for fault in faults)):
+    if not (buckets.spec.id and buckets.has_rows and any(fault.file for fault in faults)):
         return list(faults)
     # Without spans, no winner takes a delivered row's place, so each row keeps the number of its own file.
     count = partial(_rows_that_count, replace(buckets, rule=replace(buckets.rule, spans=())))

@@ -51,7 +51,7 @@ def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput, g
     for _, staging in plan.targets:
         staging.divide_as(digest_of(keys) if len(slices) > buckets.shuffle.partitions else None)
     pending = output.uncommitted(range(len(slices)))
-    if buckets.spills and output.cases and plan.setup.spec.entities:
+    if buckets.has_rows and output.cases and plan.setup.spec.entities:
         resumed = sorted(set(range(len(slices))) - set(pending))
         run_tasks(
             partial(spill_resumed_keys, buckets, output),
@@ -60,7 +60,7 @@ def score_partitions(plan: ScorePlan, history: History, checked: CheckedInput, g
             options.progress,
         )
     warnings = []
-    if buckets.spills and pending:
+    if buckets.has_rows and pending:
         warnings = _score(plan, buckets, output, pending, gpus)
     else:
         for partition in pending:
@@ -77,7 +77,8 @@ def _score(plan: ScorePlan, buckets: Buckets, output: Output, pending: Sequence[
     rules = plan.policy.rules if plan.policy else None
 
     def pipeline_for(shadow: Shadow | None) -> FeaturePipeline:
-        own = FeaturePipeline.prepare(buckets, output.slices, all_features(model.features, shadow, rules), progress)
+        features = all_features(model.features, shadow, rules)
+        own = FeaturePipeline.prepare(buckets, output.slices, features, progress, needs_past=False)
         return own.with_neighbours(partial(needing_neighbours, plan.setup.bundle, own), progress)
 
     def run(shadow: Shadow | None) -> None:

@@ -26,7 +26,7 @@ from fraudray.scoring.inputs import Inputs, open_files
 from fraudray.scoring.manifest import RunFingerprint
 from fraudray.scoring.policy.binding import BoundPolicy
 from fraudray.scoring.setup import Setup
-from fraudray.version import __version__
+from fraudray.version import code_digest
 
 _SURELY_AHEAD = 7 * clock.DAY  # of the rest of a delivery
 
@@ -70,7 +70,7 @@ class ScorePlan:
 
     def resume_key(self, period: Period, partitions: int) -> dict[str, Any]:
         """The key that staged work must match to be resumed. File numbers count: they place rows with no card or id."""
-        placing = {"code_version": __version__, "file_numbers": self.file_numbers(period), "partitions": partitions}
+        placing = {"code": code_digest(), "file_numbers": self.file_numbers(period), "partitions": partitions}
         if table := self.setup.table:  # whose files are staged too, in the table's types
             placing["table"] = str(table.target.place)
         return run_fingerprint(self.setup, period).model_dump() | placing

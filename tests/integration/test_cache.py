@@ -8,7 +8,6 @@ from uuid import uuid4
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 import fraudray
@@ -19,7 +18,7 @@ from fraudray.data.reading.listing import list_files
 from fraudray.data.reading.source import inspect_all
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.location import Location
-from fraudray.history.cache import Cache, StoredBatch
+from fraudray.history.cache import Cache
 from fraudray.history.parsing import Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import ReadStats
@@ -76,19 +75,6 @@ def test_a_cold_warm_or_damaged_cache_gives_the_same_night(score, out, night, re
     assert_same_scores(out, reference, len(night))
     assert 0 < damaged["cache"]["rows_reused"] < warm["cache"]["rows_reused"]
     assert (damaged["history_rows"], damaged["drift"]) == (warm["history_rows"], warm["drift"])
-
-
-def test_an_entry_of_several_batches_opens_whole_or_not_at_all(tmp_path, monkeypatch):
-    monkeypatch.setenv("FRAUDRAY_KEY", KEY)
-    cache = Cache.checked(tmp_path, Spec(time="t", card="card", amount="amount"))
-    entry = [StoredBatch(pa.table({"n": [number]}), {}, {}) for number in range(3)]
-    assert cache.put("name", entry) and cache.get("name") == entry
-    [file] = files_in(tmp_path)
-    whole, third = file.read_bytes(), len(file.read_bytes()) // 3
-    cut = [whole[:size].ljust(length, b"\0") for size in range(len(whole) - 8) for length in (size, len(whole))]
-    for damaged in (*cut, whole[third:], whole[third : 2 * third] + whole[:third] + whole[2 * third :]):
-        file.write_bytes(damaged)
-        assert not cache.get("name")
 
 
 def test_a_change_to_the_files_or_the_spec_is_noticed(score, archive, out, reference):

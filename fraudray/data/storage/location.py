@@ -143,7 +143,7 @@ class Location:
     def read_range(self, start: int, stop: int, size: int) -> pa.Buffer:
         """Some bytes of this file, which has `size` in all. An object store is sent one request for them."""
         if self.is_local:
-            return self.read_buffer()[start:stop]
+            return pa.py_buffer(self.read(lambda file: file.read_at(stop - start, start)))
         return pa.py_buffer(self._retried(lambda: _kept_open(self, size).read_at(stop - start, start)))
 
     def stream(self, reader: Callable[[pa.NativeFile], Iterator[Result]]) -> Iterator[Result]:

@@ -15,7 +15,7 @@ from fraudray.compiling import compiled, read_only
 from fraudray.data.numbering import numbered
 
 _FEWEST_ROWS_A_READER = 512  # below this, unpacking costs more than the bytes
-_SAMPLED, _MOST_VALUES = 4096, 1024
+_SAMPLED, _NEIGHBOURS, _MOST_VALUES = 4096, 16, 1024
 _ROWS_A_VALUE = 8  # at least, since each reader gets the whole list of values
 _PACKED = b"packed"
 _MODULUS = 2**64
@@ -33,6 +33,12 @@ class _Grid(NamedTuple):
 def packed(rows: pa.Table, readers: np.ndarray, count: int) -> list[pa.RecordBatch]:
     """A batch for each of `count` readers, in which rows keep their order."""
     places, edges = _places(read_only(readers.astype(np.int32, copy=False)), count)
+    batch = packed_at(rows, places, len(rows) // count)
+    return [batch.slice(start, size) for start, size in zip(edges, np.diff(edges), strict=False)]
+
+
+def packed_at(rows: pa.Table, places: np.ndarray, rows_each: int) -> pa.RecordBatch:
+    """The rows, each moved to its place, as a batch that is to be stored in slices of about `rows_each`."""
     columns, packings, order = [], {}, None
     for number, column in enumerate(rows.columns):
         is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
@@ -42,14 +48,13 @@ def packed(rows: pa.Table, readers: np.ndarray, count: int) -> list[pa.RecordBat
             continue
         dtype = column.chunk(0).to_numpy().dtype
         chunks = [chunk.to_numpy().view(f"u{dtype.itemsize}") for chunk in column.chunks]
-        values, grid = _smaller(chunks, places, len(rows) // count)
+        values, grid = _smaller(chunks, places, rows_each)
         if values is None:
             columns.append(pa.array(_moved(chunks, places).view(dtype)))
         else:
             columns.append(values)
             packings[number] = dtype.str, *grid
-    batch = pa.record_batch(columns, rows.column_names, metadata={_PACKED: json.dumps(packings)})
-    return [batch.slice(start, size) for start, size in zip(edges, np.diff(edges), strict=False)]
+    return pa.record_batch(columns, rows.column_names, metadata={_PACKED: json.dumps(packings)})
 
 
 def unpacked(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -71,7 +76,8 @@ def _smaller(chunks: Chunks, places: np.ndarray, rows_each: int) -> tuple[pa.Arr
     """A column in its places and in a smaller type, if one fits; and the first point and the step of any grid."""
     if rows_each < _FEWEST_ROWS_A_READER:
         return None, ()
-    sample = np.concatenate([chunk[:: len(places) // _SAMPLED + 1] for chunk in chunks])
+    # With some neighbours, or a column that counts the rows would seem to have the sample's step.
+    sample = np.concatenate([chunks[0][:_NEIGHBOURS], *(chunk[:: len(places) // _SAMPLED + 1] for chunk in chunks)])
     if grid := _grid_around(sample):
         steps, fits = _on_grid(chunks, places, grid)
         if fits:

@@ -77,7 +77,7 @@ def replay(served: Served, bundle: Bundle, files: RunFiles, lookups: LookupTable
         require_shared(staging.lock, [source.location])
         history = bucket_rows(begin_reading(plan_dump(setup, inputs, archive, staging, 0, False)), progress)
         buckets = history.buckets
-        slices = buckets.slices(history.stats.by_partition) if buckets.spills else []
+        slices = buckets.slices(history.stats.by_partition) if buckets.has_rows else []
         matches = run_tasks(partial(_find, buckets, (number, row)), slices, "Finding the row", progress)
         if not (target := next(filter(None, matches), None)):
             raise FraudrayError("The row would now be rejected.")

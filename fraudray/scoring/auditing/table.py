@@ -71,7 +71,7 @@ def write_table(plan: ScorePlan) -> TableCounts:
     checked, maturity = check_input(plan, history), _maturity(plan, history)
     findings = check_matches(plan.setup, history)
     slices = history.buckets.slices(history.stats.by_partition)
-    if not (history.buckets.spills and history.stats.by_partition):
+    if not (history.buckets.has_rows and history.stats.by_partition):
         raise FraudrayError("There is no row to write. Check the files, --since and --until.")
     buckets = history.buckets.rejecting(checked.stray_days)
     pipeline = FeaturePipeline.prepare(buckets, slices, features, options.progress)

@@ -25,4 +25,4 @@ def test_the_summed_days_are_those_that_no_window_cuts_or_picks_a_row_from(decla
 @pytest.mark.parametrize(("rows_a_key", "expected"), [(0, False), (1, False), (10, False), (40, True)])
 def test_only_keys_with_many_rows_are_added_up(rows_a_key, expected):
     keys = np.random.default_rng(0).integers(0, 2**64, 2000, np.uint64)
-    assert is_worth_adding_up(keys.repeat(rows_a_key)) == expected
+    assert is_worth_adding_up(keys.repeat(rows_a_key), 20) == expected

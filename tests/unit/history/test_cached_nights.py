@@ -25,12 +25,13 @@ from fraudray.data.storage import packing
 from fraudray.data.storage.location import Location
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.totals import rolled_up
-from fraudray.history import demand, entities, read_plan
+from fraudray.history import demand, entity_buckets, entity_routing, entries, parsing, read_plan, wanted_rows
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.buckets import PartitionSlice
 from fraudray.history.cache import Cache
 from fraudray.history.feature_pipeline import FeaturePipeline
 from fraudray.history.read_plan import ReadPlan, pieces_within
+from fraudray.history.reader import Reader
 from tests.support.lakes import sources_of
 
 FIRST, ROWS, NIGHTS = date(2025, 3, 24), 240, range(4, 10)  # clocks go forward in London on the 30th
@@ -43,6 +44,9 @@ STATUS = RuleInputs({}, {}, {}, [ComparedColumn(FOR_RULES + "status", "status", 
 @pytest.fixture(autouse=True)
 def in_this_process(monkeypatch):
     monkeypatch.setenv("FRAUDRAY_KEY", "a key for this test")
+    monkeypatch.setattr(entries, "_ROWS_A_SEGMENT", 16)
+    monkeypatch.setattr(parsing, "_FEWEST_IN_PLACE_ON_DISK", 5)
+    monkeypatch.setattr(wanted_rows, "_FEWEST_PAST_ROWS", 2)
     stand_ins = {"run_tasks": lambda work, items, *_, **__: list(map(work, items)), "cluster_cpus": lambda: 1}
     stand_ins["keep_freed_memory"] = lambda: None
     for module in (module for name, module in list(sys.modules.items()) if name.startswith("fraudray.history.")):
@@ -132,11 +136,13 @@ def plan_of(lake, spec, day):
     )
 
 
-def outcome_of(plan):
+def outcome_of(plan, after_reading=lambda: None):
     """The features and the problem of each wanted row, all that the checks get, and how the cache was used."""
     history = bucket_rows(replace(plan, scratch=plan.scratch / uuid4().hex), lambda *_: None)
+    after_reading()
     buckets, stats, features = history.buckets, history.stats, FeatureSet.fit(plan.spec, defaultdict(Counter))
-    pipeline = FeaturePipeline.prepare(buckets, buckets.slices(stats.by_partition), features, lambda *_: None)
+    slices = buckets.slices(stats.by_partition)
+    pipeline = FeaturePipeline.prepare(buckets, slices, features, lambda *_: None, needs_past=not plan.narrow_history)
     by_place, faults = {}, Counter()
     for number in range(len(pipeline.slices)):
         rows = pipeline.read(number)
@@ -158,29 +164,31 @@ def outcome_of(plan):
         summaries.file_days,
         counts,
         history.labels and history.labels.counts,
-    ), stats.cached
+    ), stats.cached + Counter(in_place=len(stats.in_place), stored=bool(pipeline.wanted_rows))
 
 
 def plain_outcome_of(plan, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(demand, "_MOST_CELLS", 0)
-        patch.setattr(entities, "summed_span", lambda *_: Span(0, 0))
+        patch.setattr(entity_buckets, "_ROWS_A_BUSY_KEY", 10**9)
+        patch.setattr(entity_routing, "summed_span", lambda *_: Span(0, 0))
         return outcome_of(plan)[0]
 
 
-def counting(used):
+def count_rolled(patch, used):
     def counted(events, edges):
         used.update(rolled=len(events["key"]))
         return rolled_up(events, edges)
 
-    return counted
+    for module in (entity_routing, entity_buckets):
+        patch.setattr(module, "rolled_up", counted)
 
 
 def samples_of(summary):
     return {role: (own.hashes.tolist(), own.rows.tolist(), own.lengths) for role, own in summary.samples.items()}
 
 
-@pytest.mark.parametrize("kind", ["aggregates", "version", "labels", "lookups"])
+@pytest.mark.parametrize("kind", ["aggregates", "version", "labels", "lookups", "no id", "no card"])
 def test_a_cached_night_equals_one_without_a_cache(kind, tmp_path, monkeypatch):
     shops = {"shops": {"from": str(tmp_path / "shops.csv"), "key": "shop", "as_of": "since"}}
     keys = {
@@ -188,6 +196,8 @@ def test_a_cached_night_equals_one_without_a_cache(kind, tmp_path, monkeypatch):
         "version": {"version": "v"},
         "labels": {"label": "y", "label_delay": "1d"},
         "lookups": {"lookups": shops, "tracked": ["shops.size"]},
+        "no id": {"id": None},
+        "no card": {"card": None},
     }
     lake, spec, used = Lake(tmp_path, list(keys).index(kind)), Spec(**KEYS | keys[kind]), Counter()
     events = [lake.send_again, lake.correct, lake.contradict, lake.rewrite, lake.delete, lake.change_shop]
@@ -204,13 +214,43 @@ def test_a_cached_night_equals_one_without_a_cache(kind, tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(packing, "_FEWEST_ROWS_A_READER", 1)
             patch.setattr(read_plan, "ROWS_A_PARTITION", 100)
-            patch.setattr(entities, "rolled_up", counting(used))
+            count_rolled(patch, used)
             outcome, counts = outcome_of(cached)
         for part, expected in zip(outcome, plain_outcome_of(plan, monkeypatch), strict=True):
             assert part == expected, day
         assert len(outcome[0]) > ROWS / 3
         used.update(counts)
-    assert used["reused"] > used["parsed"] / 2 and used["rolled"] > ROWS
+    assert used["reused"] > used["parsed"] / 2 and used["rolled"] > ROWS and used["stored"] > 2
+    assert kind in ("version", "labels") or used["in_place"] > 5
+
+
+@pytest.mark.parametrize("mishap", ["deleted", "damaged", "cut", "swapped", "written again"])
+def test_entries_that_are_lost_after_the_reading_change_nothing(mishap, tmp_path, monkeypatch):
+    shops = {"shops": {"from": str(tmp_path / "shops.csv"), "key": "shop", "as_of": "since"}}
+    lake, spec = Lake(tmp_path, 0), Spec(**KEYS | {"lookback": "9d", "lookups": shops, "tracked": ["shops.size"]})
+    for day in range(6):
+        lake.deliver(day)
+        lake.send_again(day)
+    plan = plan_of(lake, spec, 5)
+    cached = replace(plan, narrow_history=True, cache=Cache.checked(tmp_path / "cache", spec), partitions=3)
+    expected = plain_outcome_of(plan, monkeypatch)
+    outcome_of(cached)
+    files = sorted((tmp_path / "cache" / "_entries").iterdir())
+    contents = [file.read_bytes() for file in files]
+
+    def befall():
+        for file, own, other in zip(files, contents, contents[1:] + contents[:1], strict=True):
+            changed = {"damaged": own[:-5000] + bytes(8) + own[-4992:], "cut": own[:-5000], "swapped": other}
+            file.write_bytes(changed[mishap]) if mishap in changed else file.unlink()
+        if mishap == "written again":  # by a job that sees other shops
+            lake.change_shop(2)
+            outcome_of(replace(cached, lookups=open_tables(spec, spec_columns(spec))))
+
+    outcome, counts = outcome_of(cached, befall)
+    assert outcome == expected and counts["in_place"] > 3
+    if mishap != "written again":
+        monkeypatch.setattr(Reader, "read_again", None)
+        assert outcome_of(cached)[0] == expected  # from the entries that were mended
 
 
 @pytest.mark.parametrize("kind", ["plain", "declared", "version", "hindsight", "merchant", "merchant alone"])
@@ -232,12 +272,12 @@ def test_the_keys_in_demand_and_totals_stand_for_all_of_an_entity_s_history(kind
         lake.correct(day)
     monkeypatch.setattr(demand, "_ROWS_FOR_A_WANTED", 1)
     choices = cycle([True, True, False])  # partitions may decide differently
-    monkeypatch.setattr(entities, "is_worth_adding_up", lambda keys: len(keys) and next(choices))
+    monkeypatch.setattr(entity_routing, "is_worth_adding_up", lambda keys, _: len(keys) and next(choices))
     for day, rows_a_partition in ((26, 400_000), (25, 400_000), (25, 100)):  # whose rows a later folder corrects
         plan = replace(plan_of(lake, spec, day), partitions=2, narrow_history=True)
         with monkeypatch.context() as patch:
             patch.setattr(read_plan, "ROWS_A_PARTITION", rows_a_partition)
-            patch.setattr(entities, "rolled_up", counting(used))
+            count_rolled(patch, used)
             outcome = outcome_of(plan)[0]
         assert outcome[0] == plain_outcome_of(plan, monkeypatch)[0]
         assert not spec.entities or used.pop("rolled") > 0
