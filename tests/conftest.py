@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fraudray
+from fraudray.history import bucketing
 from tests.support.helpers import NIGHT, QUICK, TRAIN_UNTIL, killing_one, scores_by_id
 
 # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
@@ -26,6 +27,22 @@ def dumps(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simulated") / "dumps"
     fraudray.simulate(out=folder, cards=500, days=70, seed=1)
     return folder
+
+
+@pytest.fixture(scope="session")
+def large_days(tmp_path_factory):
+    """Four daily files, each so large that its rows are read from a cache where they lie."""
+    folder = tmp_path_factory.mktemp("simulated") / "large"
+    fraudray.simulate(out=folder, cards=25_000, days=4, seed=2)
+    return folder
+
+
+@pytest.fixture
+def in_place(monkeypatch):
+    """How many entries stayed in the cache, for each run in which any did."""
+    counts, make = [], bucketing.RowsInPlace
+    monkeypatch.setattr(bucketing, "RowsInPlace", lambda *given: counts.append(len(given[1])) or make(*given))
+    return counts
 
 
 @pytest.fixture(scope="session")

@@ -77,6 +77,24 @@ def test_a_cold_warm_or_damaged_cache_gives_the_same_night(score, out, night, re
     assert (damaged["history_rows"], damaged["drift"]) == (warm["history_rows"], warm["drift"])
 
 
+def test_history_that_stays_in_the_cache_gives_the_same_files(large_days, model, in_place, tmp_path, monkeypatch):
+    monkeypatch.setenv("FRAUDRAY_KEY", KEY)
+    *history, night = sorted(large_days.glob("*.parquet"))
+
+    def files_of(cache, progress=lambda *_: None):
+        options = {"model": model, "cold_start": True, "cases": 20, "cache": cache, "progress": progress}
+        fraudray.score(night, history=history, out=(out := tmp_path / uuid4().hex), **options)
+        return {file.name: file.read_bytes() for file in files_in(out) if file.suffix in (".parquet", ".csv")}
+
+    def delete_after_reading(stage, done, total):
+        if stage == "Reading" and done == total:
+            shutil.rmtree(cache)
+
+    expected, cache = files_of(None), tmp_path / "cache"
+    assert files_of(cache) == files_of(cache) == files_of(cache, delete_after_reading) == expected
+    assert in_place == [3, 3] and "_cases.csv" in expected
+
+
 def test_a_change_to_the_files_or_the_spec_is_noticed(score, archive, out, reference):
     score()
     file = archive / "2025-03-02.parquet"

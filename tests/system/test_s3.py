@@ -379,6 +379,16 @@ def test_a_cached_night_reads_less_of_the_store_and_keeps_its_shuffle_off_it(
 
 
 @pytest.mark.slow
+def test_partitions_fetch_their_history_from_a_cache_on_the_store(s3, large_days, model, in_place, out, monkeypatch):
+    monkeypatch.setenv("FRAUDRAY_KEY", "a secret")
+    (*history, night), scores = sorted(large_days.glob("*.parquet")), []
+    for cache in (None, s3("in-place"), s3("in-place")):
+        fraudray.score(night, history=history, model=model, out=out, cache=cache, cold_start=True, overwrite=True)
+        scores.append(scores_by_id(out))
+    assert scores[0].equals(scores[1]) and scores[0].equals(scores[2]) and in_place == [3]
+
+
+@pytest.mark.slow
 def test_entities_labels_and_two_passes_with_scratch_on_the_store(ray, s3, proxy, payments, out, monkeypatch):
     def given(place):
         return {"data": place("payments"), "labels": place("chargebacks"), "labels_until": "2025-03-04"}

@@ -15,6 +15,7 @@ def columns_of_every_kind(random, rows):
     seconds = 20_000 * DAY + random.integers(0, 90 * 86_400, rows) * SECOND
     return {
         "card": hashes,
+        "row": np.arange(rows),
         "category": random.choice(hashes[:40], rows),
         "seconds": seconds,
         "microseconds": seconds + random.integers(0, SECOND, rows),
@@ -53,7 +54,9 @@ def test_each_reader_gets_every_bit_of_its_rows(seed, tmp_path):
             assert own[name].to_numpy().tobytes() == values[readers == reader].tobytes(), name
 
 
-@pytest.mark.parametrize(("name", "width"), [("category", 1), ("seconds", 4), ("file", 1), ("flag", 1), ("card", 8)])
+@pytest.mark.parametrize(
+    ("name", "width"), [("category", 1), ("row", 2), ("seconds", 4), ("file", 1), ("flag", 1), ("card", 8)]
+)
 def test_a_column_takes_no_more_bytes_than_it_needs(name, width, tmp_path):
     random = np.random.default_rng(0)
     rows = pa.table(columns_of_every_kind(random, 30_000)).select([name])
