@@ -28,7 +28,7 @@ from fraudray.data.reading.source import Source
 from fraudray.data.storage.batches import read_each
 from fraudray.data.storage.location import UNFINISHED, Location
 from fraudray.errors import FraudrayError
-from fraudray.history.entries import Entry, Facts, open_entry, write_entry
+from fraudray.history.entries import Entry, RowFacts, open_entry, write_entry
 from fraudray.version import code_digest
 
 KEY_VARIABLE = "FRAUDRAY_KEY"
@@ -81,10 +81,10 @@ class Cache:
             return open_entry(self.folder / _ENTRIES / name, self._signed("entries"))
         return None
 
-    def put(self, name: str, rows: pa.Table, facts: Facts, lookups: dict[str, str]) -> bool:
+    def put(self, name: str, rows: pa.Table, facts: RowFacts, lookups: dict[str, str], bucketed: bool) -> bool:
         """Store an entry, and say whether that worked."""
         with suppress(*_STORE_FAILURES, OverflowError):
-            write_entry(self.folder / _ENTRIES / name, self._signed("entries"), rows, facts, lookups)
+            write_entry(self.folder / _ENTRIES / name, self._signed("entries"), rows, facts, lookups, bucketed)
             return True
         return False
 

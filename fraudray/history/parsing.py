@@ -32,11 +32,11 @@ from fraudray.data.reading.rule_inputs import RuleInputs
 from fraudray.data.reading.span import Span
 from fraudray.data.reading.values.compared import COMPARED, FOR_RULES
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY, Cache
-from fraudray.history.entries import Entry, Facts
+from fraudray.history.entries import Entry, RowFacts
 from fraudray.history.narrowing import narrowed
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan, may_be_wanted
 from fraudray.history.read_stats import ReadStats
-from fraudray.history.routes import ROUTE, routes_of
+from fraudray.history.routes import ROUTE, routes_of, with_rest_spread
 
 # Of an entry for each partition: with fewer, fetching them costs more than spilling them with other entries' rows.
 _FEWEST_IN_PLACE_ON_DISK, _FEWEST_IN_PLACE_REMOTE = 3000, 15_000
@@ -75,6 +75,14 @@ class Parser:
         spans = (span for span in self.plan.spans if first < span.stop and last >= span.start)
         return bool(first == NO_TIME or any(span.holds(times).any() for span in spans))
 
+    def entry_of(self, piece: Piece) -> Entry | None:
+        """The cache's entry for a piece of one row group, if it is up to date."""
+        entry = self.plan.cache.get(self._name_of(piece)) if self.plan.cache else None
+        return entry if entry and self._is_up_to_date(piece, entry) else None
+
+    def _name_of(self, piece: Piece) -> str:
+        return self.entries[str(piece.source), piece.groups[0]]
+
     def _is_only_history(self, piece: Piece) -> bool:
         return piece.file == HISTORY and str(piece.source) not in self.correcting
 
@@ -111,13 +119,12 @@ class Parser:
 
     def _through_cache(self, cache: Cache, piece: Piece, stats: ReadStats) -> Iterator[Batch]:
         """The batches of a piece that has one row group."""
-        entry = cache.get(name := self.entries[str(piece.source), piece.groups[0]])
-        if not (entry and self._is_up_to_date(piece, entry)):
-            yield from self._parsed_and_stored(cache, name, piece, stats)
-        elif self._stays_in_place(piece, entry.facts):
+        if not (entry := self.entry_of(piece)):
+            yield from self._parsed_and_stored(cache, piece, stats)
+        elif self._stays_in_place(piece, entry):
             stats.add(self._counts_in_place(piece, entry))
         elif (rows := _rows_of(entry)) is None:
-            yield from self._parsed_and_stored(cache, name, piece, stats)
+            yield from self._parsed_and_stored(cache, piece, stats)
         elif batch := self._standing_in(piece, rows, entry.facts):
             stats.cached.update(reused=len(rows))
             yield batch
@@ -129,7 +136,7 @@ class Parser:
             stats.cached.update(parsed=len(rows))
             yield rows, None
 
-    def _parsed_and_stored(self, cache: Cache, name: str, piece: Piece, stats: ReadStats) -> Iterator[Batch]:
+    def _parsed_and_stored(self, cache: Cache, piece: Piece, stats: ReadStats) -> Iterator[Batch]:
         if piece.rows > MOST_ROWS_AN_ENTRY:
             yield from self._counted(piece, stats)
             return
@@ -138,15 +145,17 @@ class Parser:
             made.append(self._as_history(piece, rows))
             yield self._standing_in(piece, *made[-1]) or (rows, None)
         if made and (facts := reduce(add, (own for _, own in made))).rows:
-            stored = pa.concat_tables(own for own, _ in made)
-            if not cache.put(name, stored, facts, self._lookups_during(facts.span)):
+            stored, lookups = pa.concat_tables(own for own, _ in made), self._lookups_during(facts.span)
+            if not cache.put(self._name_of(piece), stored, facts, lookups, self._is_worth_bucketing(facts)):
                 stats.cached.update(unwritten=1)
 
-    def _as_history(self, piece: Piece, rows: pa.Table) -> tuple[pa.Table, Facts]:
+    def _as_history(self, piece: Piece, rows: pa.Table) -> tuple[pa.Table, RowFacts]:
         spec, usable = self.plan.spec, rows[Col.PROBLEM].to_numpy() == 0
         summaries = summarise(spec, str(piece.source), rows, np.zeros(len(rows), bool), usable)
         rows = self.keyed(rows.select([name for name in rows.column_names if not name.startswith(KEPT)]))
-        facts = Facts.of(rows, summaries.history_days, spec.timezone)
+        routes = with_rest_spread(rows[ROUTE].to_numpy(), rows[Col.ROW].to_numpy())  # alike for every job and task
+        rows = rows.drop_columns(ROUTE).append_column(ROUTE, [routes])
+        facts = RowFacts.of(rows, summaries.history_days, spec.timezone)
         return rows if spec.version else narrowed(rows, self.plan.compared), facts
 
     def _is_up_to_date(self, piece: Piece, entry: Entry) -> bool:
@@ -165,11 +174,16 @@ class Parser:
             return {}
         return checksums_during({name: self.lookups[name] for name in names}, span)
 
-    def _stays_in_place(self, piece: Piece, facts: Facts) -> bool:
-        """Whether all of an entry's usable rows are history just as they are stored, and are many."""
-        plan, span = self.plan, facts.span
+    def _is_worth_bucketing(self, facts: RowFacts) -> bool:
+        """Whether each partition would get many of an entry's rows, and none must first be matched by its id."""
+        plan = self.plan
         fewest = _FEWEST_IN_PLACE_ON_DISK if plan.cache and plan.cache.folder.is_local else _FEWEST_IN_PLACE_REMOTE
-        if plan.spec.version or plan.spec.uses_labels or facts.usable.rows < fewest * plan.partitions:
+        return not (plan.spec.version or plan.spec.uses_labels) and facts.usable.rows >= fewest * plan.partitions
+
+    def _stays_in_place(self, piece: Piece, entry: Entry) -> bool:
+        """Whether all of an entry's usable rows are history just as they are stored."""
+        plan, facts, span = self.plan, entry.facts, entry.facts.span
+        if entry.segments.first_routes is None or not self._is_worth_bucketing(facts):
             return False
         may_be_wanted = facts.timeless or any(span.start < own.stop and own.start < span.stop for own in plan.spans)
         is_in_reach = plan.reach.start <= span.start and span.stop <= plan.reach.stop
@@ -185,10 +199,10 @@ class Parser:
             usable=facts.usable,
             summaries=self._summaries(piece, facts, ()),
             cached=Counter(reused=facts.rows),
-            in_place=[(piece, entry.rows)],
+            in_place=[(piece, entry.segments)],
         )
 
-    def _standing_in(self, piece: Piece, rows: pa.Table, facts: Facts) -> Batch | None:
+    def _standing_in(self, piece: Piece, rows: pa.Table, facts: RowFacts) -> Batch | None:
         """Stored rows with the summaries of their days in reach, if they have all that this run needs."""
         is_whole_history = self.plan.spec.version and piece.file == HISTORY
         if not is_whole_history and self.may_be_scored(piece, rows):
@@ -199,7 +213,7 @@ class Parser:
             return None
         return rows, self._summaries(piece, facts, later)
 
-    def _summaries(self, piece: Piece, facts: Facts, later_days: Collection[int]) -> Summaries:
+    def _summaries(self, piece: Piece, facts: RowFacts, later_days: Collection[int]) -> Summaries:
         needed, days = self._roles_for_rules(piece), {}
         for day, summary in facts.days.items():
             if day >= self.plan.first_day and day not in later_days:
@@ -210,5 +224,5 @@ class Parser:
 
 def _rows_of(entry: Entry) -> pa.Table | None:
     with suppress(Exception):  # whatever is wrong with them, the file itself is still there
-        return pa.table(entry.rows.read())
+        return pa.table(entry.segments.whole())
     return None

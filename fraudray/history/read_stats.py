@@ -16,7 +16,7 @@ from fraudray.data.labels.maturity import Delays
 from fraudray.data.reading.rows import problems
 from fraudray.errors import FraudrayError
 from fraudray.history.demand import Demand
-from fraudray.history.entries import StoredRows
+from fraudray.history.entries import Segments
 from fraudray.history.read_plan import Piece
 
 MOST_CATEGORIES = 200_000
@@ -56,7 +56,7 @@ class ReadStats:
     demand: Demand = field(default_factory=Demand)
     # With a cache: the rows `reused` and `parsed`, and the entries left `unwritten`.
     cached: Counter[str] = field(default_factory=Counter)
-    in_place: list[tuple[Piece, StoredRows]] = field(default_factory=list)  # the entries whose rows are not spilt
+    in_place: list[tuple[Piece, Segments]] = field(default_factory=list)  # the entries whose rows are not spilt
 
     def add(self, other: "ReadStats") -> None:
         self.rows.update(other.rows)

@@ -19,7 +19,7 @@ def routes_of(keys: np.ndarray) -> np.ndarray:
 def with_rest_spread(routes: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """The routes, with one from its number for each row that has none. Neighbouring numbers lie evenly apart."""
     if (unplaced := routes == NO_ROUTE).any():
-        return np.where(unplaced, routes_of(numbers.astype(np.uint64) * ODD), routes)
+        return np.where(unplaced, routes_of((numbers.astype(np.uint64) + np.uint64(1)) * ODD), routes)
     return routes
 
 

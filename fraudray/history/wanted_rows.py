@@ -15,6 +15,7 @@ from fraudray.features.feature_set import FeatureSet
 from fraudray.features.inputs import Columns, columns_of, few_rows_of
 from fraudray.history.buckets import Buckets, OrderedRows
 from fraudray.history.copies import CONFLICT
+from fraudray.runtime.resources import refuse_unseen
 
 _FEWEST_PAST_ROWS = 8  # for each wanted one. With fewer, storing its features costs more than reading them again.
 _OWN = ["slice.rank", "slice.in_slice", "slice.is_history", "slice.problem"]
@@ -48,7 +49,8 @@ class WantedRows:
         write_batches(self.folder / f"features-{number}.arrow", pa.table(list(matrix.T), list(self.features.names)))
 
     def read(self, number: int) -> OrderedRows:
-        table = pa.table(read_batch(self.folder / f"rows-{number}.arrow"))
+        refuse_unseen([file := self.folder / f"rows-{number}.arrow"])  # this node may have joined since
+        table = pa.table(read_batch(file))
         ranks, *others = (table[name].to_numpy() for name in _OWN)
         return OrderedRows(table.drop_columns(_OWN), np.argsort(ranks)[np.count_nonzero(ranks < 0) :], *others)
 

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -140,11 +140,11 @@ class Location:
 
         return self._retried(attempt)
 
-    def read_range(self, start: int, stop: int, size: int) -> pa.Buffer:
-        """Some bytes of this file, which has `size` in all. An object store is sent one request for them."""
+    def read_range(self, start: int, stop: int, version: Hashable) -> pa.Buffer:
+        """Some bytes of this file, whose `version` changes with its size. An object store is sent one request."""
         if self.is_local:
             return pa.py_buffer(self.read(lambda file: file.read_at(stop - start, start)))
-        return pa.py_buffer(self._retried(lambda: _kept_open(self, size).read_at(stop - start, start)))
+        return pa.py_buffer(self._retried(lambda: _kept_open(self, version).read_at(stop - start, start)))
 
     def stream(self, reader: Callable[[pa.NativeFile], Iterator[Result]]) -> Iterator[Result]:
         """What `reader` yields from the open file, each item once.
@@ -251,6 +251,6 @@ def input_name(given: "PathArg | Location") -> str:
 
 
 @lru_cache(maxsize=1024)
-def _kept_open(remote: Location, size: int) -> pa.NativeFile:
-    """Opening costs a request, which only asks for the size. So a file that is written again may keep its handle."""
+def _kept_open(remote: Location, version: Hashable) -> pa.NativeFile:
+    """Opening costs a request, which only asks for the size."""
     return remote.filesystem.open_input_file(remote.path)

@@ -227,7 +227,8 @@ def test_a_cached_night_equals_one_without_a_cache(kind, tmp_path, monkeypatch):
 @pytest.mark.parametrize("mishap", ["deleted", "damaged", "cut", "swapped", "written again"])
 def test_entries_that_are_lost_after_the_reading_change_nothing(mishap, tmp_path, monkeypatch):
     shops = {"shops": {"from": str(tmp_path / "shops.csv"), "key": "shop", "as_of": "since"}}
-    lake, spec = Lake(tmp_path, 0), Spec(**KEYS | {"lookback": "9d", "lookups": shops, "tracked": ["shops.size"]})
+    keys = {"lookback": "9d", "lookups": shops, "tracked": ["shops.size"], "id": None}  # some rows lack a card too
+    lake, spec = Lake(tmp_path, 0), Spec(**KEYS | keys)
     for day in range(6):
         lake.deliver(day)
         lake.send_again(day)
@@ -246,11 +247,16 @@ def test_entries_that_are_lost_after_the_reading_change_nothing(mishap, tmp_path
             lake.change_shop(2)
             outcome_of(replace(cached, lookups=open_tables(spec, spec_columns(spec))))
 
+    again, read_again = Counter(), Reader.read_again
+
+    def counted(reader, piece, partition):
+        again.update([(str(piece.source), piece.groups)])
+        return read_again(reader, piece, partition)
+
+    monkeypatch.setattr(Reader, "read_again", counted)
     outcome, counts = outcome_of(cached, befall)
     assert outcome == expected and counts["in_place"] > 3
-    if mishap != "written again":
-        monkeypatch.setattr(Reader, "read_again", None)
-        assert outcome_of(cached)[0] == expected  # from the entries that were mended
+    assert set(again.values()) == {1}  # the first task mends an entry for the others
 
 
 @pytest.mark.parametrize("kind", ["plain", "declared", "version", "hindsight", "merchant", "merchant alone"])
