@@ -14,6 +14,7 @@ from fraudray.data.storage.spills import Spill
 from fraudray.data.strays import lateness, stray_days
 from fraudray.history.buckets import Buckets
 from fraudray.history.cache import MOST_ROWS_AN_ENTRY
+from fraudray.history.cached_parsing import CachedParser
 from fraudray.history.copies import CopyRule, Origin, able_to_correct
 from fraudray.history.demand import filter_cells
 from fraudray.history.in_place import RowsInPlace
@@ -54,15 +55,13 @@ def bucket_rows(plan: ReadPlan, progress: Progress) -> History:
     rule = CopyRule(Col.CARD, bool(plan.spec.version), _origins(plan.pieces), plan.spans)
     history_files = {origin.name: file for file, origin in rule.origins.items() if file < 0}
     pieces = with_large_files_split(plan.pieces, progress, MOST_ROWS_AN_ENTRY if plan.cache else math.inf)
-    tasks, entries = list(enumerate(read_tasks(pieces, cluster_cpus()))), {}
-    if plan.cache:
-        groups = ((piece.source, group) for piece in pieces for group in piece.groups)
-        entries = plan.cache.reserve(groups, with_own_labels=not plan.labels, compared=plan.compared)
+    tasks = list(enumerate(read_tasks(pieces, cluster_cpus())))
     # Never saved, so the keys in a scratch folder that a crash leaves behind lead to no card.
     salt = plan.cache.salt if plan.cache else secrets.token_urlsafe(12)
     # The tasks get their own pieces, and need not each unpack all the others.
-    parser = Parser(replace(plan, pieces=()), _correcting(plan), entries, salt, lookups)
-    reader = Reader(parser, first, labels, history_files, cells := _filter_cells(plan, [task for _, task in tasks]))
+    parser = Parser(replace(plan, pieces=()), _correcting(plan), salt, lookups)
+    cells = _filter_cells(plan, [task for _, task in tasks])
+    reader = Reader(parser, CachedParser.reserving(parser, pieces), first, labels, history_files, cells)
     for task_spills, task_stats in run_tasks(reader, tasks, "Reading", progress):
         spills += task_spills
         stats.add(task_stats)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from fraudray.data.storage.batches import read_each
+from fraudray.data.storage.overlap import AT_ONCE, overlapped
 from fraudray.history.entries import Segments
 from fraudray.history.read_plan import Piece
 from fraudray.history.reader import Reader
@@ -22,8 +22,8 @@ class RowsInPlace:
 
     def __call__(self, partition: int) -> Iterator[pa.RecordBatch]:
         routes = routes_in(partition, self.reader.shuffle.partitions)
-        by_place = {segments.place: (piece, segments) for piece, segments in self.entries}
-        fetched = read_each(lambda place: self._fetched(*by_place[place], routes), list(by_place))
+        at_once = 1 if all(segments.place.is_local for _, segments in self.entries) else AT_ONCE
+        fetched = overlapped(lambda entry: self._fetched(*entry, routes), self.entries, at_once)
         for (piece, _), rows in zip(self.entries, fetched, strict=True):
             yield from self.reader.read_again(piece, partition) if rows is None else [self.reader.as_spilt(piece, rows)]
 
@@ -31,6 +31,6 @@ class RowsInPlace:
         with suppress(Exception):  # whatever has become of the entry, the file itself is still there
             return segments.within(routes)
         with suppress(Exception):
-            if entry := self.reader.parser.entry_of(piece):  # which another task or job has written again
+            if (cached := self.reader.cached) and (entry := cached.entry_of(piece)):  # written again meanwhile
                 return entry.segments.within(routes)
         return None

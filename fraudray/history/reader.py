@@ -15,6 +15,7 @@ from fraudray.data.storage.spills import Spill
 from fraudray.errors import FraudrayError
 from fraudray.features.feature import Key
 from fraudray.features.ordering import ROW_ONLY_HASH
+from fraudray.history.cached_parsing import CachedParser
 from fraudray.history.label_index import Labeller, labelling
 from fraudray.history.narrowing import narrowed
 from fraudray.history.parsing import Batch, Parser
@@ -35,6 +36,7 @@ class Reader:
     """Reads some pieces, and returns its spills and what it counted."""
 
     parser: Parser
+    cached: CachedParser | None
     shuffle: Shuffle
     labels: LabelIndex | None
     history_files: Mapping[str, int]  # their numbers, by name
@@ -60,7 +62,7 @@ class Reader:
 
     def read_again(self, piece: Piece, partition: int) -> Iterator[pa.RecordBatch]:
         """One partition's rows of a piece whose entry has since been lost or damaged. The entry is made again."""
-        reader = replace(self, parser=replace(self.parser, leaves_in_place=False))
+        reader = replace(self, cached=self.cached and replace(self.cached, leaves_in_place=False))
         for rows in reader._routed([piece], lambda rows: rows, ReadStats()):
             yield from rows.filter(rows[Col.PARTITION].to_numpy() == partition).drop_columns(Col.PARTITION).to_batches()
 
@@ -98,12 +100,13 @@ class Reader:
     def _begun(self, pieces: Sequence[Piece], stats: ReadStats) -> Iterator[tuple[Piece, Iterator[Batch]]]:
         """Each piece with its batches. In an object store, the next pieces are opened meanwhile."""
         places = [piece.source.location for piece in pieces]
-        if cache := self.plan.cache:  # which has a file for each row group
+        if self.cached:  # which has a file for each row group
             pieces = [replace(piece, groups=(group,)) for piece in pieces for group in piece.groups]
-            places.append(cache.folder)
+            places.append(self.cached.cache.folder)
         counted = [ReadStats() for _ in pieces]
         at_once = 1 if all(place.is_local for place in places) else _PIECES_AT_ONCE
-        yield from zip(pieces, begun_ahead(map(self.parser.batches, pieces, counted), at_once), strict=True)
+        batches = map((self.cached or self.parser).batches, pieces, counted)
+        yield from zip(pieces, begun_ahead(batches, at_once), strict=True)
         for own in counted:
             stats.add(own)
 

@@ -19,6 +19,7 @@ from fraudray.data.reading.source import inspect_all
 from fraudray.data.reading.span import Span
 from fraudray.data.storage.location import Location
 from fraudray.history.cache import Cache
+from fraudray.history.cached_parsing import CachedParser
 from fraudray.history.parsing import Parser
 from fraudray.history.read_plan import HISTORY, Piece, ReadPlan
 from fraudray.history.read_stats import ReadStats
@@ -176,9 +177,9 @@ def test_narrow_history_keeps_only_the_numbers_that_lookalikes_compare(tmp_path,
     (file := tmp_path / "rows.csv").write_text("t,card,amount,n,y\n2025-01-01 12:00,c1,5,1,0\n")
     [source], cache = inspect_all(list_files(file).files, spec), Cache.checked(tmp_path / "cache", spec)
     for compared in ((), ("input.n",)):  # the second must not get the entry of the first
-        entries = cache.reserve([(source, 0)], with_own_labels=True, compared=compared)
         plan = ReadPlan(spec, (), [Span()], Span(), Location.parse(tmp_path), 1, compared=compared, cache=cache)
-        [(rows, _)] = Parser(plan, (), entries, STABLE_SALT).batches(Piece(HISTORY, source, (0,)), ReadStats())
+        parser = CachedParser.reserving(Parser(plan, (), STABLE_SALT), [piece := Piece(HISTORY, source, (0,))])
+        [(rows, _)] = parser.batches(piece, ReadStats())
         assert ("input.n" in rows.column_names) == bool(compared)
 
 
@@ -198,13 +199,13 @@ def test_history_is_parsed_once_even_if_it_is_out_of_reach_or_may_correct_the_ni
     pieces, cache = [Piece(HISTORY, source, (0,)) for source in sources], Cache.checked(tmp_path / "cache", spec)
     reach = Span.of_day(date(2025, 1, 10), "UTC").with_past(spec)
     names = {str(source): HISTORY - number for number, source in enumerate(sources)}
-    entries = cache.reserve([(source, 0) for source in sources], with_own_labels=True)
 
     def read(cache):
         plan = ReadPlan(spec, (), [Span()], reach, Location.parse(tmp_path), 1, narrow_history=True, cache=cache)
         shuffle = Shuffle.begun(plan.scratch / uuid4().hex, 1)
-        parser = Parser(plan, names if keys else (), entries, STABLE_SALT)
-        spills, stats = Reader(parser, shuffle, None, names, filter_cells=0)((0, pieces))
+        parser = Parser(plan, names if keys else (), STABLE_SALT)
+        reader = Reader(parser, CachedParser.reserving(parser, pieces), shuffle, None, names, filter_cells=0)
+        spills, stats = reader((0, pieces))
         return shuffle.read(spills, 0), stats
 
     (rows, stats), *cached = read(None), read(cache), read(cache)

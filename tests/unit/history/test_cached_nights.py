@@ -25,7 +25,7 @@ from fraudray.data.storage import packing
 from fraudray.data.storage.location import Location
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.totals import rolled_up
-from fraudray.history import demand, entity_buckets, entity_routing, entries, parsing, read_plan, wanted_rows
+from fraudray.history import cached_parsing, demand, entity_buckets, entity_routing, entries, read_plan, wanted_rows
 from fraudray.history.bucketing import bucket_rows
 from fraudray.history.buckets import PartitionSlice
 from fraudray.history.cache import Cache
@@ -45,7 +45,7 @@ STATUS = RuleInputs({}, {}, {}, [ComparedColumn(FOR_RULES + "status", "status", 
 def in_this_process(monkeypatch):
     monkeypatch.setenv("FRAUDRAY_KEY", "a key for this test")
     monkeypatch.setattr(entries, "_ROWS_A_SEGMENT", 16)
-    monkeypatch.setattr(parsing, "_FEWEST_IN_PLACE_ON_DISK", 5)
+    monkeypatch.setattr(cached_parsing, "_FEWEST_IN_PLACE_ON_DISK", 5)
     monkeypatch.setattr(wanted_rows, "_FEWEST_PAST_ROWS", 2)
     stand_ins = {"run_tasks": lambda work, items, *_, **__: list(map(work, items)), "cluster_cpus": lambda: 1}
     stand_ins["keep_freed_memory"] = lambda: None
