@@ -40,6 +40,7 @@ def large_days(tmp_path_factory):
 @pytest.fixture
 def in_place(monkeypatch):
     """How many entries stayed in the cache, for each run in which any did."""
+    monkeypatch.setattr("fraudray.scoring.stages.partition_count", lambda *_: 2)  # however many CPUs there are
     counts, make = [], bucketing.RowsInPlace
     monkeypatch.setattr(bucketing, "RowsInPlace", lambda *given: counts.append(len(given[1])) or make(*given))
     return counts

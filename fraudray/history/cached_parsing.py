@@ -26,7 +26,7 @@ from fraudray.history.read_stats import ReadStats
 from fraudray.history.routes import ROUTE, with_rest_spread
 
 # Of an entry for each partition: with fewer, fetching them costs more than spilling them with other entries' rows.
-_FEWEST_IN_PLACE_ON_DISK, _FEWEST_IN_PLACE_REMOTE = 3000, 15_000
+_FEWEST_IN_PLACE_ON_DISK, _FEWEST_IN_PLACE_REMOTE = 5000, 15_000
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,7 @@ from fraudray.clock import DAY, LATEST, NO_TIME
 from fraudray.columns import Col
 from fraudray.data.keys import NO_KEY, keys_of, with_keys
 from fraudray.data.lookups.index import LookupIndexes
-from fraudray.data.reading.rows import (
-    COUNTED,
-    ENTITY,
-    MATCHED,
-    added_roles,
-    fields,
-    has_role,
-    read_rows,
-)
+from fraudray.data.reading.rows import COUNTED, ENTITY, MATCHED, added_roles, fields, has_role, read_rows
 from fraudray.data.reading.rule_inputs import RuleInputs
 from fraudray.data.reading.span import Span
 from fraudray.data.reading.values.compared import COMPARED
