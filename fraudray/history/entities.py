@@ -14,7 +14,6 @@ import numpy as np
 from fraudray.arguments import Progress
 from fraudray.data.coverage import Activity
 from fraudray.data.reading.span import Span
-from fraudray.data.storage.spills import Spill
 from fraudray.features.across_cards import EntityPlan
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.totals import summed_span
@@ -83,13 +82,13 @@ def compute_entities(
         for span in _time_slices(days, size / most_rows)
     ]
     results = [Shuffle.begun(scratch / f"features-{entity}", len(slices)) for entity in range(len(entities))]
-    sent = _shuffled(rows, row_spills, progress), _shuffled(summaries, summary_spills, progress)
+    sent = rows.finished(row_spills, progress), summaries.finished(summary_spills, progress)
     compute = BucketWorker(routes, *sent, results, int(_SWOLLEN * _PAST_ROWS_A_WANTED * read_plan.ROWS_A_PARTITION))
     done = list(zip(tasks, run_tasks(compute, list(enumerate(tasks)), "Computing entities", progress), strict=True))
     for shuffle in (rows, summaries):
         shuffle.scratch.remove()
     values = [
-        _shuffled(shuffle, [spills for task, spills in done if task.entity == entity], progress)
+        shuffle.finished([spills for task, spills in done if task.entity == entity], progress)
         for entity, shuffle in enumerate(results)
     ]
     return EntityFeatures([[feature.name for feature in entity.features] for entity in entities], values)
@@ -99,10 +98,6 @@ def _share_sent(entity: EntityPlan, wanted: Span) -> float:
     """About how many rows a row of history becomes. If they are more, a bucket's task rolls them up further."""
     summed = summed_span(entity.aggregates, wanted)
     return entity.reads_history - (1 - _TOTALS_A_ROW) * (summed.stop - summed.start) / entity.model.spec.past_span
-
-
-def _shuffled(shuffle: Shuffle, by_task: Sequence[Sequence[Spill]], progress: Progress) -> Shuffled:
-    return Shuffled(shuffle, shuffle.divided([spill for spills in by_task for spill in spills], progress))
 
 
 def _time_slices(days: Activity, size: float) -> list[Span]:

@@ -77,10 +77,10 @@ class Segments:
 
     def whole(self) -> pa.RecordBatch:
         """All rows, by their cards' secret keys. They are spilt so, and their routes' order would tell of the cards."""
-        rows = pa.concat_batches(self._read(0, len(self.edges) - 1))
+        rows = unpacked(pa.concat_batches(self._read(0, len(self.edges) - 1)))
         if self.first_routes is not None and Col.CARD in rows.schema.names:
-            rows = rows.take(_order_of(routes_of(unpacked(rows)[Col.CARD].to_numpy())))
-        return unpacked(rows)
+            rows = rows.take(_order_of(routes_of(rows[Col.CARD].to_numpy())))
+        return rows
 
     def _read(self, first: int, stop: int) -> Iterator[pa.RecordBatch]:
         edges, cipher = self.edges[first : stop + 1].tolist(), AESGCM(self.key)

@@ -24,7 +24,7 @@ from fraudray.features.neighbour_search import NeighbourSearch, key_column
 from fraudray.history import read_plan
 from fraudray.history.buckets import Buckets, OrderedRows, PartitionSlice
 from fraudray.history.key_filter import KeyFilter
-from fraudray.history.shuffle import Shuffle
+from fraudray.history.shuffle import Shuffle, Shuffled
 from fraudray.runtime.resources import cluster_cpus
 from fraudray.runtime.tasks import run_tasks
 
@@ -38,12 +38,11 @@ class FetchedNeighbours:
     """The answers for a run's rows, where each slice can read its own."""
 
     lists: NeighbourLists
-    shuffle: Shuffle
-    spills: Sequence[Spill]
+    answers: Shuffled
 
     def of(self, number: int, positions: np.ndarray) -> dict[str, pa.Array]:
         """The `neighbours` and `neighbour_ids` of a slice's rows at rising positions. Null for a row that got none."""
-        batches = list(filter(len, self.shuffle.batches(self.spills, number)))
+        batches = list(self.answers.batches(number))
         places, keys = (
             np.concatenate([np.zeros(0, np.int32), *(batch[name].to_numpy() for batch in batches)])
             for name in ("place", Col.KEY)
@@ -95,7 +94,7 @@ def fetch_neighbours(
     done = run_tasks(answerer, list(enumerate(tasks)), "Finding neighbours", progress)
     for shuffle in (questions, candidates):
         shuffle.scratch.remove()
-    return FetchedNeighbours(lists, answers, answers.divided([spill for spills in done for spill in spills], progress))
+    return FetchedNeighbours(lists, answers.finished(done, progress))
 
 
 class _Asked(NamedTuple):

@@ -63,6 +63,10 @@ class Shuffle:
         tasks = [(run, number, group) for run in range(self._runs) for number, group in enumerate(groups)]
         return [spill for part in run_tasks(self._divide, tasks, "Dividing", progress) for spill in part]
 
+    def finished(self, by_task: Iterable[Sequence[Spill]], progress: Progress) -> "Shuffled":
+        """This shuffle with its tasks' spills, ready to be read."""
+        return Shuffled(self, self.divided([spill for spills in by_task for spill in spills], progress))
+
     def read(self, spills: Sequence[Spill], partition: int) -> pa.Table:
         """One partition's rows, in the order in which they were spilt."""
         return pa.Table.from_batches(self.batches(spills, partition))
