@@ -20,7 +20,7 @@ from fraudray.features.totals import summed_span
 from fraudray.history import read_plan
 from fraudray.history.buckets import Buckets, PartitionSlice
 from fraudray.history.entity_buckets import BucketTask, BucketWorker
-from fraudray.history.entity_routing import Router, Routes
+from fraudray.history.entity_routing import BucketNumbering, Router
 from fraudray.history.shuffle import Shuffle, Shuffled
 from fraudray.history.wanted_rows import WantedRows
 from fraudray.runtime.resources import cluster_cpus
@@ -69,10 +69,10 @@ def compute_entities(
     past_rows = int(buckets.history_rows * max(_share_sent(entity, buckets.demand.span) for entity in entities))
     size = buckets.wanted_rows + past_rows * _USUAL_WIDTH // (width * _PAST_ROWS_A_WANTED)
     count = read_plan.parts(size, most_rows, cluster_cpus())
-    routes = Routes(entities, count, max(len(entity.summaries) for entity in entities))
+    numbering = BucketNumbering(entities, count, max(len(entity.summaries) for entity in entities))
     rows = Shuffle.begun(scratch / "rows", count * len(entities))
-    summaries = Shuffle.begun(scratch / "summaries", rows.partitions * routes.most_summaries)
-    router = Router(buckets, routes, rows, summaries, wanted_rows)
+    summaries = Shuffle.begun(scratch / "summaries", rows.partitions * numbering.most_summaries)
+    router = Router(buckets, numbering, rows, summaries, wanted_rows)
     routed = run_tasks(router, list(enumerate(slices)), "Routing entities", progress)
     row_spills, summary_spills, wanted, wanted_days = zip(*routed, strict=True)
     days = Activity.merged(wanted_days)
@@ -83,7 +83,7 @@ def compute_entities(
     ]
     results = [Shuffle.begun(scratch / f"features-{entity}", len(slices)) for entity in range(len(entities))]
     sent = rows.finished(row_spills, progress), summaries.finished(summary_spills, progress)
-    compute = BucketWorker(routes, *sent, results, int(_SWOLLEN * _PAST_ROWS_A_WANTED * read_plan.ROWS_A_PARTITION))
+    compute = BucketWorker(numbering, *sent, results, int(_SWOLLEN * _PAST_ROWS_A_WANTED * read_plan.ROWS_A_PARTITION))
     done = list(zip(tasks, run_tasks(compute, list(enumerate(tasks)), "Computing entities", progress), strict=True))
     for shuffle in (rows, summaries):
         shuffle.scratch.remove()

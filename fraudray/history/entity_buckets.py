@@ -14,7 +14,7 @@ from fraudray.features.across_cards import EntityPlan
 from fraudray.features.inputs import Columns, LazyColumns, taken
 from fraudray.features.totals import is_worth_adding_up, must_stay, rolled_up, window_edges
 from fraudray.features.windows import EXACT_SPAN
-from fraudray.history.entity_routing import ORIGIN, Routes
+from fraudray.history.entity_routing import ORIGIN, BucketNumbering
 from fraudray.history.shuffle import Shuffle, Shuffled
 
 _ROWS_A_BUSY_KEY = 100  # from which adding rows up is quicker than ordering them
@@ -33,7 +33,7 @@ class BucketTask(NamedTuple):
 class BucketWorker:
     """The work of one task: it computes a bucket's features, and spills them by the slice that each row is in."""
 
-    routes: Routes
+    numbering: BucketNumbering
     rows: Shuffled
     summaries: Shuffled
     results: Sequence[Shuffle]
@@ -41,11 +41,11 @@ class BucketWorker:
 
     def __call__(self, numbered: tuple[int, BucketTask]) -> list[Spill]:
         number, (entity, bucket, span) = numbered
-        plan = self.routes.entities[entity]
-        wanted, past = self._read(plan, self.routes.first_of_rows(entity) + bucket, span)
+        plan = self.numbering.entities[entity]
+        wanted, past = self._read(plan, self.numbering.first_of_rows(entity) + bucket, span)
         if not (count := sum(map(len, wanted))):
             return []
-        firsts = (self.routes.first_of_summary(entity, place) for place in range(len(plan.summaries)))
+        firsts = (self.numbering.first_of_summary(entity, place) for place in range(len(plan.summaries)))
         summaries = [self.summaries.batches(first + bucket) for first in firsts]
         totals = pa.Table.from_batches(past.totals) if past.totals else None
         matrix, lines = plan.compute(_joined([*wanted, *past.recent, *past.rows]), count, summaries, totals)

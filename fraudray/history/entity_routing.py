@@ -22,7 +22,7 @@ _FEWEST_ROWS_A_KEY = 20  # to be sent as totals: it becomes about three, and its
 
 
 @dataclass(frozen=True)
-class Routes:
+class BucketNumbering:
     """Which partitions of the two shuffles hold each entity's buckets. A bucket's number is added to the first."""
 
     entities: Sequence[EntityPlan]
@@ -44,27 +44,27 @@ class Router:
     """The work of one task: it spills a slice's rows and summaries for every entity."""
 
     buckets: Buckets
-    routes: Routes
+    numbering: BucketNumbering
     rows: Shuffle
     summaries: Shuffle
     wanted_rows: WantedRows | None
 
     def __call__(self, task: tuple[int, PartitionSlice]) -> tuple[list[Spill], list[Spill], np.ndarray, Activity]:
         """The spills, and the counts of the slice's wanted rows by entity and bucket, and by day."""
-        (number, part), routes = task, self.routes
+        (number, part), numbering = task, self.numbering
         rows = self.buckets.read(part)
         if self.wanted_rows:
             self.wanted_rows.store(number, rows)
         in_slice, positions = rows.in_slice[rows.order], np.flatnonzero(rows.wanted[rows.order])
         own = rows.columns if in_slice.all() else taken(rows.columns, np.flatnonzero(in_slice))
-        tables, summaries, wanted = [], [], np.zeros((len(routes.entities), routes.buckets), np.int64)
-        for entity, plan in enumerate(routes.entities):
-            first = routes.first_of_rows(entity)
-            asking, *past = (routes.routed(table, first) for table in self._sent(plan, rows, positions, number))
+        tables, summaries, wanted = [], [], np.zeros((len(numbering.entities), numbering.buckets), np.int64)
+        for entity, plan in enumerate(numbering.entities):
+            first = numbering.first_of_rows(entity)
+            asking, *past = (numbering.routed(table, first) for table in self._sent(plan, rows, positions, number))
             tables += [asking, *filter(len, past)]
-            wanted[entity] = np.bincount(asking[Col.PARTITION].to_numpy() - first, minlength=routes.buckets)
+            wanted[entity] = np.bincount(asking[Col.PARTITION].to_numpy() - first, minlength=numbering.buckets)
             for place, summary in enumerate(plan.summaries):
-                summaries.append(routes.routed(summary.summarise(own), routes.first_of_summary(entity, place)))
+                summaries.append(numbering.routed(summary.summarise(own), numbering.first_of_summary(entity, place)))
         spills = self.rows.spill(number, tables), self.summaries.spill(number, summaries)
         return *spills, wanted, Activity.of(rows.columns[Col.TIME][positions], "UTC")
 
