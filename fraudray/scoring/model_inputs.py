@@ -12,6 +12,9 @@ from fraudray.features.examples import Layout
 from fraudray.features.feature_set import FeatureSet
 from fraudray.features.neighbour_lists import with_neighbours
 from fraudray.models.batch import Batch
+from fraudray.models.bundle import Manifest
+from fraudray.models.contract import BatchPredictor
+from fraudray.models.reasons import REASONS, reasons_for
 from fraudray.scoring.output import FEATURE
 
 NEIGHBOUR_TYPES = {Col.NEIGHBOURS: pa.large_list(pa.float32()), Col.NEIGHBOUR_IDS: pa.large_list(pa.large_string())}
@@ -66,9 +69,13 @@ class ModelInputs:
             return np.stack(features).T
         return with_neighbours(features, self._taken(Col.NEIGHBOURS, rows), self.layout.width)
 
-    def ids(self, rows: slice | np.ndarray) -> pa.Array | None:
-        """Each row's list of its neighbours' ids."""
-        return self._taken(Col.NEIGHBOUR_IDS, rows) if self.layout.has_neighbours else None
+    def reasons(self, rows: np.ndarray, predictor: BatchPredictor, model: Manifest) -> pa.Array:
+        """The top reasons for these rows' scores."""
+        parts = []
+        for step in self.in_steps(rows):
+            ids = self._taken(Col.NEIGHBOUR_IDS, step) if self.layout.has_neighbours else None
+            parts.append(reasons_for(predictor, model.features, self.matrix(step), model.profile, ids))
+        return pa.chunked_array(parts, REASONS).combine_chunks()
 
     def _taken(self, name: str, rows: slice | np.ndarray) -> pa.Array:
         column = self.neighbours[name]

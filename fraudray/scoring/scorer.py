@@ -9,7 +9,6 @@ import pyarrow as pa
 from fraudray.columns import Col
 from fraudray.data.storage.overlap import writing_behind
 from fraudray.models.bundle import Bundle
-from fraudray.models.reasons import REASONS, reasons_for
 from fraudray.runtime.resources import this_node
 from fraudray.scoring.gpu_actors import GpuActor
 from fraudray.scoring.model_inputs import ROWS_A_STEP, ModelInputs, input_names
@@ -49,7 +48,7 @@ class Scorer:
         if self.gpu_actors:
             actor = self.gpu_actors[batch[Col.PARTITION][0].as_py() % len(self.gpu_actors)]
             predictor, node_id, size = actor.running(predictor), actor.node, _ROWS_A_GPU_CALL
-        inputs, log_odds = ModelInputs.of(batch, features := bundle.manifest.features), np.empty(len(batch))
+        inputs, log_odds = ModelInputs.of(batch, bundle.manifest.features), np.empty(len(batch))
         for positions, rows in inputs.batches(size):
             log_odds[positions] = predictor.log_odds(rows)
         scores = bundle.manifest.calibration(log_odds)
@@ -64,11 +63,7 @@ class Scorer:
         scored = scored.drop_columns(input_names(scored)).append_column(Col.NODE, node)
         if not self.output.with_reasons:
             return scored
-        parts = [
-            reasons_for(predictor, features, inputs.matrix(chosen), bundle.manifest.profile, inputs.ids(chosen))
-            for chosen in inputs.in_steps(np.flatnonzero(alerts))
-        ]
-        reasons = pa.chunked_array(parts, REASONS).combine_chunks()
+        reasons = inputs.reasons(np.flatnonzero(alerts), predictor, bundle.manifest)
         return scored.append_column("reasons", reasons.take(pa.array(np.cumsum(alerts) - 1, mask=~alerts)))
 
     def _stage_for_review(self, scored: pa.Table) -> None:

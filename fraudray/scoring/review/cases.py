@@ -19,7 +19,6 @@ from fraudray.data.storage.batches import read_batch, read_each
 from fraudray.data.storage.location import Location
 from fraudray.history.buckets import Buckets
 from fraudray.models.bundle import Bundle
-from fraudray.models.reasons import reasons_for
 from fraudray.reporting.cases import CaseViews, GroupView, cases_to_show
 from fraudray.reporting.queue import queue_csv
 from fraudray.runtime.resources import cluster_cpus
@@ -113,8 +112,7 @@ def _reasons(bundle: Bundle, destination: Destination, leads: pa.Array, partitio
     staged = (staged_features(destination, partition) for partition in partitions)
     rows = pa.concat_tables(part.filter(pc.is_in(part[Col.ADDRESS], leads)) for part in staged)
     model, predictor = bundle.manifest, loaded("served", bundle.id, lambda: bundle).predictor
-    inputs, every = ModelInputs.of(rows, model.features), slice(None)
-    reasons = reasons_for(predictor, model.features, inputs.matrix(every), model.profile, inputs.ids(every))
+    reasons = ModelInputs.of(rows, model.features).reasons(np.arange(len(rows)), predictor, model)
     texts = ["; ".join(reason["text"] for reason in top) for top in reasons.to_pylist()]
     return pd.Series(texts, rows[Col.ADDRESS].to_numpy())
 
