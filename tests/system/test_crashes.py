@@ -26,6 +26,10 @@ fraudray.score(sys.argv[1], model=sys.argv[2], out=sys.argv[3], cold_start=True,
 """
 
 
+def processes_in(ray_folder):
+    return [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("RAY_TMPDIR") == ray_folder]
+
+
 @pytest.mark.parametrize(("stage", "task"), [("Reading", "Reading"), ("Scoring", "ReadFeatures")])
 def test_a_killed_worker(stage, task, model, dumps, reference, out, monkeypatch):
     monkeypatch.setattr(read_plan, "ROWS_A_PARTITION", 2000)
@@ -48,11 +52,8 @@ def test_a_killed_driver_resumes_unless_its_input_changed(model, dumps, referenc
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         done = run(sys.executable, "-c", KILLED_WHILE_SCORING, archive, model, out, env={"RAY_TMPDIR": folder})
         assert done.returncode == -signal.SIGKILL
-        wait_for(
-            lambda: (
-                not any((p.info["environ"] or {}).get("RAY_TMPDIR") == folder for p in psutil.process_iter(["environ"]))
-            )
-        )
+        # A worker that was just connecting waits 60 s for its dead head, by Ray's own rule, and only then exits.
+        wait_for(lambda: not processes_in(folder), seconds=150)
     assert not out.exists()
     spills = [file.read_bytes() for file in (tmp_path / ".out.staging/scratch").rglob("*") if file.is_file()]
     assert spills and not any(b"99990000000000" in spill for spill in spills)
