@@ -17,6 +17,7 @@ PLAIN |= {"cat_smooth": 10.0, "cat_l2": 10.0, "learning_rate": 0.05, "trees": 10
 # Many weak signals want small trees, and most of all a brake on splits by category, which fit noise best.
 PENALISED: Parameters = {"num_leaves": 8, "lambda_l2": 50.0, "feature_fraction": 0.3, "learning_rate": 0.1}
 PENALISED |= {"cat_smooth": 300.0, "cat_l2": 1000.0, "trees": 3000}
+PENALISED |= {"patience": 200}  # each tree adds so little that a shorter wait ends the boosting by chance
 # Fraud drifts, so old rows may mislead.
 RECENT: Parameters = {"half_life": 45.0}
 # Each is tried only while the average precision is below this. Above, it has too little left to gain.
