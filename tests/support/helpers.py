@@ -97,6 +97,11 @@ def wait_for(condition, seconds=60):
     return outcome
 
 
+def processes_with(variable, value):
+    """Those whose environment has this value."""
+    return [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(variable) == str(value)]
+
+
 @contextmanager
 def killing_one(title, armed):
     """SIGKILL one process of the tests' own Ray, as soon as it is seen at this work."""

@@ -8,13 +8,22 @@ import sys
 import zipfile
 
 import pandas as pd
-import psutil
 import pytest
 import typer.main
 
 import fraudray
 from fraudray.api.cli import app, main
-from tests.support.helpers import NIGHT, REPOSITORY, assert_same_scores, can_run, cli, free_ports, manifest_of, run
+from tests.support.helpers import (
+    NIGHT,
+    REPOSITORY,
+    assert_same_scores,
+    can_run,
+    cli,
+    free_ports,
+    manifest_of,
+    processes_with,
+    run,
+)
 
 COMMANDS = typer.main.get_command(app).commands
 
@@ -106,7 +115,7 @@ def test_the_private_ray_is_quiet_and_ends_alone(model, dumps, night, reference,
     assert (done.returncode, done.stderr) == (0, "Finding dates...\nReading...\nScoring...\n")
     assert_same_scores(out, reference, len(night))
     assert list(home.iterdir()) == []
-    assert not [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("HOME") == str(home)]
+    assert not processes_with("HOME", home)
     assert (
         ray.get(ray.remote(lambda: __import__("os").environ["HOME"]).remote())
         == run("sh", "-c", "echo $HOME").stdout.strip()

@@ -6,12 +6,20 @@ import signal
 import sys
 import tempfile
 
-import psutil
 import pytest
 
 import fraudray
 from fraudray.history import read_plan
-from tests.support.helpers import QUICK, TRAIN_UNTIL, assert_same_scores, can_run, killing_one, run, wait_for
+from tests.support.helpers import (
+    QUICK,
+    TRAIN_UNTIL,
+    assert_same_scores,
+    can_run,
+    killing_one,
+    processes_with,
+    run,
+    wait_for,
+)
 
 pytestmark = pytest.mark.slow
 KILLED_WHILE_SCORING = """
@@ -24,10 +32,6 @@ def die(stage, done, total):
 
 fraudray.score(sys.argv[1], model=sys.argv[2], out=sys.argv[3], cold_start=True, progress=die)
 """
-
-
-def processes_in(ray_folder):
-    return [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("RAY_TMPDIR") == ray_folder]
 
 
 @pytest.mark.parametrize(("stage", "task"), [("Reading", "Reading"), ("Scoring", "ReadFeatures")])
@@ -53,7 +57,7 @@ def test_a_killed_driver_resumes_unless_its_input_changed(model, dumps, referenc
         done = run(sys.executable, "-c", KILLED_WHILE_SCORING, archive, model, out, env={"RAY_TMPDIR": folder})
         assert done.returncode == -signal.SIGKILL
         # A worker that was just connecting waits 60 s for its dead head, by Ray's own rule, and only then exits.
-        wait_for(lambda: not processes_in(folder), seconds=150)
+        wait_for(lambda: not processes_with("RAY_TMPDIR", folder), seconds=150)
     assert not out.exists()
     spills = [file.read_bytes() for file in (tmp_path / ".out.staging/scratch").rglob("*") if file.is_file()]
     assert spills and not any(b"99990000000000" in spill for spill in spills)
